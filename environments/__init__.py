@@ -1,0 +1,1 @@
+"""What runs: farms, rules, state, episodes, tasks and grading. Synchronous, and free of any transport."""

@@ -1,0 +1,1 @@
+"""Running agents on suites, reports, audits and exports."""

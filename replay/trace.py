@@ -1,0 +1,50 @@
+"""The trace model: what every format is read into, and what the builder learns from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Call:
+    """One finished tool call."""
+
+    tool: str
+    arguments: JsonObject
+    result: JsonObject
+    """An MCP CallToolResult."""
+    service: str = ""
+    """Empty when the recording does not say."""
+    batch: int | None = None
+    """Calls of one trace that were sent in parallel share a number."""
+    damaged: bool = False
+    """The client cut the result short or replaced it, so it is no evidence of how the service answers."""
+    by_user: bool = False
+    """The person made this call, not the agent."""
+
+
+@dataclass(slots=True)
+class Trace:
+    """One recorded episode."""
+
+    id: str
+    calls: list[Call]
+    tools: dict[str, list[JsonObject]] = field(default_factory=dict)
+    """MCP tool definitions by service."""
+    instructions: dict[str, str] = field(default_factory=dict)
+    """A server's instructions, or a benchmark's policy prompt, by service."""
+    user_messages: list[str] = field(default_factory=list)
+
+
+def text_result(text: str, *, is_error: bool = False) -> JsonObject:
+    """A CallToolResult that holds one text."""
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+def result_text(result: JsonObject) -> str:
+    """The text blocks of a CallToolResult, joined by newlines."""
+    return "\n".join(block["text"] for block in result.get("content", ()) if isinstance(block.get("text"), str))

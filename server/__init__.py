@@ -1,0 +1,1 @@
+"""MCP endpoints, the control API, the recording proxy and the console."""

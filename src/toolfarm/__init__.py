@@ -1,0 +1,1 @@
+"""Turn recordings of tool calls into live MCP environments."""

@@ -1,0 +1,1 @@
+"""The offline builder: the tool graph, the learner and task synthesis."""
