@@ -1,0 +1,59 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH
+
+.PHONY: demo test lint wheel peers peer-needs constraints
+
+demo: .venv/installed
+	$(BIN)/toolfarm demo
+
+test: .venv/installed
+	$(BIN)/pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs the wheel, built from the sdist, outside the checkout and runs the demo there.
+wheel: .venv/installed
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(BIN)/python -m build --outdir "$$away" . >"$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	$(PYTHON) -m venv "$$away/venv"; \
+	"$$away/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt "$$away"/*.whl; \
+	cd "$$away" && venv/bin/toolfarm demo
+
+# Tests against outside programs. Besides Python they need Node 22 or micromamba.
+peers: peer-needs
+	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
+
+peer-needs: .venv/peers .peers/installed
+
+# Rewrites constraints.txt from the newest versions that pyproject.toml allows.
+constraints:
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; $(PYTHON) -m venv "$$away"; \
+	"$$away/bin/pip" install --quiet --editable '.[dev]'; \
+	"$$away/bin/pip" freeze --exclude-editable >constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolfarm needs Python 3.11 or newer: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+.venv/peers: .venv/installed
+	$(PIP) --editable '.[peers]'
+	touch $@
+
+NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.2.0-alpha.12
+
+.peers/installed: Makefile | .peers/node
+	PATH="$(PEER_PATH)" npm install --prefix .peers --no-audit --no-fund --no-package-lock --loglevel=error $(NODE_PEERS)
+	touch $@
+
+# The conformance suite needs Node 22. Where the machine has an older one, conda-forge's stands in.
+.peers/node:
+	if node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null; then mkdir -p $@; \
+	else micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge nodejs=22; fi
