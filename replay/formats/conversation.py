@@ -1,0 +1,129 @@
+"""Assembling one episode from calls and results that a log holds apart."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from toolfarm.replay.files.values import unpacked
+from toolfarm.replay.formats.reader import Place
+from toolfarm.replay.formats.results import as_result, text_of
+from toolfarm.replay.formats.tools import as_tools, split_name
+from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+
+NO_RESULT = "a call without a result; record until the calls have finished"
+NO_CALL = "a result without a call"
+NO_NAME = "a call without a tool name"
+BAD_ARGUMENTS = "a call whose arguments are not a JSON object"
+
+
+def as_arguments(arguments: Json) -> JsonObject | None:
+    """Arguments as an object, whether they were logged as one, as its text, or not at all."""
+    if arguments is None or (isinstance(arguments, str) and arguments.strip() in ("", "null")):
+        return {}
+    value = unpacked(arguments)
+    return value if isinstance(value, dict) else None
+
+
+@dataclass(slots=True, eq=False)
+class _Sent:
+    id: str | None
+    name: Json
+    line: int
+    batch: int
+    call: Call | None
+    """None for an unusable call, which still has to claim its result."""
+
+
+class Conversation:
+    def __init__(self, place: Place, given_id: Json = None, service: str = "") -> None:
+        self._place = place
+        self._given_id = given_id
+        self.service = service
+        self._sent: list[_Sent] = []
+        self._waiting: list[_Sent] = []
+        self._batch = 0
+        self._tools: dict[str, dict[str, JsonObject]] = {}
+        self._instructions: dict[str, str] = {}
+        self._user_messages: list[str] = []
+
+    def user(self, content: Json) -> None:
+        if text := text_of(content):
+            self._user_messages.append(text)
+
+    def instruct(self, content: Json, service: str = "") -> None:
+        if text := text_of(content):
+            self._instructions.setdefault(service or self.service, text)
+
+    def define(self, definitions: Json, service: str = "") -> None:
+        for tool in as_tools(definitions):
+            named, name = ("", tool["name"]) if service else split_name(tool["name"])
+            self._tools.setdefault(service or named or self.service, {})[name] = {**tool, "name": name}
+
+    def next_batch(self) -> None:
+        """Calls after this were not sent together with those before it. A result has the same effect."""
+        self._batch += 1
+
+    def call(self, id: Json, name: Json, arguments: Json, *, service: Json = "", by_user: bool = False) -> Call | None:
+        call, parsed = None, as_arguments(arguments)
+        if not isinstance(name, str) or not name:
+            self._place.skip(NO_NAME)
+        elif parsed is None:
+            self._place.skip(BAD_ARGUMENTS)
+        else:
+            named, tool = (service, name) if service and isinstance(service, str) else split_name(name)
+            call = Call(tool, parsed, {}, named or self.service, by_user=by_user)
+        sent = _Sent(None if id in (None, "") else str(id), name, self._place.line, self._batch, call)
+        self._sent.append(sent)
+        self._waiting.append(sent)
+        return call
+
+    def result(self, id: Json, output: Json, *, is_error: Json = False, name: Json = None) -> Call | None:
+        """Gives a call the output that a client logged for it."""
+        return self.answer(id, as_result(output, is_error in (True, "true", "True")), name=name)
+
+    def answer(self, id: Json, result: JsonObject, *, name: Json = None) -> Call | None:
+        """Gives a call its CallToolResult."""
+        self.next_batch()
+        sent = self._claim(None if id in (None, "") else str(id), name)
+        if sent is None:
+            self._place.skip(NO_CALL)
+            return None
+        self._waiting.remove(sent)
+        if sent.call:
+            sent.call.result = result
+        return sent.call
+
+    def finished(
+        self, name: Json, arguments: Json, output: Json, *, is_error: Json = False, service: Json = ""
+    ) -> None:
+        """Adds a call that the log holds together with its output."""
+        call = self.call(None, name, arguments, service=service)
+        self._waiting.pop()
+        if call:
+            call.result = as_result(output, bool(is_error))
+
+    def _claim(self, id: str | None, name: Json) -> _Sent | None:
+        # Ids repeat and go missing. A result answers the latest batch that could be meant, and in it the first call.
+        fitting = [sent for sent in self._waiting if id is not None and sent.id == id]
+        fitting = fitting or [sent for sent in self._waiting if id is None or sent.id is None]
+        if not fitting:
+            return None
+        fitting = [sent for sent in fitting if sent.name == name] or fitting
+        return next(sent for sent in fitting if sent.batch == fitting[-1].batch)
+
+    def traces(self) -> list[Trace]:
+        """The episode, unless it holds neither a call nor a definition."""
+        for sent in self._waiting:
+            if sent.call:
+                self._place.skip(NO_RESULT, sent.line)
+        done = [(sent.batch, sent.call) for sent in self._sent if sent.call and sent.call.result]
+        if not done and not self._tools:
+            return []
+        parallel = [batch for batch, size in Counter(batch for batch, _ in done).items() if size > 1]
+        numbers = {batch: number for number, batch in enumerate(parallel)}
+        for batch, call in done:
+            call.batch = numbers.get(batch)
+        tools = {service: list(named.values()) for service, named in self._tools.items()}
+        calls = [call for _, call in done]
+        return [Trace(self._place.name(self._given_id), calls, tools, self._instructions, self._user_messages)]

@@ -1,0 +1,58 @@
+"""Tool names and definitions in each provider's dialect, as MCP has them."""
+
+from __future__ import annotations
+
+import re
+
+from toolfarm.replay.files.values import unpacked
+from toolfarm.replay.formats.reader import first, objects
+from toolfarm.replay.trace import Json, JsonObject
+
+_QUALIFIED = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
+_SCHEMA_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema", "params")
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The service and the tool. The service is empty unless the name has the form `mcp__SERVER__TOOL`."""
+    match = _QUALIFIED.fullmatch(name)
+    return (match[1], match[2]) if match else ("", name)
+
+
+def as_tools(definitions: Json) -> list[JsonObject]:
+    """MCP definitions for a list of MCP, OpenAI, Anthropic or Gemini ones. A provider's built-in tools have none."""
+    tools = []
+    for entry in objects(unpacked(definitions)):
+        for definition in objects(first(entry, "functionDeclarations", "function_declarations")) or [entry]:
+            inner = definition["function"] if isinstance(definition.get("function"), dict) else definition
+            if isinstance(inner.get("name"), str) and inner["name"]:
+                tools.append(_as_tool(inner))
+    return tools
+
+
+def _as_tool(definition: JsonObject) -> JsonObject:
+    if isinstance(definition.get("inputSchema"), dict):
+        return definition
+    tool = {"name": definition["name"]}
+    if isinstance(description := first(definition, "description", "doc"), str):
+        tool["description"] = description
+    if isinstance(schema := unpacked(first(definition, *_SCHEMA_KEYS)), dict):
+        tool["inputSchema"] = {"type": "object", **_lower_types(schema)}
+    if isinstance(definition.get("annotations"), dict):
+        tool["annotations"] = definition["annotations"]
+    return tool
+
+
+def _lower_types(schema: Json) -> Json:
+    """Gemini spells types in capitals, which JSON Schema does not allow."""
+    if not isinstance(schema, dict):
+        return schema
+    lowered = dict(schema)
+    if isinstance(schema.get("type"), str):
+        lowered["type"] = schema["type"].lower()
+    if isinstance(schema.get("properties"), dict):
+        lowered["properties"] = {name: _lower_types(part) for name, part in schema["properties"].items()}
+    if "items" in schema:
+        lowered["items"] = _lower_types(schema["items"])
+    if isinstance(schema.get("anyOf"), list):
+        lowered["anyOf"] = list(map(_lower_types, schema["anyOf"]))
+    return lowered
