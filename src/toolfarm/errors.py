@@ -31,6 +31,10 @@ class NotFoundError(ToolfarmError):
     """No environment, tool, task or episode has the given name."""
 
 
+class FaultError(ToolfarmError):
+    """The faults asked of an episode are not valid."""
+
+
 class SuiteError(ToolfarmError):
     """A suite cannot be made, read or used with this farm."""
 
