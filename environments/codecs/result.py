@@ -1,0 +1,63 @@
+"""From a value to a whole CallToolResult: its blocks, its structuredContent and its error flag."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from toolfarm.environments.codecs.styles import writer
+from toolfarm.replay.trace import Json, JsonObject
+
+Layout: TypeAlias = JsonObject
+_Content: TypeAlias = Callable[[Json], list[JsonObject]]
+
+
+def encoder(layout: Layout) -> Callable[[Json], JsonObject]:
+    """Compile a layout. The function that comes back accepts any JSON value and returns a new result each time."""
+    content = _content(layout)
+    rest: JsonObject = dict(layout.get("extra", {}))
+    if layout["error"] or not layout.get("unflagged"):
+        rest["isError"] = layout["error"]
+    if "structured" not in layout:
+        return lambda value: {"content": content(value), **rest}
+    holds, key = layout["structured"]["holds"], layout["structured"].get("key")
+
+    def encode(value: Json) -> JsonObject:
+        if holds == "more":
+            blocks, data = content(_field(value, key)), value
+        elif holds == "other":
+            blocks, data = content(_field(value, "text")), _field(value, "data")
+        elif holds == "all":
+            blocks, data = content(layout["structured"]["content"]), value
+        else:
+            blocks = content(value)
+            data = value if holds == "value" else "\n".join(block.get("text", "") for block in blocks)
+            if key is not None:
+                data = {key: data}
+        return {"content": blocks, "structuredContent": data, **rest}
+
+    return encode
+
+
+def _field(value: Json, key: str) -> Json:
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def _items(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _content(layout: Layout) -> _Content:
+    if layout["format"] == "raw":
+        return lambda value: [item if isinstance(item, dict) else _PLAIN(item)[0] for item in _items(value)]
+    if layout["format"] == "parts":
+        parts = [(part["key"], _content(part)) for part in layout["parts"]]
+        return lambda value: [block for key, part in parts for block in part(_field(value, key))]
+    write = writer(layout)
+    attributes = layout.get("block", {})
+    if layout.get("each"):
+        return lambda value: [{"type": "text", "text": write(item), **attributes} for item in _items(value)]
+    return lambda value: [{"type": "text", "text": write(value), **attributes}]
+
+
+_PLAIN = _content({"format": "text"})

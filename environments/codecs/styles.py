@@ -1,0 +1,43 @@
+"""The table of text formats. A style is a format's name and its options."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import TypeAlias
+
+from toolfarm.environments.codecs.json_text import json_writer
+from toolfarm.environments.codecs.python_text import python_writer
+from toolfarm.errors import FarmError
+from toolfarm.replay.trace import Json, JsonObject
+
+Style: TypeAlias = JsonObject
+Writer: TypeAlias = Callable[[Json], str]
+
+
+def _plain(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _yaml_writer(style: Style) -> Writer:
+    # Most farms have no YAML, and importing PyYAML would slow every start.
+    from toolfarm.environments.codecs.yaml_text import yaml_writer
+
+    return yaml_writer(style)
+
+
+_FORMATS: dict[str, Callable[[Style], Writer]] = {
+    "text": lambda style: _plain,
+    "json": json_writer,
+    "repr": python_writer,
+    "yaml": _yaml_writer,
+}
+
+
+def writer(style: Style) -> Writer:
+    """Compile a style into a function from a value to its text."""
+    if style.get("format") not in _FORMATS:
+        raise FarmError(f"A layout has the unknown format {style.get('format')!r}.", "Build the farm again.")
+    return _FORMATS[style["format"]](style)

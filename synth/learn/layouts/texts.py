@@ -1,0 +1,57 @@
+"""Choose the format of an operation's texts."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from toolfarm.environments.codecs.styles import Style
+from toolfarm.replay.trace import JsonObject
+from toolfarm.synth.learn.layouts.notations import Readings, read_notations
+from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
+from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
+
+TEXT: Style = {"format": "text"}
+_REFUSAL = re.compile(
+    r"\s*(?:[❌⛔🚫]|\W*(?:\w*error|\w*exception|mcp error|failed|invalid|cannot|could not|unable|traceback)"
+    r"\b(?!\s+\w+:))",
+    re.IGNORECASE,
+)
+
+
+def is_refusal(text: str) -> bool:
+    """Whether a text opens as a failure does. Many services never set isError."""
+    return _REFUSAL.match(text) is not None
+
+
+def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bool = False) -> Readings:
+    """A style and a value for every text. Each text comes with the arguments of a call that gave it."""
+    plain: Readings = {text: (TEXT, text) for text in texts}
+    answers = [text for text in texts if errors or not is_refusal(text)]
+    found = read_notations(answers)
+    numbers = {text for text, (_, value) in found.items() if type(value) in (int, float)}
+    if len(numbers) < len(answers):
+        found = {text: reading for text, reading in found.items() if text not in numbers}
+    if len(found) < len(answers):
+        containers = [text for text, (_, value) in found.items() if isinstance(value, dict | list)]
+        if not containers:
+            found = {}
+        if not errors and _are_documents([text for text in answers if text not in found], len(found), known):
+            return plain
+    if errors or len(found) == len(answers):
+        return plain | found
+    # An empty list is JSON too, but belongs with the operation's other lists.
+    rest = [text for text in answers if text not in found or found[text][1] in ([], {})]
+    return plain | found | read_yaml(rest)
+
+
+def _are_documents(texts: list[str], structured: int, known: Vocabulary) -> bool:
+    """Whether the operation hands back stored text, such as files, some of which may happen to be JSON."""
+    long = [text for text in texts if "\n" in text]
+    if len(long) < 0.25 * (len(long) + structured):
+        return False
+    if sum(text in known.strings for text in long) > 0.1 * len(long):
+        return True
+    openings = Counter(re.sub(r"\d+", "0", re.split(r"(?<=\W)", text, maxsplit=1)[0]) for text in long)
+    return structured > 1 and len(openings) > 3 and max(openings.values()) < 0.7 * len(long)

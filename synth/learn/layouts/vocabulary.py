@@ -1,0 +1,46 @@
+"""What a service's arguments reveal about the data in its texts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from toolfarm.replay.trace import Call, Json
+
+
+@dataclass(slots=True)
+class Vocabulary:
+    """The values that were sent to a service. A text that one tool takes whole is one value when another shows it."""
+
+    strings: set[str] = field(default_factory=set)
+    numbers: set[float] = field(default_factory=set)
+    lists: set[str] = field(default_factory=set)
+    """The names of arguments that take lists."""
+    passages: dict[str, list[str]] = field(default_factory=dict)
+    """Strings of several lines by their first line, the longest first."""
+
+    @classmethod
+    def of(cls, calls: Iterable[Call]) -> Vocabulary:
+        known = cls()
+        for call in calls:
+            known.lists.update(name for name, value in call.arguments.items() if isinstance(value, list))
+            for _, value in leaves(call.arguments):
+                if isinstance(value, str):
+                    known.strings.add(value)
+                elif type(value) in (int, float):
+                    known.numbers.add(value)
+        for text in sorted((text for text in known.strings if "\n" in text.strip()), key=lambda t: (-len(t), t)):
+            known.passages.setdefault(text.strip().partition("\n")[0], []).append(text)
+        return known
+
+
+def leaves(value: Json, name: str = "") -> Iterator[tuple[str, Json]]:
+    """Every scalar in a value, with its nearest key."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    else:
+        yield name, value
