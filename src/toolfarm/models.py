@@ -12,7 +12,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from toolfarm.errors import ModelError
@@ -39,6 +39,8 @@ class Reply:
     message: JsonObject
     input_tokens: int = 0
     output_tokens: int = 0
+    seconds: float = 0.0
+    """Of the request that succeeded, without any waits and retries before it."""
 
     @property
     def text(self) -> str:
@@ -101,7 +103,7 @@ class ChatModel(ABC):
             if client is not self._client:
                 await client.close()
         try:
-            return self._read(response.json())
+            return replace(self._read(response.json()), seconds=response.elapsed.total_seconds())
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ModelError(
                 f"{self} sent something that is not a reply: {self._quote(response.text)}",
@@ -256,9 +258,7 @@ def portable(message: JsonObject) -> JsonObject:
     plain = {key: value for key, value in message.items() if not key.startswith("_")}
     if calls := plain.get("tool_calls"):
         plain["tool_calls"] = [
-            call | {"function": call["function"] | {"arguments": json.dumps(call_arguments(call) or {})}}
-            if not call_arguments(call)
-            else call
+            call if call_arguments(call) else call | {"function": call["function"] | {"arguments": "{}"}}
             for call in calls
         ]
     return plain

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 
 # Markup is off because much of what is printed comes from recordings.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -20,6 +21,15 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document 
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Labels in the first column, figures in the rest."""
+    columns = [Column(name, justify="right" if at else "left", overflow="fold") for at, name in enumerate(header)]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    out.print(table, soft_wrap=False)
 
 
 @contextlib.contextmanager

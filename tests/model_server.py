@@ -1,0 +1,91 @@
+"""A local endpoint that speaks OpenAI's and Anthropic's protocols from a script."""
+
+import contextlib
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Say:
+    """An assistant message. Each call is a (name, arguments) pair."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+
+
+@dataclass
+class Fail:
+    status: int
+    message: str = "scripted failure"
+    wait_ms: int = 1
+
+
+def openai_body(say, serial):
+    calls = [
+        {
+            "id": f"call_{serial}_{number}",
+            "type": "function",
+            "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
+        }
+        for number, (name, given) in enumerate(say.calls)
+    ]
+    message = {"role": "assistant", "content": say.text or None, "tool_calls": calls or None}
+    return {"choices": [{"index": 0, "message": message}], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+
+
+def anthropic_body(say, serial):
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "signed"}]
+    blocks += [{"type": "text", "text": say.text}] * bool(say.text)
+    blocks += [
+        {"type": "tool_use", "id": f"toolu_{serial}_{number}", "name": name, "input": given}
+        for number, (name, given) in enumerate(say.calls)
+    ]
+    usage = {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 3}
+    return {"type": "message", "role": "assistant", "content": blocks, "stop_reason": "end_turn", "usage": usage}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server, headers = self.server, {"Content-Type": "application/json"}
+        server.requests.append(request)
+        server.keys.append(self.headers["x-api-key"] or self.headers["Authorization"].removeprefix("Bearer "))
+        step = server.script(request)
+        if isinstance(step, Fail):
+            status, body = step.status, json.dumps({"type": "error", "error": {"message": step.message}})
+            headers["retry-after-ms"] = str(step.wait_ms)
+        elif isinstance(step, Say):
+            render = anthropic_body if self.path.endswith("/messages") else openai_body
+            status, body = 200, json.dumps(render(step, len(server.requests)))
+        else:
+            status, body = 200, step
+        with contextlib.suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def scripted(*steps):
+    """Answers with each step in turn, then repeats the last. A step is a Say, a Fail, raw text or a function."""
+    waiting = list(steps)
+
+    def script(request):
+        step = waiting.pop(0) if len(waiting) > 1 else waiting[0]
+        return step(request) if callable(step) else step
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.script, server.requests, server.keys = script, [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
