@@ -1,0 +1,277 @@
+"""Compile a rule's tree into closures, once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from toolfarm.environments.rules.functions import DOES_NOT_APPLY, select, total
+from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, variables
+from toolfarm.environments.state import State
+from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
+from toolfarm.replay.trace import Json
+
+
+class Returned(NamedTuple):
+    kind: str
+    layout: int
+    value: Json
+
+
+Expression: TypeAlias = Callable[[Run], Json]
+Statement: TypeAlias = Callable[[Run], Returned | None]
+
+
+def expression(node: Node) -> Expression:
+    return _EXPRESSIONS[node[0]](*node[1:])
+
+
+def _state(run: Run, when: str) -> State:
+    return run.db if when == "db" else run.after
+
+
+def _row(when: str, table: str, *key: Node) -> Expression:
+    parts = [expression(part) for part in key]
+
+    def row(run: Run) -> Json:
+        values = [part(run) for part in parts]
+        wanted, state = KEY_SEPARATOR.join(map(key_text, values)), _state(run, when)
+        found = state.get(table, wanted)
+        if found is not None:
+            return found
+        spec = state.base.specs[table]
+        if wanted and wanted not in state.layer(table).gone:
+            if wanted in spec.unseen:
+                raise Unanswerable(f"other records refer to {wanted!r}, but no recording shows it")
+            run.doubt |= not spec.complete
+        return ABSENT
+
+    return row
+
+
+def _rows(when: str, table: str) -> Expression:
+    def rows(run: Run) -> Json:
+        run.doubt |= not run.db.base.specs[table].complete
+        return list(_state(run, when).rows(table).values())
+
+    return rows
+
+
+def _narrowed(source: Node, path: str, value: Node) -> Expression:
+    """A table's rows, narrowed through an index to those whose field may equal the value, if there is one."""
+    _, when, table = source
+    wanted, everything = expression(value), expression(source)
+
+    def rows(run: Run) -> Json:
+        sought = wanted(run)
+        if type(sought) not in (str, int) or sought == "":
+            return everything(run)
+        run.doubt |= not run.db.base.specs[table].complete
+        return _state(run, when).having(table, path, sought)
+
+    return rows
+
+
+def _equality(condition: Node, name: str) -> tuple[str, Node] | None:
+    """A field and a value that every item must have, when that value is given."""
+    for clause in condition[1:] if condition[0] == "and" else [condition]:
+        test = clause[2] if clause[0] == "or" and len(clause) == 3 else clause
+        if test[0] != "call" or test[1] not in ("==", "alike") or name in variables(test[3]):
+            continue
+        if test is not clause and clause[1] != ("call", "not", ("call", "exists", test[3])):
+            continue
+        path, node = [], test[2]
+        while node[:2] == ("call", "get") and node[3][0] == "lit" and type(node[3][1]) is str:
+            path.append(node[3][1])
+            node = node[2]
+        if path and node == ("var", name):
+            return ".".join(reversed(path)), test[3]
+    return None
+
+
+def _each(name: str, source: Node, condition: Node, body: Node) -> Expression:
+    equality = _equality(condition, name) if source[0] == "rows" else None
+    items_of = _narrowed(source, *equality) if equality else expression(source)
+    keep, make = None if condition == TRUE else expression(condition), expression(body)
+
+    def each(run: Run) -> Json:
+        items = items_of(run)
+        if type(items) is not list:
+            return ABSENT
+        run.spend(len(items))
+        names, made = run.names, []
+        outer = names.get(name, ABSENT)
+        for item in items:
+            names[name] = item
+            if (keep is None or keep(run)) and (value := make(run)) is not ABSENT:
+                made.append(value)
+        names[name] = outer
+        return made
+
+    return each
+
+
+def _dict(*parts: Node) -> Expression:
+    pairs = [(None if key == SPREAD else expression(key), expression(v)) for key, v in zip(parts[::2], parts[1::2])]
+
+    def make(run: Run) -> Json:
+        made: dict[str, Json] = {}
+        for key_of, value_of in pairs:
+            value = value_of(run)
+            if key_of is None:
+                if type(value) is dict:
+                    made.update(value)
+            elif (key := key_of(run)) is not ABSENT:
+                if value is ABSENT:
+                    made.pop(key_text(key), None)
+                else:
+                    made[key_text(key)] = value
+        return made
+
+    return make
+
+
+def _list(*items: Node) -> Expression:
+    parts = [expression(item) for item in items]
+    return lambda run: [value for part in parts if (value := part(run)) is not ABSENT]
+
+
+def _if(condition: Node, then: Node, otherwise: Node) -> Expression:
+    test, first, second = expression(condition), expression(then), expression(otherwise)
+    return lambda run: first(run) if test(run) else second(run)
+
+
+def _connective(stop_at: bool) -> Callable[..., Expression]:
+    def build(*nodes: Node) -> Expression:
+        parts = [expression(node) for node in nodes]
+
+        def decide(run: Run) -> Json:
+            for part in parts:
+                if bool(part(run)) is stop_at:
+                    return stop_at
+            return not stop_at
+
+        return decide
+
+    return build
+
+
+def _call(name: str, *arguments: Node) -> Expression:
+    parts = [expression(argument) for argument in arguments]
+    if name in RUN_FUNCTIONS:
+        return _run_call(RUN_FUNCTIONS[name], parts)
+    if name == "get" and arguments[1][0] == "lit" and type(arguments[1][1]) is str:
+        container, field = parts[0], arguments[1][1]
+        return lambda run: value.get(field, ABSENT) if type(value := container(run)) is dict else ABSENT
+    if name == "select" and arguments[0][0] == "rows" and arguments[1][0] == "lit":
+        rows, path, wanted = _narrowed(arguments[0], arguments[1][1], arguments[2]), arguments[1][1], parts[2]
+        return lambda run: ABSENT if (value := wanted(run)) is ABSENT else select(rows(run), path, value)
+    function = total(name)
+    if len(parts) == 1:
+        only = parts[0]
+        return lambda run: function(only(run))
+    if len(parts) == 2:
+        left, right = parts
+        return lambda run: function(left(run), right(run))
+    return lambda run: function(*[part(run) for part in parts])
+
+
+def _run_call(function: Callable[..., Json], parts: list[Expression]) -> Expression:
+    def apply(run: Run) -> Json:
+        try:
+            return function(run, *[part(run) for part in parts])
+        except DOES_NOT_APPLY:
+            return ABSENT
+
+    return apply
+
+
+_EXPRESSIONS: dict[str, Callable[..., Expression]] = {
+    "lit": lambda value: lambda run: value,
+    "var": lambda name: lambda run: run.names.get(name, ABSENT),
+    "row": _row,
+    "rows": _rows,
+    "dict": _dict,
+    "list": _list,
+    "each": _each,
+    "if": _if,
+    "and": _connective(stop_at=False),
+    "or": _connective(stop_at=True),
+    "call": _call,
+}
+
+
+def block(statements: Block) -> Statement:
+    steps = [_STATEMENTS[statement[0]](*statement[1:]) for statement in statements]
+
+    def run_block(run: Run) -> Returned | None:
+        for step in steps:
+            returned = step(run)
+            if returned is not None:
+                return returned
+        return None
+
+    return run_block
+
+
+def _let(name: str, node: Node) -> Statement:
+    value = expression(node)
+    return lambda run: run.names.__setitem__(name, value(run))
+
+
+def _for(name: str, source: Node, statements: Block) -> Statement:
+    items_of, body = expression(source), block(statements)
+
+    def loop(run: Run) -> Returned | None:
+        items = items_of(run)
+        for item in items if type(items) is list else ():
+            run.spend(100)
+            run.names[name] = item
+            returned = body(run)
+            if returned is not None:
+                return returned
+        return None
+
+    return loop
+
+
+def _when(condition: Node, then: Block, otherwise: Block) -> Statement:
+    test, first, second = expression(condition), block(then), block(otherwise)
+    return lambda run: first(run) if test(run) else second(run)
+
+
+def _write(removes: bool) -> Callable[[str, Node], Statement]:
+    def build(table: str, node: Node) -> Statement:
+        row_of = expression(node)
+
+        def write(run: Run) -> None:
+            row, spec = row_of(run), run.db.base.specs[table]
+            if type(row) is not dict or (spec.key and not any(name in row for name in spec.key)):
+                return
+            key = spec.key_of(row)
+            old = run.after.get(table, key)
+            if removes and old is not None:
+                run.writable(table, key).delete(table, key)
+            elif not removes and row != old:
+                run.writable(table, key).put(table, key, row)
+
+        return write
+
+    return build
+
+
+def _return(kind: str, layout: int, node: Node) -> Statement:
+    value = expression(node)
+    return lambda run: Returned(kind, layout, value(run))
+
+
+_STATEMENTS: dict[str, Callable[..., Statement]] = {
+    "let": _let,
+    "for": _for,
+    "when": _when,
+    "put": _write(removes=False),
+    "delete": _write(removes=True),
+    "return": _return,
+    "doubt": lambda: lambda run: setattr(run, "doubt", True),
+}

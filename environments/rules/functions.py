@@ -1,0 +1,220 @@
+"""The table of operators. To give every rule and the learner a new ability, add a row here.
+
+An operator gives `absent` where it does not apply, and when an argument is absent unless it is in LENIENT.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from toolfarm.environments.rules import matching, texts, times
+from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves, same
+from toolfarm.replay.trace import Json
+
+DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+def _get(container: Json, key: Json) -> Json:
+    if type(container) is dict:
+        return container.get(key if type(key) is str else key_text(key), ABSENT)
+    return container[key] if type(container) is list and -len(container) <= key < len(container) else ABSENT
+
+
+def _numeric(function: Callable[[Json, Json], Json]) -> Callable[[Json, Json], Json]:
+    return lambda left, right: function(left, right) if is_number(left) and is_number(right) else ABSENT
+
+
+def _default(*choices: Json) -> Json:
+    """The first that is neither absent nor null, or else the last."""
+    return next((choice for choice in choices if choice is not ABSENT and choice is not None), choices[-1])
+
+
+def _rank(value: Json, how: str) -> tuple[int, Json]:
+    if value is ABSENT or value is None:
+        return (-1 if "nulls first" in how else 3), 0
+    if type(value) is not str:
+        return (0, value) if isinstance(value, int | float) else (2, key_text(value))
+    if "time" in how and times.read_time(value):
+        return 0, times.seconds(value)
+    if "natural" in how and value.isdecimal():
+        return 0, int(value)
+    return 1, value.lower() if "fold" in how else value.replace("/", "\0") if "path" in how else value
+
+
+def _sort(items: list[Json], path: str = "", how: Json = "") -> list[Json]:
+    """A stable sort. `how` is words among desc, fold, time, natural, path and "nulls first", or a list of values."""
+    if type(how) is list:
+        return sorted(items, key=lambda item: how.index(dig(item, path)) if dig(item, path) in how else len(how))
+    if path.startswith("-"):
+        path, how = path[1:], how + " desc"
+    key = partial(matching.field, name=path) if path else lambda item: item
+    return sorted(items, key=lambda item: _rank(key(item), how), reverse="desc" in how.lower())
+
+
+def select(items: Json, path: str, value: Json) -> list[Json]:
+    """The items whose field equals the value."""
+    wanted = key_text(value)
+    return [item for item in _values(items) if key_text(dig(item, path)) == wanted]
+
+
+def resolve(items: list[Json], value: Json, *paths: str) -> Json:
+    """The item that a caller means: one of the fields equals the value, but for case and a leading # or @."""
+    for path in paths:
+        for item in items:
+            if matching.alike(dig(item, path), value) or matching.alike(dig(item, path), key_text(value).lstrip("#@")):
+                return item
+    return ABSENT
+
+
+def _values(container: Json) -> list[Json]:
+    if type(container) is not dict and type(container) is not list:
+        raise TypeError("not a collection")
+    return list(container.values()) if type(container) is dict else container
+
+
+def _unique(items: list[Json]) -> list[Json]:
+    return list({key_text(item): item for item in _values(items)}.values())
+
+
+def _remove(items: list[Json], removed: list[Json]) -> list[Json]:
+    """Without one occurrence of each."""
+    rest = list(items)
+    for item in removed:
+        if item in rest:
+            rest.remove(item)
+    return rest
+
+
+def _group(items: list[Json], path: str) -> dict[str, list[Json]]:
+    groups: dict[str, list[Json]] = {}
+    for item in items:
+        value = dig(item, path)
+        for name in value if type(value) is list else [] if value is ABSENT else [value]:
+            groups.setdefault(key_text(name), []).append(item)
+    return groups
+
+
+def _highest(items: list[Json], path: str) -> Json:
+    """The largest number that ends a value of this field, or 0."""
+    endings = (key_text(dig(item, path)) for item in items)
+    return max((int(text[len(text.rstrip("0123456789")) :] or 0) for text in endings), default=0)
+
+
+def _slice(value: Json, start: Json, stop: Json) -> Json:
+    bounds = [None if bound is ABSENT or bound is None else int(bound) for bound in (start, stop)]
+    return value[bounds[0] : bounds[1]]
+
+
+FUNCTIONS: dict[str, Callable[..., Json]] = {
+    "get": _get,
+    "+": operator.add,
+    "-": _numeric(operator.sub),
+    "*": _numeric(operator.mul),
+    "/": _numeric(operator.truediv),
+    "==": same,
+    "!=": lambda left, right: not same(left, right),
+    **{sign: partial(matching.compare, sign) for sign in ("<", "<=", ">", ">=")},
+    "in": lambda item, container: (key_text(item) if type(container) is dict else item) in container,
+    "not": operator.not_,
+    "exists": lambda value: value is not ABSENT and value is not None,
+    "default": _default,
+    "kind": lambda value: {dict: "object", list: "list", str: "text", bool: "flag"}.get(type(value), "number"),
+    "bool": bool,
+    # numbers
+    "int": lambda value: int(texts.number(value)),
+    "float": lambda value: float(texts.number(value)),
+    "number": texts.number,
+    "round": lambda value, places=None: round(value, places),
+    "ceil": lambda value: -int(-value // 1),
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "sum": lambda items: sum(map(texts.number, _values(items))),
+    "highest": _highest,
+    "arithmetic": texts.arithmetic,
+    # collections
+    "len": len,
+    "size": lambda value: sum(1 for _ in leaves(value)),
+    "slice": _slice,
+    "any": any,
+    "all": all,
+    "keys": lambda value: list(value.keys()),
+    "values": _values,
+    "entries": lambda value: [{"key": key, "value": item} for key, item in value.items()],
+    "object": lambda entries: {key_text(entry["key"]): entry["value"] for entry in entries if "value" in entry},
+    "pluck": lambda items, path: dig(_values(items), path),
+    "flatten": lambda lists: [item for items in _values(lists) for item in _values(items)],
+    "select": select,
+    "resolve": resolve,
+    "sort": _sort,
+    "reverse": lambda items: _values(items)[::-1],
+    "unique": _unique,
+    "union": lambda items, more: items + [item for item in _unique(more) if item not in items],
+    "without": lambda items, removed: [item for item in _values(items) if item not in _values(removed)],
+    "remove": _remove,
+    "paired": lambda firsts, seconds, first: _values(seconds)[_values(firsts).index(first)],
+    "group": _group,
+    "tally": lambda items, path: {name: len(members) for name, members in _group(items, path).items()},
+    # text
+    "text": texts.text,
+    "spell": texts.spell,
+    "lower": str.lower,
+    "upper": str.upper,
+    "title": lambda value: value.replace("_", " ").title(),
+    "capitalize": str.capitalize,
+    "strip": str.strip,
+    "replace": lambda value, old, new: value.replace(old, new),
+    "replace_each": texts.replace_each,
+    "split": texts.split,
+    "lines": lambda value: value.split("\n"),
+    "join": lambda items, separator: separator.join(map(texts.text, _values(items))),
+    "before": lambda value, separator: value.rpartition(separator)[0],
+    "behind": lambda value, separator: value.rpartition(separator)[2],
+    "shorten": texts.shorten,
+    "slug": texts.slug,
+    "shape": texts.shape,
+    "bytes": lambda value: len(value.encode(errors="replace")),
+    "words": lambda value: value.split(),
+    "json": lambda value, indent=None: json.dumps(value, indent=indent and min(indent, 8)),
+    "parsed": texts.parsed,
+    "diff": texts.unified_diff,
+    "is_email": texts.is_email,
+    # times
+    "seconds": times.seconds,
+    "time": times.write_time,
+    # matching
+    "alike": matching.alike,
+    "mentions": matching.mentions,
+    "mentions_words": matching.mentions_words,
+    "holds": matching.holds,
+    "starts": lambda value, start: value.startswith(start),
+    "ends": lambda value, end: value.endswith(end),
+    "wildcard": matching.wildcard,
+    "glob": matching.glob,
+    "field": matching.field,
+    "where": matching.where,
+    "is_condition": matching.is_condition,
+    "fits": matching.fits,
+    "search": matching.search,
+}
+LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "bool"})
+
+
+def total(name: str) -> Callable[..., Json]:
+    """The operator as a function that never raises."""
+    function, strict = FUNCTIONS[name], name not in LENIENT
+
+    def apply(*arguments: Json) -> Json:
+        if strict:
+            for argument in arguments:
+                if argument is ABSENT:
+                    return ABSENT
+        try:
+            return function(*arguments)
+        except DOES_NOT_APPLY:
+            return ABSENT
+
+    return apply

@@ -1,0 +1,147 @@
+"""Read rules from text. Python's parser finds the structure; only the forms of the rule language are accepted."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+from toolfarm.environments.rules.functions import FUNCTIONS
+from toolfarm.environments.rules.run import RUN_FUNCTIONS
+from toolfarm.environments.rules.syntax import NOTHING, SPREAD, Block, Node, call, get, join, lit, var
+from toolfarm.errors import RuleError
+
+_SIGNS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Eq: "==", ast.NotEq: "!=",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "in", ast.NotIn: "in",
+}  # fmt: skip
+_SEE = "The forms that a rule may use are in docs/rules.md."
+
+
+@dataclass(frozen=True)
+class ParsedRule:
+    operation: str
+    statements: Block
+    line: int
+
+
+def parse_rules(text: str, source: str, tables: Collection[str]) -> list[ParsedRule]:
+    """The rules in a text. `source` names it in errors."""
+    try:
+        return [_Reader(source, tables).rule(node) for node in ast.parse(text).body]
+    except SyntaxError as error:
+        raise RuleError(f"{source}:{error.lineno or 1}:{error.offset or 1}: {error.msg}.", _SEE) from None
+    except (ValueError, RecursionError, MemoryError):
+        raise RuleError(f"{source}: it is nested too deeply, or is not text.", _SEE) from None
+
+
+class _Reader:
+    def __init__(self, source: str, tables: Collection[str]) -> None:
+        self.source, self.tables = source, tables
+        self.names = {"args"}
+
+    def fail(self, node: ast.expr | ast.stmt, cause: str, hint: str = _SEE) -> NoReturn:
+        raise RuleError(f"{self.source}:{node.lineno}:{node.col_offset + 1}: {cause}.", hint)
+
+    def known(self, node: ast.expr, what: str, name: str, choices: Collection[str]) -> str:
+        if name not in choices:
+            near = difflib.get_close_matches(name, list(choices), 3, 0.3)
+            self.fail(
+                node, f"there is no {what} named {name!r}", f"Did you mean {' or '.join(near)}?" if near else _SEE
+            )
+        return name
+
+    def rule(self, node: ast.stmt) -> ParsedRule:
+        if not isinstance(node, ast.FunctionDef):
+            self.fail(node, "a rule starts with `def TOOL(args):`")
+        match node.decorator_list:
+            case []:
+                name = node.name
+            case [ast.Call(ast.Name("operation"), [ast.Constant(str() as name)])]:
+                pass
+            case _:
+                self.fail(node, 'the only decorator is @operation("NAME")')
+        return ParsedRule(name, self.block(node.body), node.lineno)
+
+    def block(self, nodes: list[ast.stmt]) -> Block:
+        return [self.statement(node) for node in nodes if not isinstance(node, ast.Pass)]
+
+    def statement(self, node: ast.stmt) -> Node:
+        match node:
+            case ast.Assign([ast.Name(name)], value):
+                read = self.expression(value)
+                self.names.add(name)
+                return ("let", name, read)
+            case ast.For(ast.Name(name), source, body, []):
+                self.names.add(name)
+                return ("for", name, self.expression(source), self.block(body))
+            case ast.If(test, body, otherwise):
+                return ("when", self.expression(test), self.block(body), self.block(otherwise))
+            case ast.Expr(ast.Call(ast.Name("doubt"), [], [])):
+                return ("doubt",)
+            case ast.Expr(ast.Call(ast.Name("put" | "delete" as kind), [ast.Attribute(ast.Name("db"), table), row])):
+                return (kind, self.known(row, "table", table, self.tables), self.expression(row))
+            case ast.Return(ast.Call(ast.Name("answer" | "refuse" | "miss" as kind), [value], keywords)):
+                match keywords:
+                    case []:
+                        return ("return", kind, 0, self.expression(value))
+                    case [ast.keyword("layout", ast.Constant(int() as layout))]:
+                        return ("return", kind, layout, self.expression(value))
+        self.fail(node, "a statement is `NAME = ...`, if, for, put, delete, doubt, or `return answer(...)`")
+
+    def expression(self, node: ast.expr) -> Node:
+        read = self.expression
+        match node:
+            case ast.Constant(None | bool() | int() | float() | str() as constant):
+                return lit(constant)
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as amount)):
+                return lit(-amount)
+            case ast.UnaryOp(ast.USub(), operand):
+                return call("-", lit(0), read(operand))
+            case ast.UnaryOp(ast.Not(), operand):
+                return call("not", read(operand))
+            case ast.Name(name):
+                return NOTHING if name == "absent" else var(self.known(node, "variable", name, self.names))
+            case ast.Attribute(ast.Name("db" | "after" as when), table):
+                return ("rows", when, self.known(node, "table", table, self.tables))
+            case ast.Attribute(container, name):
+                return get(read(container), name)
+            case ast.Subscript(container, key):
+                inside = read(container)
+                if inside[0] == "rows":
+                    return ("row", *inside[1:], *map(read, key.elts if isinstance(key, ast.Tuple) else [key]))
+                return call("get", inside, read(key))
+            case ast.BinOp(left, sign, right) if type(sign) in _SIGNS:
+                return call(_SIGNS[type(sign)], read(left), read(right))
+            case ast.Compare(left, [test], [right]) if type(test) in _SIGNS:
+                compared = call(_SIGNS[type(test)], read(left), read(right))
+                return call("not", compared) if isinstance(test, ast.NotIn) else compared
+            case ast.BoolOp(word, parts):
+                return ("and" if isinstance(word, ast.And) else "or", *map(read, parts))
+            case ast.IfExp(condition, then, otherwise):
+                return ("if", read(condition), read(then), read(otherwise))
+            case ast.List(items):
+                return _folded(("list", *map(read, items)))
+            case ast.Dict(keys, values):
+                pairs = [(SPREAD if name is None else read(name), read(value)) for name, value in zip(keys, values)]
+                return _folded(("dict", *(part for pair in pairs for part in pair)))
+            case ast.ListComp(body, [ast.comprehension(ast.Name(name), source, conditions, 0)]):
+                self.names.add(name)
+                return ("each", name, read(source), join("and", list(map(read, conditions))), read(body))
+            case ast.Call(ast.Name(name), arguments, []):
+                if (name == "get" and len(arguments) != 2) or (name == "select" and len(arguments) != 3):
+                    self.fail(node, f"{name} has the wrong number of arguments")
+                return call(self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS]), *map(read, arguments))
+        self.fail(node, f"`{ast.unparse(node)[:60]}` is not an expression of the rule language")
+
+
+def _folded(node: Node) -> Node:
+    """A list or object of literals, as one literal."""
+    if any(part[0] != "lit" or part == NOTHING for part in node[1:]):
+        return node
+    values = [part[1] for part in node[1:]]
+    if node[0] == "list":
+        return lit(values)
+    return lit(dict(zip(values[::2], values[1::2]))) if all(type(key) is str for key in values[::2]) else node

@@ -1,0 +1,117 @@
+"""Write a rule's tree as text that `parser` reads back."""
+
+from __future__ import annotations
+
+import json
+import keyword
+import math
+
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.trace import Json
+
+_WIDTH = 110
+_INDENT = "    "
+_IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _ATOM = range(8)
+_INFIX = {
+    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">=", "in"), _COMPARE),
+    "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT,
+}
+
+
+def _is_name(name: Json) -> bool:
+    return type(name) is str and name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _literal(value: Json) -> str:
+    if type(value) is dict:
+        return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+    if type(value) is list:
+        return "[" + ", ".join(map(_literal, value)) + "]"
+    if type(value) is str:
+        return json.dumps(value, ensure_ascii=False) if value.replace("\n", "").isprintable() else repr(value)
+    if type(value) is float and not math.isfinite(value):
+        return "None"
+    return "absent" if value is ABSENT else repr(value)
+
+
+def _bracket(opening: str, parts: list[str], closing: str, separator: str = ",") -> str:
+    flat = opening + (separator + " ").join(parts) + closing
+    if len(flat) <= _WIDTH - 30 and "\n" not in flat:
+        return flat
+    lines = [""]
+    for part in parts:
+        fits = len(lines[-1]) + len(part) < _WIDTH - 30 and part[:1] == '"' and opening != "{"
+        lines[-1:] = [f"{lines[-1]} {part}{separator}".lstrip()] if fits else [lines[-1], part + separator]
+    body = "\n".join(filter(None, lines)).replace("\n", "\n" + _INDENT)
+    return f"{opening}\n{_INDENT}{body}\n{closing}"
+
+
+def show(node: Node, level: int = _IF) -> str:
+    """An expression, in brackets if it binds more loosely than `level`."""
+    text, binding = _show(node)
+    return f"({text})" if binding < level else text
+
+
+def _show(node: Node) -> tuple[str, int]:
+    kind, *parts = node
+    if kind == "lit":
+        return _literal(parts[0]), _ATOM
+    if kind == "var":
+        return parts[0], _ATOM
+    if kind == "rows":
+        return f"{parts[0]}.{parts[1]}", _ATOM
+    if kind == "row":
+        return f"{parts[0]}.{parts[1]}[{', '.join(map(show, parts[2:])) or '()'}]", _ATOM
+    if kind == "list":
+        return _bracket("[", [show(item) for item in parts], "]"), _ATOM
+    if kind == "dict":
+        pairs = zip(parts[::2], parts[1::2])
+        fields = [f"**{show(v, _ATOM)}" if key == SPREAD else f"{show(key, _OR)}: {show(v)}" for key, v in pairs]
+        return _bracket("{", fields, "}"), _ATOM
+    if kind == "each":
+        clauses = [show(parts[3]), f"for {parts[0]} in {show(parts[1], _OR)}"]
+        return _bracket("[", clauses + [f"if {show(parts[2], _OR)}"] * (parts[2] != TRUE), "]", ""), _ATOM
+    if kind == "if":
+        return f"{show(parts[1], _OR)} if {show(parts[0], _OR)} else {show(parts[2])}", _IF
+    if kind in ("and", "or"):
+        return f" {kind} ".join(show(part, _NOT) for part in parts), _AND if kind == "and" else _OR
+    return _show_call(parts[0], parts[1:])
+
+
+def _show_call(name: str, arguments: list[Node]) -> tuple[str, int]:
+    if name == "get" and arguments[0][0] != "rows" and not (arguments[0][0] == "lit" and arguments[1][0] == "lit"):
+        container, key = show(arguments[0], _ATOM), arguments[1]
+        return (f"{container}.{key[1]}" if key[0] == "lit" and _is_name(key[1]) else f"{container}[{show(key)}]"), _ATOM
+    if name == "not":
+        inner = arguments[0]
+        if inner[:2] == ("call", "in"):
+            return f"{show(inner[2], _SUM)} not in {show(inner[3], _SUM)}", _COMPARE
+        return f"not {show(inner, _NOT)}", _NOT
+    if name in _INFIX:
+        level = _INFIX[name]
+        return f"{show(arguments[0], max(level, _SUM))} {name} {show(arguments[1], level + 1)}", level
+    return _bracket(f"{name}(", [show(argument) for argument in arguments], ")"), _ATOM
+
+
+def _statement(node: Node) -> str:
+    kind, *parts = node
+    if kind == "let":
+        return f"{parts[0]} = {show(parts[1])}"
+    if kind == "for":
+        return f"for {parts[0]} in {show(parts[1])}:\n{_block(parts[2])}"
+    if kind == "when":
+        return f"if {show(parts[0])}:\n{_block(parts[1])}" + (f"\nelse:\n{_block(parts[2])}" if parts[2] else "")
+    if kind == "return":
+        return f"return {parts[0]}({show(parts[2])}{f', layout={parts[1]}' if parts[1] else ''})"
+    return "doubt()" if kind == "doubt" else f"{kind}(db.{parts[0]}, {show(parts[1])})"
+
+
+def _block(statements: Block) -> str:
+    return _INDENT + ("\n".join(map(_statement, statements)) or "pass").replace("\n", "\n" + _INDENT)
+
+
+def show_rule(operation: str, statements: Block) -> str:
+    if _is_name(operation):
+        return f"def {operation}(args):\n{_block(statements)}\n"
+    return f"@operation({_literal(operation)})\ndef rule(args):\n{_block(statements)}\n"

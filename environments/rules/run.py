@@ -1,0 +1,119 @@
+"""One call while its rule runs, and the operators that need to know about it."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+
+from toolfarm.environments.rules.times import write_time
+from toolfarm.environments.state import Key, State
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.trace import Json
+
+WORK_LIMIT = 5_000_000
+"""Loop turns that one call may take."""
+UNSURE = "_unsure"
+"""A field on rows whose initial values were inferred, not seen."""
+
+
+class Unanswerable(Exception):
+    """The rule cannot answer this call. The message says why."""
+
+
+class Run:
+    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "work", "written")
+
+    def __init__(self, state: State, names: dict[str, Json], salt: str = "") -> None:
+        self.db = self.after = state
+        self.names = names
+        self.salt = salt
+        self.doubt = False
+        self.work = 0
+        self.minted: list[Json] = []
+        self.given: dict[int, Json] = {}
+        """Values to mint in place of made-up ones, by position: a recording's own, when it is replayed."""
+        self.written: dict[tuple[str, Key], None] = {}
+
+    def writable(self, table: str, key: Key) -> State:
+        if self.after is self.db:
+            self.after = self.db.fork()
+        self.written[table, key] = None
+        return self.after
+
+    def spend(self, turns: int) -> None:
+        self.work += turns
+        if self.work > WORK_LIMIT:
+            raise Unanswerable(f"it needs more than {WORK_LIMIT:,} steps")
+
+    def mint(self, value: Json) -> Json:
+        self.minted.append(self.given.get(len(self.minted), value))
+        return self.minted[-1]
+
+    def noise(self, size: int, position: int) -> bytes:
+        return hashlib.shake_128(f"{self.db.seed}/{self.db.ticks}/{self.salt}/{position}".encode()).digest(size)
+
+
+@functools.lru_cache(maxsize=512)
+def _alphabets(pattern: str) -> list[str]:
+    """For each character of a pattern such as `T-[0-9a-f]{8}`, what it may be."""
+    alphabets = []
+    for members, count, plain in re.findall(r"\[((?:\\.|[^]])+)\](?:\{(\d{1,3})\})?|\\?(.)", pattern, re.DOTALL):
+        spans = re.findall(r"(\w)-(\w)|\\?(.)", members)
+        letters = "".join(one or "".join(map(chr, range(ord(low), ord(high) + 1))) for low, high, one in spans)
+        alphabets += [plain or letters] * int(count or 1)
+    return alphabets
+
+
+def _fresh(run: Run, pattern: str, numeric: bool = False) -> Json:
+    alphabets = _alphabets(pattern)
+    noise = run.noise(len(alphabets), len(run.minted))
+    made = "".join([letters[byte % len(letters)] for letters, byte in zip(alphabets, noise)])
+    return run.mint(int(made) if numeric else made)
+
+
+def _now(run: Run, spelling: str, start: float) -> Json:
+    """The clock starts at `start`, in seconds since 1970, and moves a second with each change."""
+    fraction = (int.from_bytes(run.noise(3, -1)) % 998_000 + 1001) / 1e6
+    return run.mint(write_time(start + run.db.ticks + fraction, spelling))
+
+
+def _view(run: Run, row: Json, *fields: str) -> Json:
+    """These fields of a record, in this order: `name`, `name?` if it may be absent, or `shown=stored`.
+
+    With no fields, all but the hidden ones, in the record's own order.
+    """
+    if UNSURE in row:
+        run.doubt = True
+    if not fields:
+        return {name: value for name, value in row.items() if not name.startswith("_")}
+    shown = {}
+    for name, stored, optional in _columns(fields):
+        if stored in row:
+            shown[name] = row[stored]
+        elif not optional:
+            run.doubt = True
+    return shown
+
+
+@functools.lru_cache(maxsize=4096)
+def _columns(fields: tuple[str, ...]) -> list[tuple[str, str, bool]]:
+    parts = [(*name.removesuffix("?").partition("="), name.endswith("?")) for name in fields]
+    return [(shown, stored or shown, optional) for shown, _, stored, optional in parts]
+
+
+def _known(run: Run, value: Json) -> Json:
+    if value is ABSENT:
+        raise Unanswerable("the recordings never showed what it asks for")
+    return value
+
+
+RUN_FUNCTIONS: dict[str, Callable[..., Json]] = {
+    "fresh": _fresh,
+    "now": _now,
+    "view": _view,
+    "known": _known,
+    "step": lambda run: run.db.ticks + 1,
+    "added": lambda run, table: run.after.layer(table).added,
+}

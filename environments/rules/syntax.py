@@ -1,0 +1,100 @@
+"""The trees that rules are made of. A node is a tuple whose first item says what it is.
+
+Expressions
+    ("lit", value)                          ("var", name)
+    ("row", when, table, *key)              ("rows", when, table)         `when` is "db" or "after"
+    ("dict", key, value, key, value, ...)   the key SPREAD copies an object's fields in
+    ("list", *items)                        ("each", name, source, condition, body)
+    ("if", condition, then, otherwise)      ("and", *parts)    ("or", *parts)
+    ("call", function, *arguments)
+
+Statements
+    ("let", name, value)                    ("for", name, source, block)
+    ("when", condition, block, block)       ("put", table, row)    ("delete", table, row)
+    ("return", kind, layout, value)         ("doubt",)             `kind` is "answer", "refuse" or "miss"
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.trace import Json
+
+Node: TypeAlias = tuple[Any, ...]
+Block: TypeAlias = list[Node]
+
+SPREAD: Node = ("spread",)
+TRUE: Node = ("lit", True)
+NOTHING: Node = ("lit", ABSENT)
+ARGS: Node = ("var", "args")
+
+
+def lit(value: Json) -> Node:
+    return ("lit", value)
+
+
+def var(name: str) -> Node:
+    return ("var", name)
+
+
+def call(function: str, *arguments: Node) -> Node:
+    return ("call", function, *arguments)
+
+
+def get(node: Node, name: str | int) -> Node:
+    return ("call", "get", node, ("lit", name))
+
+
+def negate(node: Node) -> Node:
+    if node[0] == "call" and node[1] == "not":
+        inner: Node = node[2]
+        return inner
+    if node[0] == "call" and node[1] in ("==", "!="):
+        return ("call", "!=" if node[1] == "==" else "==", *node[2:])
+    return ("call", "not", node)
+
+
+def join(word: str, parts: list[Node]) -> Node:
+    """The parts under one "and" or "or"."""
+    return (word, *parts) if len(parts) > 1 else parts[0] if parts else lit(word == "and")
+
+
+def walk(node: Node | Block) -> Iterator[Node]:
+    """A node, or the statements of a block, and all that is below."""
+    if isinstance(node, tuple):
+        yield node
+        if node[0] == "lit":
+            return
+    for part in node:
+        if isinstance(part, tuple | list):
+            yield from walk(part)
+
+
+def rewrite(node: Node, replace: Callable[[Node], Node | None]) -> Node:
+    """A copy in which each outermost node that `replace` answers for is replaced."""
+    replaced = replace(node)
+    if replaced is not None or node[0] == "lit":
+        return replaced or node
+
+    def inside(part: Any) -> Any:
+        if isinstance(part, list):
+            return [rewrite(statement, replace) for statement in part]
+        return rewrite(part, replace) if isinstance(part, tuple) else part
+
+    return tuple(map(inside, node))
+
+
+def variables(node: Node | Block) -> set[str]:
+    """The names that are used here and not bound by a loop here."""
+    nodes = list(walk(node))
+    return {part[1] for part in nodes if part[0] == "var"} - {part[1] for part in nodes if part[0] in ("each", "for")}
+
+
+def tables_read(node: Node | Block) -> set[str]:
+    return {part[2] for part in walk(node) if part[0] in ("row", "rows")}
+
+
+def tables_written(node: Node | Block) -> set[str]:
+    return {part[1] for part in walk(node) if part[0] in ("put", "delete")}
