@@ -31,14 +31,19 @@ _NEXT_STEP = "`toolfarm import --help` lists the formats that are read, and `too
 _log = logging.getLogger("toolfarm")
 
 
-def read_traces(sources: Source | Iterable[Source], report: ReadReport | None = None) -> Iterator[Trace]:
+def read_traces(
+    sources: Source | Iterable[Source], report: ReadReport | None = None, *, exclude: Source | None = None
+) -> Iterator[Trace]:
     """The episodes in files, folders, globs or standard input (`-`), one at a time. Formats are told by content.
 
     What cannot be used is skipped and counted in `report`, or logged as warnings if there is none. A named file that
-    gives nothing raises TraceError; one that was found in a folder or by a pattern is only reported.
+    gives nothing raises TraceError; one that was found in a folder or by a pattern is only reported. `exclude` is
+    the caller's own output, which a folder or pattern may hold from an earlier run.
     """
     reading = report or ReadReport()
     for path, named in find_files([sources] if isinstance(sources, (str, os.PathLike)) else sources):
+        if exclude and not named and Path(path).resolve().is_relative_to(Path(exclude).resolve()):
+            continue
         file = FileReport(path)
         reading.files.append(file)
         try:

@@ -38,6 +38,8 @@ class Trace:
     instructions: dict[str, str] = field(default_factory=dict)
     """A server's instructions, or a benchmark's policy prompt, by service."""
     user_messages: list[str] = field(default_factory=list)
+    stand_ins: set[str] = field(default_factory=set)
+    """Values that redaction made up in the shape of real ones, which nothing else would tell apart."""
 
 
 def text_result(text: str, *, is_error: bool = False) -> JsonObject:

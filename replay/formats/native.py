@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from collections.abc import Iterator
 
 import orjson
 
 from toolfarm.errors import TraceError
-from toolfarm.replay.files.values import unpacked
+from toolfarm.replay.files.values import DECODER, has_stray_bytes, mended
 from toolfarm.replay.formats.conversation import BAD_ARGUMENTS, NO_NAME, NO_RESULT, as_arguments
 from toolfarm.replay.formats.reader import Reader
-from toolfarm.replay.formats.results import as_result, is_result
+from toolfarm.replay.formats.results import as_call_result
 from toolfarm.replay.formats.tools import as_tools, split_name
 from toolfarm.replay.trace import Call, Json, JsonObject, Trace
 
 VERSION = 1
+
+_OWN_LINE = re.compile(r'\{"id":"(?:[^"\\]|\\.)*+","toolfarm":')
 
 
 def call_to_json(call: Call) -> JsonObject:
@@ -29,6 +33,7 @@ def call_to_json(call: Call) -> JsonObject:
 def trace_to_json(trace: Trace) -> JsonObject:
     """The calls come last, so that a recorder can add one by rewriting only the end of the line."""
     extras = {"tools": trace.tools, "instructions": trace.instructions, "user_messages": trace.user_messages}
+    extras["stand_ins"] = sorted(trace.stand_ins)
     return {
         "id": trace.id,
         "toolfarm": VERSION,
@@ -43,6 +48,23 @@ def dump(value: Json) -> bytes:
     except orjson.JSONEncodeError:
         # orjson stops at 64-bit integers.
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def finished_part(line: str) -> JsonObject | None:
+    """The episode in one of toolfarm's own lines that breaks off, as it does if a recorder is killed while writing."""
+    if not _OWN_LINE.match(line) or has_stray_bytes(line):
+        return None
+    record: JsonObject = {"calls": []}
+    with contextlib.suppress(ValueError, RecursionError):
+        at = 0
+        while not line.startswith(',"calls":[', at):
+            key, at = DECODER.raw_decode(line, at + 1)
+            record[str(key)], at = DECODER.raw_decode(line, at + 1)
+        at += len(',"calls":')
+        while line[at : at + 1] in ("[", ","):
+            call, at = DECODER.raw_decode(line, at + 1)
+            record["calls"].append(call)
+    return mended(record, line) if record["calls"] else None
 
 
 class Native(Reader):
@@ -60,14 +82,21 @@ class Native(Reader):
                 f"and this toolfarm reads up to {VERSION}.",
                 "Upgrade toolfarm.",
             )
-        said = record.get("user_messages")
         yield Trace(
             self.place.name(record.get("id")),
             [call for call in map(self._call, record["calls"]) if call],
             {name: tools for name, given in _by_service(record.get("tools")).items() if (tools := as_tools(given))},
             {name: text for name, text in _by_service(record.get("instructions")).items() if isinstance(text, str)},
-            [text for text in said if isinstance(text, str)] if isinstance(said, list) else [],
+            _strings(record.get("user_messages")),
+            set(_strings(record.get("stand_ins"))),
         )
+
+    def salvage(self, text: str) -> Iterator[Trace] | None:
+        record = finished_part(text)
+        if record is None:
+            return None
+        self.place.skip("the end of an episode that was cut short; the calls before the cut were kept")
+        return self.read(record)
 
     def _call(self, record: Json) -> Call | None:
         if not isinstance(record, dict) or not isinstance(record.get("tool"), str) or not record["tool"]:
@@ -76,7 +105,7 @@ class Native(Reader):
             self.place.skip(BAD_ARGUMENTS)
         elif record.get("result") is None:
             self.place.skip(NO_RESULT)
-        elif (result := _result(record["result"])) is None:
+        elif (result := as_call_result(record["result"])) is None:
             self.place.skip("a call whose result is not an MCP CallToolResult")
         else:
             service, tool = (
@@ -88,18 +117,9 @@ class Native(Reader):
         return None
 
 
+def _strings(value: Json) -> list[str]:
+    return [text for text in value if isinstance(text, str)] if isinstance(value, list) else []
+
+
 def _by_service(value: Json) -> JsonObject:
     return value if isinstance(value, dict) else {"": value}
-
-
-def _result(given: Json) -> JsonObject | None:
-    result = unpacked(given)
-    if not isinstance(result, dict) or not result.keys() & {"content", "structuredContent", "isError"}:
-        return as_result(given)
-    if not is_result(result):
-        result = {key: value for key, value in result.items() if value is not None}
-        content = result.get("content", [])
-        result["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if str(result.get("isError")).lower() in ("true", "false", "1", "0"):
-            result["isError"] = str(result["isError"]).lower() in ("true", "1")
-    return result if is_result(result) else None

@@ -76,7 +76,7 @@ def text_of(content: Json) -> str:
     return "\n".join(part["text"] for part in objects(content) if isinstance(part.get("text"), str))
 
 
-def is_result(result: Json) -> bool:
+def _is_result(result: Json) -> bool:
     """Whether this is a CallToolResult that can be served as it stands."""
     return (
         isinstance(result, dict)
@@ -89,3 +89,19 @@ def is_result(result: Json) -> bool:
             for block in result["content"]
         )
     )
+
+
+def as_call_result(given: Json) -> JsonObject | None:
+    """What should be a CallToolResult already, with small slips mended. None if it is beyond that."""
+    if given is None:
+        return None
+    result = unpacked(given)
+    if not isinstance(result, dict) or not result.keys() & {"content", "structuredContent", "isError"}:
+        return as_result(given)
+    if not _is_result(result):
+        result = {key: value for key, value in result.items() if value is not None}
+        content = result.get("content", [])
+        result["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if str(result.get("isError")).lower() in ("true", "false", "1", "0"):
+            result["isError"] = str(result["isError"]).lower() in ("true", "1")
+    return result if _is_result(result) else None

@@ -56,3 +56,8 @@ def _lower_types(schema: Json) -> Json:
     if isinstance(schema.get("anyOf"), list):
         lowered["anyOf"] = list(map(_lower_types, schema["anyOf"]))
     return lowered
+
+
+def service_name(name: str) -> str:
+    """A server's own name, fit to stand in a URL, a folder's name and a tool's."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")

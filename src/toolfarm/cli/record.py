@@ -1,0 +1,57 @@
+"""`toolfarm record`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolfarm.cli.output import err, out
+from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.errors import ServerError
+from toolfarm.replay.report import counted
+from toolfarm.server.record.recorder import Recorder
+from toolfarm.server.record.stdio import record_stdio
+
+
+def command(
+    traces: Annotated[Path, typer.Option("--out", metavar="TRACES", help="The trace file. New episodes are added.")],
+    server: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A stdio server's command, after `--`.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="A Streamable HTTP server to record, in place of a command.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With --url, the local port; 0 picks a free one.")] = 8765,
+    service: Annotated[str, typer.Option(help="The service's name. By default, the one that the server gives.")] = "",
+    episode: Annotated[
+        str,
+        typer.Option(envvar="TOOLFARM_EPISODE", help="Recorders with the same --out and --episode share one episode."),
+    ] = "",
+    keep_credentials: KeepCredentials = False,
+    redact_personal: RedactPersonal = False,
+    redact: RedactPatterns = None,
+) -> None:
+    """Stand between an MCP client and a real server, and record the tool calls.
+
+    For a stdio server, put `toolfarm record --out TRACES --` in front of its command in the client's configuration.
+    For an HTTP server, run this with --url and give the client the URL that it prints.
+    """
+    if bool(server) == bool(url):
+        raise ServerError(
+            "Give either a server's command or its URL.",
+            "For example: toolfarm record --out traces.jsonl -- python server.py",
+        )
+    redactor = make_redactor(keep_credentials, redact_personal, redact)
+    recorder = Recorder(traces.expanduser(), service=service, episode=episode, redactor=redactor)
+    if url:
+        # A client is waiting for a stdio server to start, so only this branch pays for the HTTP libraries.
+        from toolfarm.server.record.http import record_http
+
+        status = 0
+        record_http(url, recorder, port=port, ready=lambda local: out.print(f"Point the client at {local}"))
+    else:
+        status = record_stdio(server or [], recorder)
+    err.print(f"toolfarm recorded {counted(recorder.calls, 'call')} in {traces}. {redactor.summary()}".strip())
+    if recorder.lost:
+        err.print(f"{counted(recorder.lost, 'call')} could not be saved; see the messages above.")
+    raise typer.Exit(status or int(recorder.lost > 0))
