@@ -51,7 +51,7 @@ class Attempt:
             row: JsonObject | None = changed[table, key] if (table, key) in changed else self._row(table, key)
             return row
 
-        trail = self._trail() if any(each.kind == "reached" for each in self.task.assertions) else []
+        trail = [Edit(change.table, change.key, change.before, change.after) for change in self.episode.history]
         return grade(self.task, diffs, answer, initial, trail) | {"doubtful_calls": self.episode.doubtful_calls}
 
     def reset(self) -> None:
@@ -63,28 +63,9 @@ class Attempt:
         twin._ended = list(self._ended)
         return twin
 
-    def dump(self) -> JsonObject:
-        """What `restore` needs, as JSON."""
-        return {"episode": self.episode.dump(), "ended": self._ended}
-
-    def restore(self, dumped: JsonObject) -> None:
-        self.episode.restore(dumped["episode"])
-        self._ended = list(dumped["ended"])
-
     def _row(self, table: str, key: str) -> JsonObject | None:
         for name in self.episode.environments:
             state = self.episode.state(name)
             if table in state.base.specs:
                 return state.get(table, key)
         return None
-
-    def _trail(self) -> list[Edit]:
-        """Every version that a record has had. Episodes are deterministic, so a replay of the log gives them."""
-        rerun = self.episode.fork()
-        rerun.reset()
-        return [
-            Edit(change.table, change.key, change.before, change.after)
-            for call in self.episode.calls
-            if call["tool"] in rerun.routes
-            for change in rerun.call(call["tool"], call["arguments"]).changes
-        ]

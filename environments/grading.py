@@ -55,13 +55,17 @@ def grade(task: Task, diffs: Sequence[Diff], answer: str | None, initial: Lookup
     bound: Bindings = {}
     for turn, diff in enumerate(diffs):
         earlier = diffs[turn - 1] if turn else []
-        wanted = [each for each in task.assertions if isinstance(each, RecordAssertion) and task.turn_of(each) == turn]
+        wanted = {
+            index: each
+            for index, each in enumerate(task.assertions)
+            if isinstance(each, RecordAssertion) and task.turn_of(each) == turn
+        }
         judge = _Turn(edits_between(earlier, diff), _by_place(earlier), initial, trail)
         bound, results = judge.run(wanted, bound)
         checks += [result | {"turn": turn} for result in results]
-    for assertion in task.assertions:
+    for index, assertion in enumerate(task.assertions):
         if isinstance(assertion, AnswerAssertion):
-            checks.append(_check_answer(assertion, answer) | {"turn": len(task.turns)})
+            checks.append(_check_answer(assertion, answer) | {"assertion": index, "turn": len(task.turns)})
     counted = [check["passed"] for check in checks if check["earns"] or not check["passed"]]
     return {
         "passed": bool(counted) and all(counted),
@@ -76,17 +80,18 @@ class _Turn:
         self.edits, self.earlier, self.initial, self.trail = edits, earlier, initial, trail
         self.budget = _SEARCH_LIMIT
 
-    def run(self, wanted: list[RecordAssertion], bound: Bindings) -> tuple[Bindings, list[JsonObject]]:
+    def run(self, assertions: dict[int, RecordAssertion], bound: Bindings) -> tuple[Bindings, list[JsonObject]]:
         # New records come first, since they settle the ids that the others mention.
-        wanted = sorted(wanted, key=lambda assertion: assertion.kind != "created")
+        indexes = sorted(assertions, key=lambda index: assertions[index].kind != "created")
+        wanted = [assertions[index] for index in indexes]
         chosen, bound = self._assign(wanted, [], bound)
         checks, claims = [], []
         taken = [edit for edit in chosen if edit]
-        for assertion, edit in zip(wanted, chosen):
+        for index, assertion, edit in zip(indexes, wanted, chosen):
             met = edit is not None
             if edit is None and (edit := self._nearest(assertion, taken, bound)):
                 taken.append(edit)
-            checks.append(self._report(assertion, edit, met, bound))
+            checks.append(self._report(assertion, edit, met, bound) | {"assertion": index})
             if edit and assertion.kind == edit.kind:
                 claims.append((assertion, edit))
         return bound, [*checks, *self._strays(claims)]
