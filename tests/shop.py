@@ -49,7 +49,7 @@ class Refused(Exception):
 
 
 class Shop:
-    """The real thing. Customers are C100 to C107, orders O500 to O523 (every third is shipped), tickets T900 to T905."""
+    """Customers are C100 to C107, orders O500 to O523 (every third is shipped), tickets T900 to T905."""
 
     def __init__(self):
         self.customers = {
