@@ -1,0 +1,40 @@
+"""One episode over standard input and output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from toolfarm.environments.farm import Farm
+from toolfarm.environments.task import Task
+from toolfarm.replay.trace import Json
+from toolfarm.server.protocol import mcp_server
+from toolfarm.server.registry import Registry
+from toolfarm.server.settings import Limits, Settings
+
+
+def serve_stdio(
+    farm: Farm,
+    environments: Sequence[str] | None = None,
+    task: Task | None = None,
+    *,
+    seed: int | None = None,
+    faults: Json = None,
+) -> None:
+    """Serve a new episode until standard input closes."""
+    # Nobody could reset this episode if it ran out of calls.
+    registry = Registry(farm, [task] if task else [], Settings(limits=Limits(max_calls=sys.maxsize)))
+
+    async def run() -> None:
+        hosted = registry.create(environments=environments, task=task.id if task else None, seed=seed, faults=faults)
+        server = mcp_server(registry, lambda _: hosted)
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    try:
+        anyio.run(run)
+    finally:
+        registry.close()
