@@ -80,6 +80,10 @@ class Episode:
     def served_name(self, service: str, tool: str) -> str:
         return self._toolset.served_names[service, tool]
 
+    def redact(self, arguments: JsonObject) -> JsonObject:
+        """The arguments as `call` takes them, with stand-ins for secrets. Keep these, never the originals."""
+        return self._toolset.redact(arguments)
+
     def reset(self) -> None:
         """Go back to the initial state, with the same seed."""
         self._states: dict[str, State] = {}
@@ -124,7 +128,7 @@ class Episode:
             raise NotFoundError(
                 f"Unknown tool: {tool}.", f"{did_you_mean(tool, self.routes)}List the tools to see their names."
             )
-        arguments = self._toolset.redact(arguments or {})
+        arguments = self.redact(arguments or {})
         # Records may come to hold parts of the arguments, which the caller is free to change afterwards.
         if any(isinstance(value, dict | list) for value in arguments.values()):
             arguments = copy.deepcopy(arguments)
