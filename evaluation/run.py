@@ -10,17 +10,18 @@ import contextlib
 import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from toolfarm.errors import RunError
 from toolfarm.replay.trace import Json, JsonObject
 
+_LOCK = ".lock"
 _ELSEWHERE = "Give another --out folder."
 
 
@@ -143,25 +144,16 @@ class Run:
 def start_run(path: Path, plan: Plan) -> Iterator[Run]:
     """A new run, or the one already in `path` if it has the same settings. More tasks and trials extend it."""
     if not (path / "run.json").exists() and path.exists():
-        leftovers = {"trials.jsonl", "run.json.part"}
+        leftovers = {_LOCK, "trials.jsonl", "run.json.part"}
         if not path.is_dir() or any(child.name not in leftovers for child in path.iterdir()):
             raise RunError(f"{path} already exists and is not a run.", _ELSEWHERE)
     path.mkdir(parents=True, exist_ok=True)
-    with (path / "trials.jsonl").open("a+b") as log:
-        _lock(log.fileno(), path)
+    with _locked(path):
         run = Run(path, plan)
         if (path / "run.json").exists():
             earlier = Run.open(path)
             run = Run(path, _extended(earlier, plan), earlier.trials)
-        log.seek(0)
-        if (written := log.read()) and not written.endswith(b"\n"):
-            start = written.rfind(b"\n") + 1
-            try:
-                Trial.model_validate_json(written[start:])
-                log.write(b"\n")
-                log.flush()
-            except ValidationError:
-                log.truncate(start)
+        _mend(path / "trials.jsonl")
         _write_whole(path / "run.json", run.plan.model_dump_json(indent=1))
         yield run
 
@@ -176,7 +168,7 @@ def _extended(earlier: Run, plan: Plan) -> Plan:
         if before.get(name) != now.get(name):
             raise RunError(
                 f"{earlier.path} was run with {name} {before.get(name)!r}, not {now.get(name)!r}.",
-                f"Repeat the earlier settings to resume it. {_ELSEWHERE[:-1]} to start anew.",
+                "Repeat the earlier settings to resume it, or give another --out folder.",
             )
     digests = {task.id: task.digest for task in plan.tasks}
     for task in old.tasks:
@@ -186,14 +178,27 @@ def _extended(earlier: Run, plan: Plan) -> Plan:
     return plan.model_copy(update={"trials": max(old.trials, plan.trials)})
 
 
-def _lock(descriptor: int, path: Path) -> None:
-    if sys.platform != "win32":
-        import fcntl
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        held = FileLock(path / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise RunError(f"Another eval is writing to {path}.", f"Wait for it to end. {_ELSEWHERE}") from None
+    with held:
+        yield
 
+
+def _mend(log: Path) -> None:
+    """End the last line if it is whole, and else drop it."""
+    with log.open("a+b") as file:
+        file.seek(0)
+        written = file.read()
+        last = written.rpartition(b"\n")[2]
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RunError(f"Another eval is writing to {path}.", f"Wait for it to end. {_ELSEWHERE}") from None
+            Trial.model_validate_json(last)
+            file.write(b"\n")
+        except ValidationError:
+            file.truncate(len(written) - len(last))
 
 
 def _write_whole(path: Path, text: str) -> None:

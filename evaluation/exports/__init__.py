@@ -1,0 +1,1 @@
+"""Training data from runs, and suites in other harnesses' formats."""

@@ -1,0 +1,67 @@
+"""The service beside an agent's container in an exported Harbor task: one episode of one task, at a fixed URL.
+
+The verifier runs where the agent did, so no secret could be kept from the agent. Instead, asking for a turn's reward
+closes that turn for good and shows no check: there is nothing to gain by asking early.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import socket
+import sys
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import BaseModel, Field
+from starlette.types import Receive, Scope, Send
+
+from toolfarm.environments.farm import Farm
+from toolfarm.environments.task import Task
+from toolfarm.evaluation.serving import guarded
+from toolfarm.server.app import FarmApp
+from toolfarm.server.registry import Registry
+from toolfarm.server.worker import listen, load
+
+
+class _Ending(BaseModel):
+    turn: int = Field(ge=0)
+    answer: str | None = None
+
+
+async def serve(farm: Farm, task: Task, listener: socket.socket) -> None:
+    """Serve `/mcp`, `/healthz` and `/finish` until the process is stopped."""
+    registry = Registry(farm, [task], dataclasses.replace(guarded(), allow_hosts=("farm",)))
+    app, hosted = FarmApp(registry), registry.create(task=task.id)
+    rewards: list[dict[str, float]] = []
+    verifier = FastAPI(openapi_url=None)
+
+    @verifier.post("/finish")
+    async def finish(ending: _Ending) -> dict[str, float]:
+        turn = min(ending.turn, len(task.turns))
+        while len(rewards) <= turn:
+            verdict, last = registry.grade(hosted, ending.answer), len(rewards) == len(task.turns)
+            passed = verdict["passed"] if last else verdict["turns"][len(rewards)]
+            rewards.append({"reward": float(passed), "partial_reward": verdict["reward"] if last else float(passed)})
+            hosted.end_turn()
+        return rewards[turn]
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == "/mcp":
+            scope["path"] = registry.mcp_path(hosted)
+        await (verifier if scope["path"] == "/finish" else app.asgi)(scope, receive, send)
+
+    config = uvicorn.Config(route, lifespan="off", ws="none", log_level="warning", timeout_keep_alive=600)
+    async with app.running():
+        await uvicorn.Server(config).serve([listener])
+
+
+def main(farm: str, suite: str, host: str, port: str) -> None:
+    opened, (task,) = load(farm, suite)
+    with listen(host, int(port)) as listener:
+        print(listener.getsockname()[1], flush=True)
+        asyncio.run(serve(opened, task, listener))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
