@@ -29,7 +29,7 @@ wheel: .venv/installed
 peers: peer-needs
 	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
 
-peer-needs: .venv/peers .peers/installed
+peer-needs: .venv/peers .peers/installed .peers/harbor/installed
 
 # Rewrites constraints.txt from the newest versions that pyproject.toml allows.
 constraints:
@@ -57,3 +57,10 @@ NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/confo
 .peers/node:
 	if node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null; then mkdir -p $@; \
 	else micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge nodejs=22; fi
+
+# Harbor needs Python 3.12 or newer, and an environment of its own.
+.peers/harbor/installed:
+	if $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then $(PYTHON) -m venv $(@D); \
+	else micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.12 pip; fi
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile harbor==0.26.0
+	touch $@
