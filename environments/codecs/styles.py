@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from toolfarm.environments.codecs.json_text import json_writer
+from toolfarm.environments.codecs.prose import prose_writer
 from toolfarm.environments.codecs.python_text import python_writer
 from toolfarm.errors import FarmError
 from toolfarm.replay.trace import Json, JsonObject
@@ -33,6 +34,7 @@ _FORMATS: dict[str, Callable[[Style], Writer]] = {
     "json": json_writer,
     "repr": python_writer,
     "yaml": _yaml_writer,
+    "prose": lambda style: prose_writer(style, writer),
 }
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from toolfarm.environments.codecs.styles import Style
 from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.layouts.notations import Readings, read_notations
+from toolfarm.synth.learn.layouts.prose import read_prose
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 
@@ -43,7 +44,9 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
         return plain | found
     # An empty list is JSON too, but belongs with the operation's other lists.
     rest = [text for text in answers if text not in found or found[text][1] in ([], {})]
-    return plain | found | read_yaml(rest)
+    if as_yaml := read_yaml(rest):
+        return plain | found | as_yaml
+    return plain | found | read_prose({text: texts[text] for text in answers if text not in found}, known)
 
 
 def _are_documents(texts: list[str], structured: int, known: Vocabulary) -> bool:

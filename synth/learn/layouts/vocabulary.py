@@ -12,25 +12,31 @@ from toolfarm.replay.trace import Call, Json
 class Vocabulary:
     """The values that were sent to a service. A text that one tool takes whole is one value when another shows it."""
 
-    strings: set[str] = field(default_factory=set)
+    strings: dict[str, set[str]] = field(default_factory=dict)
+    """Each string, with the names of the arguments that held it."""
     numbers: set[float] = field(default_factory=set)
     lists: set[str] = field(default_factory=set)
     """The names of arguments that take lists."""
+    phrases: dict[str, list[str]] = field(default_factory=dict)
+    """One-line strings of several words by their first word, the longest first."""
     passages: dict[str, list[str]] = field(default_factory=dict)
-    """Strings of several lines by their first line, the longest first."""
+    """Strings of several lines by the last word of their first line, the longest first."""
 
     @classmethod
     def of(cls, calls: Iterable[Call]) -> Vocabulary:
         known = cls()
         for call in calls:
             known.lists.update(name for name, value in call.arguments.items() if isinstance(value, list))
-            for _, value in leaves(call.arguments):
+            for name, value in leaves(call.arguments):
                 if isinstance(value, str):
-                    known.strings.add(value)
+                    known.strings.setdefault(value, set()).add(name)
                 elif type(value) in (int, float):
                     known.numbers.add(value)
-        for text in sorted((text for text in known.strings if "\n" in text.strip()), key=lambda t: (-len(t), t)):
-            known.passages.setdefault(text.strip().partition("\n")[0], []).append(text)
+        for text in sorted(known.strings, key=lambda text: (-len(text), text)):
+            if "\n" in text.strip():
+                known.passages.setdefault(text.strip().partition("\n")[0].split()[-1], []).append(text)
+            elif " " in text and text == text.strip():
+                known.phrases.setdefault(text.partition(" ")[0], []).append(text)
         return known
 
 
