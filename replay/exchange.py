@@ -70,6 +70,9 @@ class Exchange:
             request.batch = others[-1].batch = others[-1].number if others[-1].batch is None else others[-1].batch
         self._waiting[repr(message["id"])] = request
 
+    def awaits(self, id: Json) -> bool:
+        return repr(id) in self._waiting
+
     def response(self, message: JsonObject) -> tuple[Request, Call] | None:
         """The call that this message finishes, if it does."""
         request = None if "method" in message else self._waiting.pop(repr(message.get("id")), None)

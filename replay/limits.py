@@ -10,6 +10,8 @@ MAX_DEPTH = 100
 """Levels of nesting in a call's arguments or result."""
 MAX_LITERAL = 8 << 20
 """Characters of Python repr or YAML, whose parsers need many times the text's size in memory."""
+MAX_OPEN = 1000
+"""Episodes whose records may be interleaved in one file. Beyond that, the oldest is taken to be over."""
 
 RECORD_SETTING = "TOOLFARM_MAX_RECORD_MB"
 UNPACKED_SETTING = "TOOLFARM_MAX_UNPACKED_MB"

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import IO, cast
 
 from toolfarm.errors import TraceError
+from toolfarm.replay.damage import is_damaged
 from toolfarm.replay.files.records import END_OF_LIST, TOO_DEEP, Record, read_records
 from toolfarm.replay.files.sources import Source, find_files, stem
 from toolfarm.replay.files.values import too_deep
-from toolfarm.replay.formats import FORMATS
 from toolfarm.replay.formats.native import dump, trace_to_json
 from toolfarm.replay.formats.reader import Place, Reader
+from toolfarm.replay.formats.table import FORMATS
 from toolfarm.replay.report import FileReport, ReadReport
 from toolfarm.replay.trace import Trace
 
@@ -77,13 +78,16 @@ class _FileReading:
         report = self._report
         for record in read_records(report.path, report):
             self._place.line, self._place.prefix = record.line or self._place.line, record.prefix
+            self._place.trusted = False
             yield from self._guarded(self._read(record))
         for reader in self._used:
             yield from self._guarded(self._finish(reader))
         if not report.episodes:
             reasons = "".join(f"\n  skipped {entry}" for entry in list(report.skipped.values())[:5])
-            if report.formats:
-                cause = f"read as {' and '.join(report.formats)}, it holds no tool call with a result"
+            if self._used:
+                cause = (
+                    f"read as {' and '.join(report.formats) or 'chat messages'}, it holds no tool call with a result"
+                )
             else:
                 cause = "this is not a recording in a known format" if reasons else "the file is empty"
             raise TraceError(f"{report.path}: {cause}.{reasons}", _NEXT_STEP)
@@ -108,7 +112,8 @@ class _FileReading:
             if traces is not None:
                 if reader not in self._used:
                     self._used.append(reader)
-                    self._report.formats.append(reader.name)
+                    if not reader.names_itself:
+                        self._place.found(reader.name)
                 yield from traces
                 return
         self._place.skip(record.broken or _UNKNOWN)
@@ -120,6 +125,9 @@ class _FileReading:
                 for _ in range(len(trace.calls) - len(shallow)):
                     self._place.skip(TOO_DEEP)
                 trace.calls = shallow
+                if not self._place.trusted:
+                    for call in trace.calls:
+                        call.damaged = call.damaged or is_damaged(call.result)
                 if trace.calls or trace.tools:
                     self._report.episodes += 1
                     self._report.calls += len(trace.calls)

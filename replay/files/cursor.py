@@ -24,6 +24,7 @@ class Cursor:
         self._text = ""
         self._at = 0
         self._ended = False
+        self._indent = 0
         self.line = 1
         self.cut_short = False
         """The file's compression broke off."""
@@ -67,7 +68,9 @@ class Cursor:
         while True:
             space = _SPACE.match(self._text, self._at)
             assert space
-            self.take(space.end() - self._at)
+            _, line_end, indent = self.take(space.end() - self._at).rpartition("\n")
+            if line_end:
+                self._indent = len(indent)
             if self._at < len(self._text):
                 return True
             if not self._extend():
@@ -78,6 +81,22 @@ class Cursor:
         while (end := self._text.find("\n", self._at)) < 0 and self._extend():
             pass
         return self.take((end + 1 if end >= 0 else len(self._text)) - self._at)
+
+    def take_block(self, kept: int) -> str:
+        """Moves past the rest of the line and whatever is indented under it, and gives about `kept` characters."""
+        lines = [self.take_line()]
+        size = len(lines[0])
+        while start := self.peek(self._indent + 1):
+            closing = start[-1] in "}]" and not start[:-1].strip()
+            if start.strip() and not closing:
+                break
+            line = self.take_line()
+            if size < kept:
+                lines.append(line)
+                size += len(line)
+            if closing:
+                break
+        return "".join(lines)
 
     def take_json(self) -> tuple[Json, str]:
         """The JSON value that starts here, and its text. Stays in place and raises BrokenJson if there is none."""

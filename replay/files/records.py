@@ -1,4 +1,4 @@
-"""Splitting a file into JSON objects: JSON Lines, arrays, whole documents, and log lines that end in an object."""
+"""Splitting a file into records: JSON Lines, arrays, whole documents, log lines that hold an object, CSV and YAML."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from toolfarm.replay import limits
 from toolfarm.replay.files.cursor import BrokenJson, Cursor
 from toolfarm.replay.files.sources import read_text
-from toolfarm.replay.files.values import DECODER, has_stray_bytes, mended, parse_repr, unpacked
+from toolfarm.replay.files.tables import find_table, read_rows
+from toolfarm.replay.files.values import DECODER, has_stray_bytes, mended, parse_json, parse_repr, unpacked
 from toolfarm.replay.report import FileReport
 from toolfarm.replay.trace import Json
 
@@ -19,9 +20,11 @@ NO_JSON = "text with no JSON in it"
 NOT_UTF8 = "bytes that are not UTF-8; save the file as UTF-8"
 TOO_DEEP = f"nested more than {limits.MAX_DEPTH} levels deep; remove it"
 
+_HEAD = 1 << 18
 _ARRAY = re.compile(r"\[\s*[\[{\]]")
+_REPR_ARRAY = re.compile(r"[\[\s]*\{\s*'")
 _OPENING = re.compile(r"""(?:\[\s*)?\{\s*["']""")
-_OPENINGS_TRIED = 4
+_OBJECTS_A_LINE = 8
 
 
 @dataclass(slots=True)
@@ -42,43 +45,70 @@ END_OF_LIST = Record(None, 0)
 
 def read_records(path: str, report: FileReport) -> Iterator[Record]:
     cursor = Cursor(read_text(path), path)
-    yield from _json_records(cursor)
+    yield from split_records(cursor)
     if cursor.cut_short:
         report.skip("the rest of a gzip file that is cut short or corrupt; copy it again", cursor.line)
 
 
+def split_records(cursor: Cursor) -> Iterator[Record]:
+    head = cursor.peek(_HEAD).lstrip()
+    if head[:1] not in ("{", "["):
+        # Imported here because it is slow to load and seldom needed.
+        from toolfarm.replay.files.yaml_documents import looks_like_yaml
+
+        if looks_like_yaml(head[:4096]):
+            return _yaml_records(cursor)
+        if table := find_table(head):
+            return (_row(*row) for row in read_rows(cursor, table))
+    return _json_records(cursor)
+
+
+def _row(line: int, row: Json) -> Record:
+    if isinstance(row, str):
+        return Record("", line, broken=row)
+    return Record("", line, broken=NOT_UTF8) if any(map(has_stray_bytes, row.values())) else Record(row, line)
+
+
+def _yaml_records(cursor: Cursor) -> Iterator[Record]:
+    from toolfarm.replay.files.yaml_documents import parse_yaml
+
+    text = cursor.take(limits.MAX_LITERAL + 1)
+    try:
+        documents = [] if has_stray_bytes(text) else parse_yaml(text)
+    except ValueError as error:
+        yield Record("", 0, broken=str(error))
+        return
+    for document in documents or [None]:
+        yield from _checked(document, text if document is None else "", 0)
+
+
 def _json_records(cursor: Cursor) -> Iterator[Record]:
     while cursor.skip_space():
-        line, head = cursor.line, cursor.peek(64)
-        if _ARRAY.match(head) and not re.match(r"\[\s*\{\s*'", head):
+        head = cursor.peek(200)
+        if _ARRAY.match(head) and not _REPR_ARRAY.match(head):
             yield from _array(cursor)
-        elif head[0] == "{":
-            try:
-                yield from _checked(*cursor.take_json(), line)
-            except BrokenJson as error:
-                yield from _after_error(cursor, error)
-            if cursor.peek(1) == ",":
-                cursor.take(1)
+        elif head[0] == "{" or _ARRAY.match(head):
+            yield from _value(cursor)
+        elif head[0] == ",":
+            cursor.take(1)
         else:
+            line = cursor.line
             yield from _log_line(cursor.take_line(), line)
 
 
 def _array(cursor: Cursor) -> Iterator[Record]:
+    """Items are parsed one at a time, so an array may be as long as it likes."""
     first_line = cursor.line
     cursor.take(1)
     while cursor.skip_space() and (mark := cursor.peek(1)) != "]":
-        line = cursor.line
         if mark == ",":
             cursor.take(1)
             continue
-        try:
-            yield from _checked(*cursor.take_json(), line)
-        except BrokenJson as error:
-            yield Record(_skip_block(cursor), error.line, broken=_reason(error))
-            if line == first_line or error.cut:
-                break
-            # Without the items' indentation there is no telling where the next one starts.
-            yield from _rest_of_array(cursor)
+        on_first_line, last = cursor.line == first_line, None
+        for last in _value(cursor):
+            yield last
+        # Skipping a broken item that shares its line with the bracket has skipped the whole array.
+        if last and last.broken in (CUT, NOT_JSON, TOO_DEEP) and (last.broken == CUT or on_first_line):
             break
     else:
         if not cursor.take(1):
@@ -86,57 +116,54 @@ def _array(cursor: Cursor) -> Iterator[Record]:
     yield END_OF_LIST
 
 
-def _rest_of_array(cursor: Cursor) -> Iterator[Record]:
-    if cursor.peek(1) == "]":
-        cursor.take(1)
-    yield from ()
-
-
-def _reason(error: BrokenJson) -> str:
-    return TOO_DEEP if error.deep else CUT if error.cut else NOT_JSON
-
-
-def _skip_block(cursor: Cursor) -> str:
-    """Moves past a line and the indented lines under it, and returns the line."""
-    first = cursor.take_line()
-    while cursor.peek(1) in (" ", "\t", "}", "]"):
-        cursor.take_line()
-    return first
-
-
-def _after_error(cursor: Cursor, error: BrokenJson) -> Iterator[Record]:
+def _value(cursor: Cursor) -> Iterator[Record]:
     line = cursor.line
-    text = _skip_block(cursor)
     try:
-        yield from _checked(parse_repr(text), text, line)
-    except ValueError:
-        yield Record(text, error.line if cursor.line > line + 1 else line, broken=_reason(error))
+        value, text = cursor.take_json()
+    except BrokenJson as error:
+        text = cursor.take_block(limits.MAX_LITERAL + 1)
+        try:
+            value = parse_repr(text.rstrip().removesuffix(","))
+        except ValueError:
+            # The parser may have run on into the next record before it noticed.
+            last_line = line + text.rstrip().count("\n")
+            own = error.line <= last_line or not cursor.peek(1)
+            reason = TOO_DEEP if error.deep else CUT if error.cut and own else NOT_JSON
+            yield Record(
+                text, min(error.line, last_line) if len(text) <= limits.MAX_LITERAL else error.line, broken=reason
+            )
+            return
+    yield from _checked(value, text, line)
 
 
 def _log_line(text: str, line: int) -> Iterator[Record]:
     if text[0] == '"':
         # An object that was encoded twice.
         try:
-            value = unpacked(DECODER.decode(text))
+            value = unpacked(parse_json(text))
         except ValueError:
             value = None
         if isinstance(value, (dict, list)):
             yield from _checked(value, text, line)
             return
-    opening = _OPENING.search(text)
-    if opening is None:
-        yield Record(text, line, broken=NO_JSON)
-        return
-    prefix, rest = text[: opening.start()], text[opening.start() :]
-    try:
-        value = DECODER.raw_decode(rest)[0]
-    except (ValueError, RecursionError):
+    start = 0
+    for _ in range(_OBJECTS_A_LINE):
+        opening = _OPENING.search(text, start)
+        if opening is None:
+            break
+        prefix, rest = text[: opening.start()], text[opening.start() :]
         try:
-            value = parse_repr(rest)
-        except ValueError:
-            yield Record(rest, line, prefix, broken=NOT_JSON)
-            return
-    yield from _checked(value, rest, line, prefix)
+            value, length = DECODER.raw_decode(rest)
+        except (ValueError, RecursionError):
+            try:
+                value, length = parse_repr(rest), len(rest)
+            except ValueError:
+                yield Record(rest, line, prefix, broken=NOT_JSON)
+                return
+        yield from _checked(value, rest, line, prefix)
+        start = opening.start() + length
+    if not start:
+        yield Record(text, line, broken=NO_JSON)
 
 
 def _checked(value: Json, text: str, line: int, prefix: str = "") -> Iterator[Record]:
@@ -144,8 +171,13 @@ def _checked(value: Json, text: str, line: int, prefix: str = "") -> Iterator[Re
         yield Record("", line, broken=NOT_UTF8)
         return
     value = mended(value, text)
-    if isinstance(value, list):
-        yield from (Record(item, line, prefix) for item in value)
-        yield END_OF_LIST
-    else:
+    if not isinstance(value, list):
         yield Record(value, line, prefix)
+        return
+    for item in value:
+        if isinstance(item, list):
+            yield from (Record(inner, line, prefix) for inner in item)
+            yield END_OF_LIST
+        else:
+            yield Record(item, line, prefix)
+    yield END_OF_LIST

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import Place
 from toolfarm.replay.formats.results import as_result, text_of
@@ -30,22 +32,49 @@ class _Sent:
     id: str | None
     name: Json
     line: int
-    batch: int
+    batch: int | str
     call: Call | None
     """None for an unusable call, which still has to claim its result."""
 
 
 class Conversation:
     def __init__(self, place: Place, given_id: Json = None, service: str = "") -> None:
-        self._place = place
+        self.place = place
         self._given_id = given_id
         self.service = service
         self._sent: list[_Sent] = []
         self._waiting: list[_Sent] = []
         self._batch = 0
+        self._seen: set[Json] = set()
         self._tools: dict[str, dict[str, JsonObject]] = {}
         self._instructions: dict[str, str] = {}
         self._user_messages: list[str] = []
+
+    def __len__(self) -> int:
+        """Calls so far, answered or not."""
+        return len(self._sent)
+
+    @property
+    def awaited(self) -> int:
+        return len(self._waiting)
+
+    def is_new(self, record_id: Json) -> bool:
+        """False for a record that the log has given before."""
+        known = record_id in self._seen
+        if record_id is not None:
+            self._seen.add(record_id)
+        return not known
+
+    def without_calls(self, place: Place) -> Conversation:
+        other = Conversation(place, self._given_id, self.service)
+        other._tools, other._instructions, other._user_messages = self._tools, self._instructions, self._user_messages
+        return other
+
+    def said(self, role: Json, content: Json) -> None:
+        if role in ("system", "developer"):
+            self.instruct(content)
+        elif role == "user":
+            self.user(content)
 
     def user(self, content: Json) -> None:
         if text := text_of(content):
@@ -58,36 +87,50 @@ class Conversation:
     def define(self, definitions: Json, service: str = "") -> None:
         for tool in as_tools(definitions):
             named, name = ("", tool["name"]) if service else split_name(tool["name"])
-            self._tools.setdefault(service or named or self.service, {})[name] = {**tool, "name": name}
+            known = self._tools.setdefault(service or named or self.service, {})
+            known[name] = {**known.get(name, {}), **tool, "name": name}
 
     def next_batch(self) -> None:
         """Calls after this were not sent together with those before it. A result has the same effect."""
         self._batch += 1
 
-    def call(self, id: Json, name: Json, arguments: Json, *, service: Json = "", by_user: bool = False) -> Call | None:
+    def call(
+        self, id: Json, name: Json, arguments: Json, *, service: Json = "", by_user: bool = False, batch: Json = None
+    ) -> Call | None:
         call, parsed = None, as_arguments(arguments)
         if not isinstance(name, str) or not name:
-            self._place.skip(NO_NAME)
+            self.place.skip(NO_NAME)
         elif parsed is None:
-            self._place.skip(BAD_ARGUMENTS)
+            self.place.skip(BAD_ARGUMENTS)
         else:
             named, tool = (service, name) if service and isinstance(service, str) else split_name(name)
             call = Call(tool, parsed, {}, named or self.service, by_user=by_user)
-        sent = _Sent(None if id in (None, "") else str(id), name, self._place.line, self._batch, call)
+        sent = _Sent(
+            None if id in (None, "") else str(id),
+            name,
+            self.place.line,
+            batch if isinstance(batch, str) else self._batch,
+            call,
+        )
         self._sent.append(sent)
         self._waiting.append(sent)
         return call
 
-    def result(self, id: Json, output: Json, *, is_error: Json = False, name: Json = None) -> Call | None:
-        """Gives a call the output that a client logged for it."""
-        return self.answer(id, as_result(output, is_error in (True, "true", "True")), name=name)
+    def result(
+        self, id: Json, output: Json, *, is_error: Json = False, name: Json = None, other_id: Json = None
+    ) -> Call | None:
+        """Gives a call the output that a client logged for it. `other_id` may be the call's or the message's own."""
+        if id is None and any(sent.id == str(other_id) for sent in self._waiting):
+            id = other_id
+        failed = bool(is_error) and str(is_error).lower() not in ("false", "0")
+        return self.answer(id, as_result(output, failed), name=name)
 
     def answer(self, id: Json, result: JsonObject, *, name: Json = None) -> Call | None:
         """Gives a call its CallToolResult."""
         self.next_batch()
         sent = self._claim(None if id in (None, "") else str(id), name)
         if sent is None:
-            self._place.skip(NO_CALL)
+            self.place.skip(NO_CALL)
             return None
         self._waiting.remove(sent)
         if sent.call:
@@ -96,12 +139,13 @@ class Conversation:
 
     def finished(
         self, name: Json, arguments: Json, output: Json, *, is_error: Json = False, service: Json = ""
-    ) -> None:
+    ) -> Call | None:
         """Adds a call that the log holds together with its output."""
         call = self.call(None, name, arguments, service=service)
         self._waiting.pop()
         if call:
             call.result = as_result(output, bool(is_error))
+        return call
 
     def _claim(self, id: str | None, name: Json) -> _Sent | None:
         # Ids repeat and go missing. A result answers the latest batch that could be meant, and in it the first call.
@@ -116,7 +160,7 @@ class Conversation:
         """The episode, unless it holds neither a call nor a definition."""
         for sent in self._waiting:
             if sent.call:
-                self._place.skip(NO_RESULT, sent.line)
+                self.place.skip(NO_RESULT, sent.line)
         done = [(sent.batch, sent.call) for sent in self._sent if sent.call and sent.call.result]
         if not done and not self._tools:
             return []
@@ -126,4 +170,25 @@ class Conversation:
             call.batch = numbers.get(batch)
         tools = {service: list(named.values()) for service, named in self._tools.items()}
         calls = [call for _, call in done]
-        return [Trace(self._place.name(self._given_id), calls, tools, self._instructions, self._user_messages)]
+        return [Trace(self.place.name(self._given_id), calls, tools, self._instructions, self._user_messages)]
+
+
+class Conversations:
+    """The episodes that are open in a log which interleaves them."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._open: dict[str, Conversation] = {}
+
+    def __getitem__(self, session: Json) -> Conversation:
+        if repr(session) not in self._open:
+            self._open[repr(session)] = Conversation(self._place, session)
+        return self._open[repr(session)]
+
+    def overflow(self) -> Iterator[Trace]:
+        if len(self._open) > limits.MAX_OPEN:
+            yield from self._open.pop(next(iter(self._open))).traces()
+
+    def close(self) -> Iterator[Trace]:
+        while self._open:
+            yield from self._open.pop(next(iter(self._open))).traces()

@@ -82,6 +82,7 @@ class Native(Reader):
                 f"and this toolfarm reads up to {VERSION}.",
                 "Upgrade toolfarm.",
             )
+        self.place.trusted = version is not None
         yield Trace(
             self.place.name(record.get("id")),
             [call for call in map(self._call, record["calls"]) if call],

@@ -19,10 +19,16 @@ class Place:
     line: int = 0
     prefix: str = ""
     """What a logger wrote ahead of the current record."""
+    trusted: bool = False
+    """toolfarm wrote the current record, so its results are already marked if a client damaged them."""
     unnamed: int = 0
 
     def skip(self, reason: str, line: int = 0) -> None:
         self.report.skip(reason, line or self.line)
+
+    def found(self, format: str) -> None:
+        if format not in self.report.formats:
+            self.report.formats.append(format)
 
     def name(self, given: Json = None) -> str:
         """An episode's id: the one given, or else the next for this file."""
@@ -34,6 +40,8 @@ class Place:
 
 class Reader:
     name: ClassVar[str]
+    names_itself: ClassVar[bool] = False
+    """The reader tells `Place.found` which of several dialects it met."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -74,3 +82,8 @@ def dig(value: Json, *keys: str) -> Json:
 def first(record: JsonObject, *keys: str) -> Json:
     """The first of these fields that is not null."""
     return next((record[key] for key in keys if record.get(key) is not None), None)
+
+
+def session_of(record: JsonObject) -> Json:
+    """The episode that a record says it belongs to, or None."""
+    return first(record, "episode", "episode_id", "conversation_id", "thread_id", "session_id", "session", "trace_id")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from toolfarm.replay.formats.conversation import Conversation
-from toolfarm.replay.formats.openai_chat import add_message
+from toolfarm.replay.formats.dialects import add_message
 from toolfarm.replay.formats.reader import Reader, dig, objects
 from toolfarm.replay.formats.results import text_of
 from toolfarm.replay.trace import JsonObject, Trace

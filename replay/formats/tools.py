@@ -18,10 +18,23 @@ def split_name(name: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else ("", name)
 
 
+def namespace_service(namespace: Json) -> str:
+    """The service behind an OpenAI tool namespace, which Codex spells `mcp__SERVER__`."""
+    return namespace.removeprefix("mcp__").removesuffix("__") if isinstance(namespace, str) else ""
+
+
 def as_tools(definitions: Json) -> list[JsonObject]:
     """MCP definitions for a list of MCP, OpenAI, Anthropic or Gemini ones. A provider's built-in tools have none."""
     tools = []
     for entry in objects(unpacked(definitions)):
+        if entry.get("type") == "namespace":
+            service = namespace_service(entry.get("name"))
+            prefix = f"mcp__{service}__" if service else ""
+            tools += [{**tool, "name": prefix + tool["name"]} for tool in as_tools(entry.get("tools"))]
+            continue
+        if re.search(r"_20\d{6}$", str(entry.get("type"))):
+            # Anthropic's built-in tools are named, but have a dated type in place of a schema.
+            continue
         for definition in objects(first(entry, "functionDeclarations", "function_declarations")) or [entry]:
             inner = definition["function"] if isinstance(definition.get("function"), dict) else definition
             if isinstance(inner.get("name"), str) and inner["name"]:

@@ -10,7 +10,7 @@ import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
 from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
-from toolfarm.replay.formats import FORMATS
+from toolfarm.replay.formats.table import FORMATS
 from toolfarm.replay.reading import ReadReport, read_traces, write_traces
 from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Trace
@@ -57,5 +57,5 @@ def command(
 
 command.__doc__ = f"""Convert recordings to toolfarm's traces, and say what was found and what was skipped.
 
-Formats are told by content, and may be mixed: {", ".join(format.name for format in FORMATS)}.
+Formats are told by content, and may be mixed: {", ".join(format.name for format in FORMATS if format.name)}.
 """
