@@ -31,6 +31,8 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
     plain: Readings = {text: (TEXT, text) for text in texts}
     answers = [text for text in texts if errors or not is_refusal(text)]
     found = read_notations(answers)
+    if any(_is_json_lines(text) for text in answers if text not in found):
+        found = {text: reading for text, reading in found.items() if "\n" in text.strip()}
     numbers = {text for text, (_, value) in found.items() if type(value) in (int, float)}
     if len(numbers) < len(answers):
         found = {text: reading for text, reading in found.items() if text not in numbers}
@@ -47,6 +49,11 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
     if as_yaml := read_yaml(rest):
         return plain | found | as_yaml
     return plain | found | read_prose({text: texts[text] for text in answers if text not in found}, known)
+
+
+def _is_json_lines(text: str) -> bool:
+    lines = text.strip().split("\n")
+    return len(lines) > 1 and all(line.startswith('{"') and line.endswith("}") for line in lines)
 
 
 def _are_documents(texts: list[str], structured: int, known: Vocabulary) -> bool:

@@ -15,6 +15,11 @@ from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 
 _NULLS = ("None", "null", "undefined", "N/A", "n/a", "(none)", "-", "—", "nil", "<nil>")
+_UNSET = re.compile(
+    r"\(?(?:not (?:set|specified|provided|available|assigned)|unassigned|unset|never"
+    r"|no (?:description|(?:due )?date|deadline|title|subject|location|notes?|content))\)?\.?",
+    re.IGNORECASE,
+)
 _NO_ITEMS = (*_NULLS, "", "none", "(empty)")
 _BOOLEANS = [
     *(tuple(pair.split("/")) for pair in ["True/False", "true/false", "Yes/No", "yes/no", "YES/NO"]),
@@ -66,10 +71,12 @@ def read_column(texts: Collection[str], name: str, known: Vocabulary, sent: type
         # Among numbers or embedded data, one odd wording stands for no value.
         odd = [text for text in texts if not _NUMBER.fullmatch(text) and text[:1] not in ("{", "[")]
         null = odd[0] if len(odd) == 1 and len(texts) > 2 and not any(map(str.isdigit, odd[0])) else None
+    unset = [text for text in texts if _UNSET.fullmatch(text) and text not in known.strings]
+    null = unset[0] if null is None and len(unset) == 1 < len(texts) else null
     rest = [text for text in texts if text != null]
     column = _embedded(rest) or _booleans(rest, known) or _numbers(rest, name, known, sent)
     if column is None:
-        null = null if null in _NULLS else None
+        null = null if null in (*_NULLS, *unset) else None
         column = Column({}, {text: text for text in texts})
     if null is None:
         return column

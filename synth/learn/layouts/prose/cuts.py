@@ -52,6 +52,8 @@ def _cuts_at(row: Row, index: int) -> Iterator[Cut]:
     if token.kind == "group":
         if label := group_label(token):
             yield Cut("group", token.inner[0].text + label, index, index + 1, label)
+        elif len(token.inner) == 3 and token.inner[1].kind == "word" and token.text[0] == "(":
+            yield Cut("group", token.text, index, index + 1)
         yield Cut("group", token.inner[0].text, index, index + 1)
     elif token.kind in TYPED:
         yield Cut("typed", token.kind, index, index + 1)

@@ -51,22 +51,37 @@ def classify(samples: _Samples, known: Vocabulary) -> dict[Line, Kind]:
         for line, following in pairwise(sample):
             if line.marker == "|" and following.marker == "|" and "--" in following.gap:
                 kinds[line] = Kind(line.indent, "|", "columns", line.body)
+    _join_sentences(samples, kinds)
     families = {kind: kind._replace(key="") for kind in set(kinds.values())}
-    for family, runs in _runs(samples, lambda line: families[kinds[line]]).items():
+    by_family = _runs(samples, lambda line: families[kinds[line]])
+    for family, runs in sorted(by_family.items(), key=lambda entry: entry[0].family == "label"):
         if family.family == "label":
-            opened = _data_labels(runs, known) | _labels_among_items(samples, kinds, family)
+            opened = _data_labels(runs, known) or _labels_among_items(samples, runs, kinds)
         elif family.family in ("header", "sentence"):
             opened = _data_wordings(samples, runs, kinds, known)
         else:
             continue
-        for line in (line for run in runs for line in run if kinds[line].key in opened):
-            kinds[line] = _ordinary(line)
-    for kind, runs in _runs(samples, kinds.__getitem__).items():
-        if not kind.key and not kind.marker:
-            kinds.update(_fixed_among_ordinary(kind, runs, len(samples)) or _fields_by_lead(kind, runs))
+        kinds.update({line: _ordinary(line) for run in runs for line in run if kinds[line].key in opened})
+    for refine in (_fixed_among_ordinary, _fields_by_lead):
+        for kind, runs in _runs(samples, kinds.__getitem__).items():
+            if not kind.key and not kind.marker:
+                kinds.update(refine(kind, runs, len(samples)))
     if len(samples) > 3:
         _number_fixed_repeats(samples, kinds)
     return kinds
+
+
+def _join_sentences(samples: _Samples, kinds: dict[Line, Kind]) -> None:
+    """Sentences that open alike, vary, and come once in most samples are one sentence with blanks in it."""
+
+    def opening(line: Line) -> Kind:
+        kind = kinds[line]
+        return kind._replace(key=f"{kind.key.partition(' ')[0]} …") if kind.family == "sentence" else kind
+
+    for kind, runs in _runs(samples, opening).items():
+        lines = [run[0] for run in runs if len(run) == 1]
+        if len(lines) == len(runs) > len(samples) / 2 and len({kinds[line] for line in lines}) > 2:
+            kinds.update(dict.fromkeys(lines, kind))
 
 
 def _number_fixed_repeats(samples: _Samples, kinds: dict[Line, Kind]) -> None:
@@ -144,28 +159,36 @@ def _data_labels(runs: _Samples, known: Vocabulary) -> set[str]:
     return set()
 
 
-def _labels_among_items(samples: _Samples, kinds: dict[Line, Kind], family: Kind) -> set[str]:
-    """Labels that are only the start of an item, as in `- Fix: the login page (id 3)`."""
-    if not any(kind[:2] == family[:2] and not kind.key for kind in set(kinds.values())):
+def _labels_among_items(samples: _Samples, runs: _Samples, kinds: dict[Line, Kind]) -> set[str]:
+    """Labels that are only the start of an item, as in `- Fix: the login page`: they stand where other items do."""
+    by_label: dict[str, list[Line]] = defaultdict(list)
+    for line in (line for run in runs for line in run):
+        by_label[line.label].append(line)
+    present = set(kinds.values())
+    suspects = {label: kind for label, lines in by_label.items() if (kind := _ordinary(lines[0])) in present}
+    if not suspects:
         return set()
-    neighbours: dict[str, list[tuple[Line, Line]]] = defaultdict(list)
-    presence: Counter[str] = Counter()
+    around: dict[Line, tuple[Line | None, Line | None]] = {}
     for sample in samples:
-        presence.update({line.label for line in sample if line.label})
-        for pair in pairwise(sample):
-            for line, other in (pair, pair[::-1]):
-                if line.label and kinds[line][:3] == family[:3] and kinds[other] == _ordinary(line):
-                    neighbours[line.label] += [] if pair[1].spaced else [(line, other)]
-    items = {line.text for line, kind in kinds.items() if kind[:2] == family[:2] and not kind.key}
-    labelled = Counter(line.label for line in {line.text: line for line in kinds if line.label}.values())
-
-    def is_item(label: str) -> bool:
-        shared = [punctuation(other.body) - {":"} for _, other in neighbours[label]]
-        if all(marks and marks <= punctuation(line.body) for marks, (line, _) in zip(shared, neighbours[label])):
-            return True
-        return bool(family.marker) and presence[label] < len(samples) and 3 * labelled[label] <= len(items)
-
-    return {label for label, pairs in neighbours.items() if pairs and is_item(label)}
+        around.update(zip(sample, zip([None, *sample], [*sample[1:], None])))
+    found = set()
+    for kind in set(suspects.values()):
+        items = [line for line in kinds if kinds[line] == kind]
+        texts = {line.text for line in items}
+        marks = frozenset.intersection(*map(punctuation, texts)) - {":", "#", "*"}
+        sides = [{other and kinds[other][:3] for other in (around[line][side] for line in items)} for side in (0, 1)]
+        for label in (label for label in suspects if suspects[label] == kind):
+            lines = by_label[label]
+            fitting = sum(
+                all((other and (kind if other.label == label else kinds[other])[:3]) in seen for other, seen in zip(around[line], sides))
+                for line in lines
+            )
+            pinned = len(lines) == len(samples) > 1 and any(all(not around[line][side] for line in lines) for side in (0, 1))
+            rare = 3 * len({masked(line) for line in lines}) <= len(texts) and (kind.marker or not pinned)
+            alike = bool(marks) and all(marks <= punctuation(line.text) for line in lines)
+            if fitting >= 0.7 * len(lines) and (rare or alike):
+                found.add(label)
+    return found
 
 
 def _data_wordings(samples: _Samples, runs: _Samples, kinds: dict[Line, Kind], known: Vocabulary) -> set[str]:
@@ -174,8 +197,9 @@ def _data_wordings(samples: _Samples, runs: _Samples, kinds: dict[Line, Kind], k
     widest = max(len({kinds[line].key for line in run}) for run in runs)
     edges = Counter(key for sample in samples for key in {kinds[sample[0]].key, kinds[sample[-1]].key})
     if not runs[0][0].is_header:
+        everywhere = {key for key in presence if key.endswith(" …")}
         many = len(presence) >= 8 or _mostly_known((line.body for run in runs for line in run), known)
-        return {key for key in presence if edges[key] < max(3, len(samples) / 2)} if many else set()
+        return {key for key in presence.keys() - everywhere if edges[key] < max(3, len(samples) / 2)} if many else set()
     followed: dict[Kind, set[str]] = defaultdict(set)
     for sample in samples:
         for line, following in pairwise(sample):
@@ -221,7 +245,7 @@ def _fixed_among_ordinary(kind: Kind, runs: _Samples, total: int) -> dict[Line, 
     return fixed
 
 
-def _fields_by_lead(kind: Kind, runs: _Samples) -> dict[Line, Kind]:
+def _fields_by_lead(kind: Kind, runs: _Samples, total: int) -> dict[Line, Kind]:
     """Fields that an emoji or a first word names, with no colon: `📍 Room 4`, or `commit 1a2b`."""
     leads = [[(line.body.split() or [""])[0] for line in run] for run in runs]
     counts = Counter(lead for run in leads for lead in run)

@@ -50,6 +50,8 @@ class Line:
     """What follows the marker, with each protected span reduced to `§`."""
     node: str = ""
     """The id of the template's line that stands for it."""
+    free: bool = False
+    """What follows its label is stored text, perhaps of many lines."""
     absorbed: bool = False
     wording: str | None = None
     """Remembers what `masked` found."""

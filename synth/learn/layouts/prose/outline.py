@@ -31,8 +31,10 @@ class Single:
     """A line that a record has at most once."""
 
     lines: dict[int, Line]
-    free: bool = False
-    """Stored text, perhaps of many lines."""
+
+    @property
+    def free(self) -> bool:
+        return any(line.free for line in self.lines.values())
 
 
 @dataclass(slots=True)
@@ -83,9 +85,11 @@ class Outliner:
         if depth > _MAX_DEPTH or not self._budget.spend(10 * sum(map(len, samples.values()))):
             return _free(samples, None)
         kinds = classify(list(samples.values()), self._known)
-        counts = [Counter(kinds[line] for line in lines) for lines in samples.values()]
         if _is_free(samples, kinds, before):
             return _free(samples, before)
+        if _gather_continuations(samples, kinds):
+            return self.outline(samples, depth + 1, before)
+        counts = [Counter(kinds[line] for line in lines) for lines in samples.values()]
         if _is_boilerplate(samples) and (depth or before):
             return [Single(dict(zip(samples, column))) for column in zip(*samples.values())]
         repeated = {kind for count in counts for kind, times in count.items() if times > 1}
@@ -181,6 +185,9 @@ def _head(samples: Samples, kinds: _Kinds, repeated: set[Kind]) -> Kind:
 def _anchors(samples: Samples, kinds: _Kinds, counts: list[Counter[Kind]], repeated: set[Kind]) -> list[Kind]:
     """The kinds that every sample has once, in one order, outside its lists."""
     candidates = {kind for kind in counts[0] if kind not in repeated and all(kind in count for count in counts)}
+    # One item of a list might be the only one with some field, but would not keep changing its value.
+    spellings = Counter(kind for kind, _ in {(kind, line.text) for line, kind in kinds.items() if kind in candidates})
+    varied = {kind for kind, times in spellings.items() if times > 3 and kind.family == "label"}
     orders = {tuple(kinds[line] for line in lines if kinds[line] not in repeated) for lines in samples.values()}
     for lines in samples.values():
         looping = [index for index, line in enumerate(lines) if kinds[line] in repeated]
@@ -191,7 +198,7 @@ def _anchors(samples: Samples, kinds: _Kinds, counts: list[Counter[Kind]], repea
             while end < len(lines) and lines[end].indent > head.indent:
                 end += 1
             dividers = (line for line in lines[looping[0] : end] if not line.is_header or line.indent > head.indent)
-            candidates -= {kinds[line] for line in dividers}
+            candidates -= {kinds[line] for line in dividers} - varied
     for anchor in list(candidates):
         above = {kind for order in orders for kind in order[: order.index(anchor)]}
         below = {kind for order in orders for kind in order[order.index(anchor) + 1 :]}
@@ -249,6 +256,45 @@ def _is_boilerplate(samples: Samples) -> bool:
     return all([line.text for line in lines] == texts for lines in samples.values())
 
 
+def _gather_continuations(samples: Samples, kinds: _Kinds) -> bool:
+    """Join a field such as `Description:` with the further lines of its text, up to the next line of the template."""
+    hosts = {
+        kinds[line]
+        for lines in samples.values()
+        for line, following in pairwise(lines)
+        if kinds[line].family == "label" and _TEXTUAL.search(line.label) and not line.free
+        if not (following.label or following.marker or following.is_header or following.spaced or following.spans)
+    }
+    counts = [Counter(kinds[line] for line in lines) for lines in samples.values()]
+    spellings = Counter(kind for kind, _ in {(kind, line.text) for line, kind in kinds.items()}) if hosts else {}
+    gathered = False
+    for host in sorted(hosts):
+        stops = {
+            kind
+            for kind, times in spellings.items()
+            if (kind.family == "label" and times > 2)
+            or (kind.key and all(kind in count for count in counts if host in count))
+            or ((kind.key or kind.marker) and all(count[kind] >= count[host] for count in counts))
+        }
+        stops |= {
+            kinds[following]
+            for lines in samples.values()
+            for line, following in pairwise(lines)
+            if kinds[line] in stops - {host} and kinds[following].key
+        }
+        for lines in samples.values():
+            current: Line | None = None
+            for line in lines:
+                if kinds[line] in stops:
+                    current = line if kinds[line] == host else None
+                    line.free |= kinds[line] == host
+                elif current:
+                    current.absorb(line)
+                    gathered = True
+            lines[:] = [line for line in lines if not line.absorbed]
+    return gathered
+
+
 def _announces_text(before: Node | None) -> bool:
     if not isinstance(before, Single):
         return False
@@ -287,9 +333,11 @@ def _free(samples: Samples, before: Node | None) -> list[Node]:
             for number, lines in samples.items():
                 for line in lines:
                     hosts[number].absorb(line)
-            before.free = True
+            for host in before.lines.values():
+                host.free = True
             return []
     for first, *rest in samples.values():
+        first.free, first.label = True, ""
         for line in rest:
             first.absorb(line)
-    return [Single({number: lines[0] for number, lines in samples.items()}, free=True)]
+    return [Single({number: lines[0] for number, lines in samples.items()})]

@@ -120,11 +120,15 @@ class Phraser:
         inner_mode = "item" if mode in ("value", "raw") else mode
         opens = not any(left.values())
         parts = [] if opens else self.phrase(left, mode, label, depth)
+        if mode == "item" and (cut.kind == "tag" or cut.key in ("number", "date")) and _is_caption(left):
+            parts = [spelled(next(iter(left.values())))]
         if cut.kind == "label":
             following = "raw" if opens and cut.name[0].islower() and " " not in cut.name else "value"
             if mode == "wording" and "=" in cut.key and is_wording(right):
                 following = mode
             return [*parts, texts.pop(), *self.phrase(right, following, cut.name, depth)]
+        if cut.kind == "tag" and all(_are_tags(row[cuts[n].start :]) for n, row in rows.items()) and any(right.values()):
+            return [*parts, cut.key[0], Slot({n: row[cuts[n].start + 1 :] for n, row in rows.items()}, "tags")]
         if cut.kind == "tag":
             parts += [cut.key[0], Slot({number: row[1:] for number, row in middle.items()}, label if opens else "")]
         elif cut.kind in ("group", "argument", "typed") or len(texts) > 1:
@@ -175,6 +179,16 @@ def _spread(parts: list[Part], groups: list[list[int]]) -> list[Part]:
     return parts
 
 
+def _is_caption(rows: Rows) -> bool:
+    """Whether every row is the same word or two, as before the number in `Task 7`."""
+    first = next(iter(rows.values()))
+    return len(first) <= 4 and set(rows.values()) == {first} and all(t.kind in ("word", "space") for t in first)
+
+
+def _are_tags(row: Row) -> bool:
+    return len(row) % 3 == 2 and all(token.text == "#" for token in row[::3])
+
+
 def _is_badge(token: Token) -> bool:
     return token.kind == "emoji" or (token.kind == "group" and token.text[0] == "[" and len(token.inner) == 3)
 
@@ -219,6 +233,8 @@ def _divides(rows: Rows, found: _Found, mode: str, distinct: int) -> bool:
             units = {spelled(row[1:]).removesuffix("s") for row, _ in pairs}
             return len(units) == 1 and len(row) == 3 and row[2].text.isalpha() and all(not c.start for _, c in pairs)
         return cut.kind == "hard" and even
+    if cut.kind == "group" and not cut.name and len(cut.key) > 2:
+        return False
     if mode == "wording" or cut.kind in ("hard", "group", "tag", "dash", "colon", "wide"):
         return cut.kind != "label" or not cut.loose or distinct > 1
     if cut.kind == "label":
@@ -250,7 +266,8 @@ def _aligned(rows: Rows, found: _Found) -> dict[int, Cut]:
         shapes = ({tuple(t.kind for t in row if t.kind not in ("word", "space")) for row in s} for s in (lefts, rights))
         return len(lefts) + len(rights) + len(middles) + 3 * sum(map(len, shapes))
 
-    side = min((0, -1), key=disorder) if len({len(cuts) for cuts in found.values()}) > 1 else 0
+    uneven = len({len(cuts) for cuts in found.values()}) > 1
+    side = min((0, -1), key=disorder) if uneven and next(iter(found.values()))[0].kind not in ("hard", "tag") else 0
     return {number: cuts[side] for number, cuts in found.items()}
 
 
@@ -272,7 +289,9 @@ def _is_optional(rows: Rows, found: _Found, mode: str, bare: bool) -> bool:
     row, cut = pairs[0]
     if len(found) == len(rows):
         return False
-    distinct = len({row for row, _ in pairs})
+    # A cut that always follows the same word is more likely part of one stored value that keeps coming back.
+    starts = [(row, _tail_start(row, cut)) for row, cut in pairs]
+    distinct = len({row[start - 1] if start and row[start - 1].kind in ("word", "data") else row for row, start in starts})
     if cut.kind == "label":
         typed = all(row[cut.end :][:1] and row[cut.end].kind in TYPED for row, cut in pairs)
         return (not cut.loose and (bare or typed or distinct > 1)) or (typed and distinct > 1)
@@ -280,7 +299,9 @@ def _is_optional(rows: Rows, found: _Found, mode: str, bare: bool) -> bool:
         if cut.name:
             return bare or ":" in row[cut.start].text or (distinct > 1 and mode != "raw")
         insides = {row[cut.start] for row, cut in pairs}
-        regular = len(insides) <= distinct / 2 or all(token.inner[1].kind in TYPED for token in insides)
+        if len(cut.key) > 1:
+            return mode in ("item", "wording") and distinct > 1 and cut.key[0] == "(" and len(found) > 2
+        regular = 1 < len(insides) <= distinct / 3 or all(token.inner[1].kind in TYPED for token in insides)
         return (
             mode in ("item", "wording")
             and cut.key in "([<"
@@ -289,7 +310,7 @@ def _is_optional(rows: Rows, found: _Found, mode: str, bare: bool) -> bool:
     if mode in ("value", "raw"):
         return False
     if cut.kind in ("dash", "colon"):
-        return (bare and not cut.start) or distinct >= max(3, 0.25 * len(set(rows.values())))
+        return (bare and not cut.start) or (distinct > 2 and len(found) >= 0.25 * len(rows))
     if cut.kind == "word":
         dated = all(row[cut.end + 1 :][:1] and row[cut.end + 1].kind in TYPED - {"number"} for row, cut in pairs)
         return cut.key in CONNECTIVES and dated and distinct > 1

@@ -10,6 +10,7 @@ from itertools import count
 from toolfarm.environments.codecs.prose import TESTS
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn.layouts.prose.columns import field_name, known_name, read_column
+from toolfarm.synth.learn.layouts.prose.kinds import masked
 from toolfarm.synth.learn.layouts.prose.lines import Line
 from toolfarm.synth.learn.layouts.prose.outline import Node, Repeat, Single, Unordered
 from toolfarm.synth.learn.layouts.prose.phrases import CONNECTIVES, Maybe, Part, Phraser, Slot, is_wording
@@ -47,6 +48,7 @@ class Scope:
         self._unordered: list[tuple[Unordered, dict[str, Single]]] = []
         self._last_number = ""
         self._slots: list[JsonObject] = []
+        self._plurals: list[JsonObject] = []
         self._unlabelled: set[str] = set()
         self._heading: Line | None = None
         """The line above a list, which names a table's columns."""
@@ -65,6 +67,7 @@ class Scope:
                 template.append(self._line(node, nodes[index - 1] if index else None))
             else:
                 template += self._fields(node)
+        self._count_late_lists()
         self._decide_conditions()
         records = {number: self._record(number) for number in self._arguments}
         if len(self._columns) == 1 and self._columns.keys() <= self._whole:
@@ -74,7 +77,7 @@ class Scope:
 
     def _record(self, number: int) -> JsonObject:
         keys = list(dict.fromkeys([*self._order, *self._columns]))
-        keys = [key for key in keys if number in self._columns[key]]
+        keys = [key for key in keys if number in self._columns.get(key, ())]
         for node, singles in self._unordered:
             own = [key for key in keys if key in singles and number in singles[key].lines]
             ranked = iter(sorted(own, key=lambda key: node.samples[number].index(singles[key].lines[number])))
@@ -89,7 +92,8 @@ class Scope:
     def _list(self, node: Repeat, above: Sequence[Node]) -> JsonObject:
         positions = {item: index for items in node.items.values() for index, item in enumerate(items)}
         arguments = {item: self._arguments[number] for number, items in node.items.items() for item in items}
-        headings = [next(iter(n.lines.values())) for n in above[-2:] if isinstance(n, Single)]
+        fixed = [n for n in above[-2:] if isinstance(n, Single) and len(set(map(masked, n.lines.values()))) == 1]
+        headings = [next(iter(n.lines.values())) for n in fixed]
         inner = Scope(self._context, arguments, positions)
         inner._heading = headings[-1] if headings else None
         template, values = inner.build(node.body)
@@ -134,9 +138,6 @@ class Scope:
 
     def _phrase(self, node: Single) -> list[Part]:
         phraser, lines = self._context.phraser, list(node.lines.values())
-        if node.free and not all(line.label == lines[0].label != "" for line in lines):
-            for line in lines:
-                line.label = ""
         known, columns = self._context.known, []
         if self._positions is None:
             rows = {
@@ -153,7 +154,7 @@ class Scope:
             wording = is_wording(rows) or len(texts) == 1
         else:
             fixed = len(texts) == 1 and len(node.lines) < len(self._arguments)
-            wording = fixed or (lines[0].is_header and not lines[0].marker and len(texts) == 1)
+            wording = fixed or (lines[0].is_header and not lines[0].marker and len(set(map(masked, lines))) == 1)
         if not wording and all(line.is_sentence and not line.marker for line in lines) and not is_wording(rows):
             indent = min(len(line.text) - len(line.text.lstrip(" ")) for line in lines)
             return [" " * indent, Slot({number: row[indent:] for number, row in rows.items()})]
@@ -203,7 +204,8 @@ class Scope:
             if many.startswith(one[:-1]) or (one, many) == ("is", "are"):
                 ones = {n for n, size in sizes.items() if size == 1 or (isinstance(size, list) and len(size) == 1)}
                 if all((text == one) == (number in ones) for number, text in texts.items()):
-                    return {"plural": self._last_number, "one": one, "many": many}
+                    self._plurals.append({"plural": self._last_number, "one": one, "many": many})
+                    return self._plurals[-1]
         if len(distinct) == 1 and not self._argument(slot):
             [text] = distinct
             advice = self._positions is None and len(texts) > 1 and text.endswith(".") and text.count(" ") > 3
@@ -288,6 +290,22 @@ class Scope:
         self._last_number = ""
         return name
 
+    def _count_late_lists(self) -> None:
+        """Embedded and inline lists are known only after the lines that count them."""
+        lists = [key for key, column in self._columns.items() if all(isinstance(v, list) for v in column.values())]
+        for part in self._slots:
+            key, column = part["slot"], self._columns.get(part["slot"], {})
+            if part.get("number") != "{short}" or len(set(column.values())) < 2 or len(part) > 2:
+                continue
+            for counted in lists if sum(other.get("slot") == key for other in self._slots) == 1 else ():
+                if all(size == len(self._columns[counted].get(number, ())) for number, size in column.items()):
+                    part.clear()
+                    part["count"] = counted
+                    del self._columns[key]
+                    for plural in self._plurals:
+                        plural["plural"] = counted if plural["plural"] == key else plural["plural"]
+                    break
+
     def _decide_conditions(self) -> None:
         for part, present, among, own, flag in self._conditions:
             records = {n: {key: column[n] for key, column in self._columns.items() if n in column} for n in among}
@@ -306,7 +324,7 @@ class Scope:
         """What might decide whether a part is shown, the likeliest first."""
         by_list = [(test, key) for key in self._lists for test in ("true", "false")]
         yield from () if labelled else by_list
-        for key in own:
+        for key in (key for key in own if key in self._columns):
             textual = all(isinstance(value, str | list) for value in self._columns[key].values())
             yield from ((test, key) for test in ("true", "set", "present")[not textual :])
         yield from by_list
@@ -319,22 +337,25 @@ def _list_name(line: Line) -> str:
         body = body.replace(value.lower(), " ") if len(value) > 2 else body
     words = field_name(_FILLER.sub(" ", body.replace("(s)", "s"))).split("_")
     name = "_".join(words)
-    return name + "s" * (any(map(str.isdigit, body)) and not name.endswith("s")) if name and len(words) <= 3 else ""
+    return name if len(words) <= 3 else ""
 
 
 def _guessed_names(slot: Slot, texts: list[str], before: str, after: str, known: Vocabulary) -> Iterator[str]:
     kinds = {row[0].kind if len(row) == 1 else "" for row in slot.rows.values()}
     kind = kinds.pop() if len(kinds) == 1 else ""
-    previous = re.search(r"([^\W\d]+) [#'\"`]?$", before)
+    previous = re.search(r"(?:([^\W\d]+) )?([^\W\d]+) [#'\"`]?$", before)
+    word = previous[2] if previous else ""
+    if previous and previous[1] and word in CONNECTIVES:
+        word = previous[1] if previous[1].lower() == "due" else f"{previous[1]} {word}"
     if kind == "number" and before.endswith("#"):
         yield "id"
     if kind == "number" and (unit := re.match(r" ([a-z]+)", after)) and unit[1] not in CONNECTIVES:
         yield unit[1]
-    if previous and previous[1].lower() in ("id", "due"):
-        yield previous[1].lower()
+    if word.lower() in ("id", "due"):
+        yield word.lower()
     yield known_name(texts, known).lstrip("_")
     if previous:
-        yield "id" if kind == "number" and previous[1].istitle() and not slot.wording else field_name(previous[1])
+        yield "id" if kind == "number" and word.istitle() and not slot.wording else field_name(word)
     if kind in ("date", "time", "url", "email", "amount"):
         yield kind
     if kind == "number":

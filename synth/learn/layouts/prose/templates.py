@@ -75,9 +75,10 @@ def _groups(pages: list[Page], known: Vocabulary) -> list[list[Page]]:
     groups = [
         [members[n] for n in sorted(group)] for group in components(dict(enumerate(p.lines for p in members)), kinds)
     ]
-    if len(groups) > _MAX_TEMPLATES and sum(map(len, groups[:_MAX_TEMPLATES])) < 0.8 * len(members):
+    # Results that have little in common are documents, and a template that only one of them has is no template.
+    if len(groups) > 2 and 2 * sum(map(len, groups[:2])) <= len(members) + len(groups[0]) // 2:
         return []
-    groups = groups[:_MAX_TEMPLATES]
+    groups = [group for group in groups[:_MAX_TEMPLATES] if len(group) > 1 or len(groups) <= 2]
     if groups and any(len({kinds[line] for line in p.lines}) < len(p.lines) or _lists(p) for p in groups[0]):
         groups[0] += _empty_results(empty, groups[0]) or [page for page in pages if not page.lines][:1]
     return groups
