@@ -1,0 +1,91 @@
+"""Judge whether a record that turns up in a trace was made there, and by which call."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+
+from toolfarm.environments.values import ABSENT, key_text
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Study
+from toolfarm.synth.learn.writes import WINDOW, texts_in
+
+CERTAIN = 3.0
+
+
+class Births:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.given = {event: texts_in(event.args) for event in study.events() if event.wrote}
+        self.said: dict[Event, set[str]] = {}
+        self.addressed: dict[Event, set[str]] = {}
+        """The values by which a write names something that already exists."""
+        self.rates: dict[tuple[Op, str], float] = defaultdict(float)
+        """How often an operation is seen to make a row of a table."""
+        self._find_addresses()
+
+    def _find_addresses(self) -> None:
+        familiar: Counter[tuple[Op, str]] = Counter()
+        used: Counter[tuple[Op, str]] = Counter()
+        for trace in self.study.traces:
+            met: set[str] = set()
+            for event in trace:
+                shown = texts_in(event.value) if not event.outcome.refused else set()
+                if event.wrote:
+                    words = {word for text in shown if len(text) < 600 for word in re.findall(r"[\w\-]+", text)}
+                    self.said[event] = (shown | words) - self.given[event]
+                    for name, value in event.args.items():
+                        used[event.op, name] += 1
+                        familiar[event.op, name] += key_text(value) in met or key_text(value) in self.study.old_values
+                met |= shown | {sighting.key for sighting in event.sightings}
+        for event in self.given:
+            action = naming.verb(event.op.name.rpartition("__")[2])
+            enough = 0.3 if action in naming.UPDATES or action in naming.REMOVES else 0.8
+            names = [name for name in event.args if familiar[event.op, name] >= enough * used[event.op, name]]
+            self.addressed[event] = texts_in([event.args[name] for name in names])
+            if action in naming.REMOVES:
+                self.addressed[event] = self.given[event]
+
+    def score(self, write: Event, seen: Event, sighting: Sighting) -> float:
+        """How strongly the call's arguments and result suggest that it made the record."""
+        table, given, old = sighting.site.table, self.given[write], self.study.old_values
+        parts = [key_text(sighting.row.get(name, ABSENT)) for name in table.key]
+        own = parts[-1] if parts else ""
+        score = 4 * self.rates[write.op, table.name] - 2 * (table.service != write.op.operation.service)
+        is_named = bool(parts) and all(part in given or any(part in text for text in given) for part in parts)
+        if is_named and len(parts) == 1 and own in self.addressed[write]:
+            # A child table under its parent's key may come into being with the first write to it.
+            return score if table.is_view else -1
+        if is_named and (own in given or any(text.endswith(f"/{own}") for text in given)):
+            score += CERTAIN
+        elif any(other.place == sighting.place for other in write.sightings):
+            score += CERTAIN + 2 if own not in old or own.isdecimal() else 1
+        elif own in self.said[write] and (len(own) > 3 or naming.related(write.op.name, table.name)):
+            score += CERTAIN if own not in old or len(own) < 4 else 0.5
+        for text in texts_in(sighting.row):
+            if text in given and text != own:
+                score += CERTAIN if len(text) > 5 and text not in old else 0.4
+            elif len(text) > 8 and text not in old:
+                score += any(len(part) > 5 and part in text for part in given)
+        return score
+
+    def maker(self, seen: Event, sighting: Sighting, since: int = -1) -> tuple[Event | None, float]:
+        """The likeliest maker of the record among the writes after position `since`, and its score."""
+        trace = self.study.traces[seen.trace]
+        writes = [one for one in trace[max(since + 1, seen.index - WINDOW) : seen.index + 1] if one.wrote]
+        if not writes:
+            return None, 0
+        table = sighting.site.table.name
+
+        def merit(write: Event) -> float:
+            made = sum(place[0] == table for place in write.born)
+            is_batch = list in map(type, write.args.values())
+            return self.score(write, seen, sighting) - (0.2 if is_batch else 1.5) * bool(made)
+
+        best = max(reversed(writes), key=merit)
+        return best, self.score(best, seen, sighting)
+
+    def learn_rates(self, made: list[tuple[Event, Place]]) -> None:
+        counts = Counter((event.op, place[0]) for event, place in made)
+        totals = Counter(event.op for event in self.given)
+        self.rates = defaultdict(float, {pair: min(0.5, count / totals[pair[0]]) for pair, count in counts.items()})

@@ -1,0 +1,117 @@
+"""Choose the key of a record type, and the arguments that say where its records belong."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from itertools import combinations
+
+from toolfarm.environments.rules.matching import mentions
+from toolfarm.environments.values import ABSENT, key_text
+from toolfarm.replay.canonical import encoded
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.spots import MAP_KEY, PARENT, Instance, Spot, is_scalar
+
+
+def key_from(instance: Instance, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple([key_text(instance.shown.get(name, ABSENT)) for name in names])
+
+
+def _evidence(spot: Spot) -> list[Instance]:
+    """The instances that writes have not muddied, if there are enough."""
+    clean = [instance for instance in spot.instances if instance.event.clean]
+    return (clean if len(clean) >= 12 else spot.instances)[:1500]
+
+
+def _determines(spot: Spot, names: tuple[str, ...]) -> float:
+    """How well these fields identify a record: never twice in one result, and always with the same other fields."""
+    listed = Counter((instance.event, key_from(instance, names)) for instance in spot.instances[:3000])
+    if spot.path.count("*") < 2 and len(listed) < 0.97 * listed.total():
+        return 0
+    own, seen = spot.own, defaultdict(Counter[bytes])
+    evidence = _evidence(spot)
+    for instance in evidence:
+        world = 0 if instance.event.clean else instance.event.trace + 1
+        seen[world, key_from(instance, names)][encoded([instance.shown.get(name) for name in own])] += 1
+    agreement = sum(max(versions.values()) for versions in seen.values()) / len(evidence)
+    return agreement if evidence[0].event.clean and evidence[-1].event.clean else min(1, agreement + 0.25)
+
+
+def scopes(spot: Spot, key: tuple[str, ...]) -> list[str]:
+    """The arguments that each record is only ever found under, though it does not show them."""
+    found = []
+    evidence = _evidence(spot)
+    for name in spot.names:
+        if not name.startswith("$") or name in key or spot.outcome.op.writes:
+            continue
+        given = [one for one in evidence if type(one.shown.get(name)) in (str, int)]
+        under: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for instance in given:
+            under[key_from(instance, key)].add(key_text(instance.shown[name]))
+        values = {key_text(one.shown[name]) for one in spot.instances if name in one.shown}
+        if len(values) < 2 or naming.is_bookkeeping(name) or not given:
+            continue
+        visible = sum(mentions([one.shown.get(own) for own in spot.own], one.shown[name]) for one in given)
+        is_link = name in (PARENT, MAP_KEY) or naming.is_id(name) or spot.scalar
+        shown_as = any(all(one.shown.get(own) == one.shown[name] for one in given) for own in spot.own)
+        if not shown_as and (is_link or visible < 0.5 * len(given)):
+            found += [name] * (sum(len(names) == 1 for names in under.values()) >= 0.85 * len(under))
+    return found
+
+
+def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
+    """The shown fields and arguments that identify the spot's records. `asked` holds every argument's value."""
+    count = len(spot.instances)
+    columns = [
+        name
+        for name, times in spot.names.items()
+        if times == count
+        and (not name.startswith("$") or name == MAP_KEY)
+        and all(type(instance.shown[name]) in (str, int) for instance in spot.instances)
+    ]
+    arguments = [name for name, times in spot.names.items() if name[:1] == "$" and times == count and name != MAP_KEY]
+    arguments = [name for name in arguments if not naming.is_bookkeeping(name)]
+
+    def merit(name: str) -> float:
+        sample = spot.instances[:: max(1, count // 60)]
+        echoed = any(all(one.shown[name] == one.shown[other] for one in sample) for other in arguments)
+        used = sum(key_text(one.shown[name]) in asked for one in sample) / len(sample)
+        likeness = 3.5 if name == MAP_KEY else naming.key_likeness(name, spot.context)
+        return likeness + 1.5 * (echoed and not spot.many) + used * (0.9 if likeness else 0.4)
+
+    merits = {name: merit(name) for name in columns}
+    strong = [name for name in sorted(columns, key=lambda name: -merits[name]) if merits[name] >= 1.5]
+    if spot.outcome.op.writes:
+        best = strong[0] if strong else None
+        return (best,) if best and naming.is_id(best) and len(spot.own) > 2 and _is_new(spot, best) else None
+    if not spot.many:
+        strong = [name for name in strong if merits[name] >= 2.6]
+    for name in strong:
+        if _determines(spot, (name,)) >= 0.93:
+            is_local = merits[name] < 2.6 and spot.many
+            return (*(other for other in arguments if is_local and _is_container(spot, other)), name)
+    for name in strong:
+        for size in (1, 2, 3):
+            for outer in combinations(arguments + [other for other in strong if other != name], size):
+                if _determines(spot, (*outer, name)) >= 0.97:
+                    return (*outer, name)
+    if not spot.many:
+        return None
+    stable = [name for name in columns if name != MAP_KEY]
+    for name in stable:
+        if merits[name] >= 0.5 and len(stable) > 2 and _determines(spot, (name,)) >= 0.97:
+            return (name,)
+    nested = any(not is_scalar(value) for value in spot.instances[0].shown.values())
+    key = (*(name for name in arguments if _is_container(spot, name)), *stable)
+    return key if stable and (not nested or _determines(spot, key) >= 0.9) else None
+
+
+def _is_new(spot: Spot, name: str) -> bool:
+    echoes = sum(one.shown[name] in one.event.args.values() for one in spot.instances)
+    return echoes < 0.5 * len(spot.instances) or len(spot.own) > 4
+
+
+def _is_container(spot: Spot, argument: str) -> bool:
+    """Whether the records are listed under this argument, as a folder's entries are, and not searched by it."""
+    sample = spot.instances[:: max(1, len(spot.instances) // 200)]
+    visible = sum(mentions([one.shown.get(own) for own in spot.own], one.shown[argument]) for one in sample)
+    return visible < 0.5 * len(sample) and len({repr(one.shown[argument]) for one in spot.instances}) > 1

@@ -1,0 +1,140 @@
+"""Find where results hold records, as opposed to the envelopes around them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from toolfarm.environments.values import Path, leaves
+from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.study import ENTRY, ITEM, Event, Outcome
+
+PARENT = "$^"
+MAP_KEY = "$#"
+BARE = "value"
+
+
+class Instance(NamedTuple):
+    event: Event
+    shown: JsonObject
+    """The record's fields, with the call's scalar arguments as `$name`."""
+
+
+@dataclass(eq=False)
+class Spot:
+    """A place in results that may turn out to be a site."""
+
+    outcome: Outcome
+    path: Path
+    instances: list[Instance]
+    scalar: bool = False
+    names: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        for instance in self.instances:
+            self.names.update(instance.shown.keys())
+
+    @property
+    def many(self) -> bool:
+        return ITEM in self.path or ENTRY in self.path
+
+    @property
+    def own(self) -> list[str]:
+        return [name for name in self.names if not name.startswith("$")]
+
+    @property
+    def context(self) -> str:
+        """Words for what its records are."""
+        named = [step for step in self.path if step not in (ITEM, ENTRY) and naming.nouns(step)]
+        operation = self.outcome.op.operation
+        return "_".join(naming.nouns(named[-1] if named else " ".join(operation.selector.values()) or operation.tool))
+
+
+def is_scalar(value: Json) -> bool:
+    return type(value) is not dict and type(value) is not list
+
+
+def is_map(objects: list[JsonObject]) -> bool:
+    """Whether these objects are keyed by data and not by field names."""
+    names = Counter(name for one in objects for name in one)
+    odd = sum(bool(re.search(r"\d\d|^\d|[@/]", name)) for name in names)
+    return odd > 0.6 * len(names) or (len(names) > 12 and len(names) > 3 * max(map(len, objects)))
+
+
+def at(value: Json, path: Path) -> Iterator[Json]:
+    """What a value holds at a path. An entry of an object that is keyed by data comes with its key."""
+    if not path:
+        yield value
+    elif path[0] == ITEM:
+        for item in value if type(value) is list else ():
+            yield from at(item, path[1:])
+    elif path[0] == ENTRY:
+        for key, item in value.items() if type(value) is dict else ():
+            yield from at({**item, MAP_KEY: key} if type(item) is dict else item, path[1:])
+    elif type(value) is dict and path[0] in value:
+        yield from at(value[path[0]], path[1:])
+
+
+def with_arguments(event: Event, shown: JsonObject) -> Instance:
+    return Instance(event, {**shown, **{f"${name}": value for name, value in event.args.items() if is_scalar(value)}})
+
+
+def spots_of(outcome: Outcome) -> list[Spot]:
+    return list(_below(outcome, (), [(event, event.value) for event in outcome.events]))
+
+
+def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Iterator[Spot]:
+    def deeper(step: str) -> Iterator[Spot]:
+        inside = [(event, item) for event, value in found for item in at(value, (step,))]
+        return _below(outcome, (*path, step), inside) if inside and len(path) < 6 else iter(())
+
+    if any(type(value) is list for _, value in found):
+        yield from deeper(ITEM)
+    objects = [(event, value) for event, value in found if type(value) is dict and value]
+    if not objects:
+        bare = [with_arguments(event, {BARE: value}) for event, value in found if type(value) in (str, int)]
+        if bare and path[-1:] == (ITEM,) and not outcome.op.writes:
+            yield Spot(outcome, path, bare, scalar=True)
+    elif is_map([value for _, value in objects]):
+        if all(type(item) is dict for _, value in objects for item in value.values()):
+            yield from deeper(ENTRY)
+    elif _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,))):
+        yield Spot(outcome, path, [with_arguments(event, value) for event, value in objects])
+    else:
+        for name in dict.fromkeys(name for _, value in objects for name in value):
+            yield from deeper(name)
+
+
+def _is_record(objects: list[tuple[Event, JsonObject]], listed: bool) -> bool:
+    columns: dict[str, list[tuple[Event, JsonObject]]] = defaultdict(list)
+    holders = set()
+    for event, value in objects[:200]:
+        for name, item in value.items():
+            if is_scalar(item):
+                columns[name].append((event, value))
+            elif type(item) is dict or dict in map(type, item) or not listed:
+                holders.add(name)
+    if not holders:
+        return True
+    if listed:
+        return any(not naming.is_bookkeeping(name) and name != "score" for name in columns)
+    if any(naming.key_likeness(name, "") == 4 for name in columns) and len(columns) > 2:
+        return True
+    return any(_informs(name, column) for name, column in columns.items())
+
+
+def _informs(name: str, column: list[tuple[Event, JsonObject]]) -> bool:
+    """Whether a scalar beside nested data says something of its own."""
+    if naming.is_bookkeeping(name) or len({repr(value[name]) for _, value in column}) == 1:
+        return False
+
+    def is_repeated(event: Event, value: JsonObject) -> bool:
+        nested = [item for item in value.values() if not is_scalar(item)]
+        lengths = [len(item) for item in nested]
+        return value[name] is None or value[name] in leaves([event.args, nested, lengths]) or not any(lengths)
+
+    return sum(is_repeated(*one) for one in column) < 0.8 * len(column)

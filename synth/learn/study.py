@@ -1,0 +1,178 @@
+"""What the learner's passes know about one group of services. Each pass fills in its own part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from toolfarm.environments.operation import Operation
+from toolfarm.environments.rules.compiler import Statement
+from toolfarm.environments.rules.syntax import Block, Node
+from toolfarm.environments.state import Base, Key, Row, State, TableSpec
+from toolfarm.environments.values import Path
+from toolfarm.replay.trace import Call, Json, JsonObject
+
+Place: TypeAlias = tuple[str, Key]
+"""A table's name and a key in it."""
+ITEM = "*"
+ENTRY = "{}"
+"""Steps of a path into a result: any item of a list, and any value of an object that is keyed by data."""
+
+
+@dataclass(eq=False)
+class Op:
+    """An operation and the calls that were recorded of it."""
+
+    operation: Operation
+    definition: JsonObject
+    events: list[Event] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    hint: int = 0
+    """What its name and annotations suggest: 1 a write, -1 a read, 0 neither."""
+    writes: bool = False
+    log: Table | None = None
+    """The table of its successful calls, which stands in for state that no read shows."""
+    front: Op | None = None
+    """Behind a dispatcher: the operation that holds the dispatcher's own refusals."""
+    guards: list[Guard] = field(default_factory=list)
+    main: Outcome | None = None
+
+    @property
+    def name(self) -> str:
+        return self.operation.name
+
+    @property
+    def properties(self) -> dict[str, JsonObject]:
+        """The schema of each argument."""
+        given = {} if self.operation.selector else self.definition.get("inputSchema", {}).get("properties")
+        return {name: part for name, part in given.items() if type(part) is dict} if type(given) is dict else {}
+
+
+@dataclass(eq=False)
+class Outcome:
+    """One kind of success or refusal, and the statements that produce it."""
+
+    op: Op
+    layout: int
+    refused: bool
+    events: list[Event] = field(default_factory=list)
+    sites: dict[Path, Site] = field(default_factory=dict)
+    effects: Block = field(default_factory=list)
+    response: Node | None = None
+    run: Statement | None = None
+    """The effects and the response, compiled."""
+    culprit: Node | None = None
+    """For a refusal about one item of a list: that item."""
+    held_out: tuple[int, int] = (0, 0)
+    """Right answers and all answers, on calls that it was not fitted to."""
+
+
+class Guard(NamedTuple):
+    condition: Node
+    outcome: Outcome
+
+
+@dataclass(eq=False)
+class Table:
+    name: str
+    key: tuple[str, ...]
+    service: str
+    sites: list[Site] = field(default_factory=list)
+    fields: dict[str, None] = field(default_factory=dict)
+    is_view: bool = False
+    """It holds a read's answers under its arguments, for want of records in them."""
+    is_log: bool = False
+    derived: set[str] = field(default_factory=set)
+    """Fields that results show but that are worked out from other records, not stored."""
+
+    def __post_init__(self) -> None:
+        self.spec = TableSpec(self.name, self.key)
+
+
+@dataclass(eq=False)
+class Site:
+    """A place in an outcome's results that shows records of a table."""
+
+    outcome: Outcome
+    path: Path
+    table: Table
+    fields: dict[str, str] = field(default_factory=dict)
+    """The stored field for each shown one. A name that starts with `$` stands for an argument or a parent's key."""
+    order: list[str] = field(default_factory=list)
+    """Everything that it shows, stored or not."""
+    required: set[str] = field(default_factory=set)
+    variants: tuple[str, dict[str, list[str]]] | None = None
+    """An argument that picks which fields are shown, and those fields for each of its values."""
+    scalar: bool = False
+    """It shows a bare value in place of a record."""
+    parent: Site | None = None
+
+
+class Sighting(NamedTuple):
+    site: Site
+    key: Key
+    row: Row
+    covers: tuple[str, ...]
+    """The fields that it speaks for: one that is missing from `row` is absent from the record."""
+
+    @property
+    def place(self) -> Place:
+        return self.site.table.name, self.key
+
+
+@dataclass(eq=False, slots=True)
+class Event:
+    """One recorded call."""
+
+    trace: int
+    index: int
+    op: Op
+    call: Call
+    args: JsonObject
+    key: bytes
+    held_out: bool = False
+    value: Json = None
+    outcome: Outcome = field(init=False)
+    clean: bool = False
+    """No write came before it in its trace, nor is it one."""
+    sightings: list[Sighting] = field(default_factory=list)
+    state: State = field(init=False)
+    """The best estimate of the state that it found."""
+    born: list[Place] = field(default_factory=list)
+    changed: dict[Place, set[str]] = field(default_factory=dict)
+    right: bool = False
+    """Its outcome's statements give the recorded result."""
+    blamed: bool = False
+    """A later sighting shows an effect of it that its statements get wrong."""
+    given: dict[int, Json] = field(default_factory=dict)
+    """The ids and times that the service made up, by their position among those that the rule makes."""
+
+    @property
+    def wrote(self) -> bool:
+        return self.op.writes and not self.outcome.refused
+
+
+@dataclass(eq=False)
+class Study:
+    ops: list[Op]
+    traces: list[list[Event]]
+    tables: dict[str, Table] = field(default_factory=dict)
+    rows: dict[str, dict[Key, Row]] = field(default_factory=dict)
+    """The initial world."""
+    shown: dict[Place, set[str]] = field(default_factory=dict)
+    """For each initial row, the fields whose initial value is known."""
+    base: Base = field(init=False)
+    owners: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """For a value, case-folded, the tables and field paths that have held it."""
+    old_values: set[str] = field(default_factory=set)
+    """Every scalar that the world held before any write."""
+    notes: list[str] = field(default_factory=list)
+
+    def events(self) -> list[Event]:
+        return [event for trace in self.traces for event in trace]
+
+    def add_table(self, name: str, key: tuple[str, ...], service: str) -> Table:
+        numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(self.tables) + 2))
+        table = Table(next(free for free in numbered if free not in self.tables), key, service)
+        self.tables[table.name] = table
+        return table

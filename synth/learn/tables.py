@@ -1,0 +1,296 @@
+"""Gather the spots that show the same records into tables, and read every sighting of a record."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.keys import choose_key, key_from, scopes
+from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
+from toolfarm.synth.learn.study import ITEM, Event, Op, Sighting, Site, Study, Table
+from toolfarm.synth.learn.writes import texts_in
+
+
+class _Known:
+    """What a table's sites have shown so far."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, list[tuple[Event, dict[str, Json]]]] = defaultdict(list)
+        self.values: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, site: Site, spot: Spot) -> None:
+        for event, shown in spot.instances:
+            row = {stored: shown[name] for name, stored in site.fields.items() if name in shown}
+            self.rows[site.table.spec.key_of(row)].append((event, row))
+            for name, value in row.items():
+                self.values[name][key_text(value) if is_scalar(value) else str(len(value))] += 1
+
+    def beside(self, key: str, event: Event) -> dict[str, Json]:
+        """The record as it most likely was at this call."""
+        seen = self.rows.get(key, [])
+        near = [one for one in seen if one[0].trace == event.trace]
+        near.sort(key=lambda one: (one[0].index >= event.index, -abs(one[0].index - event.index)))
+        return {name: value for _, row in near or [one for one in seen if one[0].clean][:8] for name, value in row.items()}
+
+    def is_telling(self, name: str) -> bool:
+        counts = self.values[name]
+        return max(counts.values()) < 0.7 * counts.total() or len(self.rows) < 3
+
+
+class _Gatherer:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.known: dict[Table, _Known] = defaultdict(_Known)
+        self.spots: dict[Site, Spot] = {}
+        self.asked = {text for event in study.events() for text in texts_in(event.args)}
+
+    def gather(self) -> None:
+        outcomes = [outcome for op in self.study.ops for outcome in op.outcomes if not outcome.refused]
+        spots = [spot for outcome in outcomes for spot in spots_of(outcome)]
+        keys = {spot: None if spot.scalar else choose_key(spot, self.asked) for spot in spots}
+
+        def rank(spot: Spot) -> tuple[bool, bool, bool, int]:
+            key = keys[spot] or ()
+            distinct = len({key_from(one, key) for one in spot.instances if one.event.clean})
+            return spot.outcome.op.writes, not key, spot.path.count(ITEM) > 1, -distinct * len(spot.own)
+
+        waiting = []
+        for spot in sorted(spots, key=rank):
+            key = keys[spot]
+            if not self.attach(spot, key):
+                if key:
+                    self.found(spot, key, naming.plural(spot.context or "record"))
+                else:
+                    waiting.append(spot)
+        for op in self.study.ops:
+            if not op.writes and not any(spot.scalar and spot.outcome.op is op for spot in waiting):
+                self.keep_answers(op)
+        for spot in waiting:
+            if not spot.outcome.sites or spot.scalar:
+                self.attach(spot, None)
+        for op in self.study.ops:
+            if not op.writes:
+                self.keep_answers(op)
+        for site in list(self.spots):
+            self.lift_children(site)
+
+    def found(self, spot: Spot, key: tuple[str, ...], name: str) -> Site:
+        fields = {name: _stored(name) for name in (*spot.own, *key, *scopes(spot, key))}
+        service = spot.outcome.op.operation.service
+        return self.add(spot, self.study.add_table(naming.identifier(name), tuple(map(_stored, key)), service), fields)
+
+    def add(self, spot: Spot, table: Table, fields: dict[str, str]) -> Site:
+        site = Site(spot.outcome, spot.path, table, fields, scalar=spot.scalar)
+        orders = dict.fromkeys(tuple(name for name in one.shown if name[:1] != "$") for one in spot.instances)
+        site.order = merge_orders(list(orders), spot.own)
+        site.required = {name for name in spot.own if spot.names[name] == len(spot.instances)}
+        site.variants = _variants(spot, site)
+        spot.outcome.sites[spot.path] = site
+        table.sites.append(site)
+        table.fields.update(dict.fromkeys(fields.values()))
+        self.spots[site] = spot
+        self.known[table].add(site, spot)
+        return site
+
+    def keep_answers(self, op: Op) -> None:
+        """Store a read that shows no records as a table of its answers, keyed by its arguments."""
+        outcomes = [outcome for outcome in op.outcomes if not outcome.refused]
+        events = [event for outcome in outcomes[:1] for event in outcome.events]
+        if not events or any(one.sites for one in outcomes) or all(one.value == events[0].value for one in events):
+            return
+        uses = Counter(name for event in events for name in event.args)
+        key = tuple(f"${name}" for name in uses if uses[name] > 0.25 * len(events))
+        bare = not all(type(event.value) is dict for event in events) or is_map([event.value for event in events])
+        instances = [
+            Instance(event, {**({BARE: event.value} if bare else event.value), **_arguments(event)})
+            for event in events
+            if all(f"${name}" in key for name in event.args)
+        ]
+        spot = Spot(outcomes[0], (), instances, scalar=bare)
+        if instances:
+            self.found(spot, key, spot.context or op.name).table.is_view = True
+
+    def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
+        """Make the spot a site of the table whose records it shows, if there is one."""
+        offers = [(*offer, table) for table in list(self.known) if table.key for offer in self.offers(spot, table)]
+        if not offers and key and not strict:
+            offers = [(0, fields, table) for table in self.known if (fields := _same_shape(spot, key, table))]
+        if not offers:
+            return None
+        _, fields, table = max(offers, key=lambda offer: offer[0])
+        if strict and len([name for name in spot.own if name not in fields]) > 0.25 * len(spot.own):
+            return None
+        if not spot.outcome.op.writes:
+            own_key = tuple(name for name, stored in fields.items() if stored in table.key)
+            for name in (*spot.own, *scopes(spot, own_key)):
+                if name not in fields:
+                    taken = _stored(name) in table.fields and name[:1] != "$"
+                    fields[name] = f"{name}_{len(table.sites) + 1}" if taken else _stored(name)
+        return self.add(spot, table, fields)
+
+    def offers(self, spot: Spot, table: Table) -> Iterator[tuple[float, dict[str, str]]]:
+        known = self.known[table]
+        sample = spot.instances[:: max(1, len(spot.instances) // 150)]
+        choices: list[list[str]] = []
+        for part in table.key:
+            held = known.values[part]
+            hits = {name: sum(key_text(one.shown.get(name, ABSENT)) in held for one in sample) for name in spot.names}
+            fitting = [name for name in hits if hits[name] >= 0.15 * len(sample) and name != PARENT]
+            fitting = [name for name in fitting if name[:1] != "$" or not spot.many or part != table.key[-1]]
+            choices.append(sorted(fitting, key=lambda name: (_stored(name) != part, name[:1] == "$", -hits[name])))
+        if not all(choices):
+            return
+        for last in choices[-1][:3]:
+            names = (*(choice[0] for choice in choices[:-1]), last)
+            if len(set(names)) < len(names) or any(spot.names[name] < 0.9 * len(spot.instances) for name in names):
+                continue
+            pairs = [(one, known.beside(KEY_SEPARATOR.join(key_from(one, names)), one.event)) for one in sample]
+            offer = self.compare(spot, table, names, [(one.shown, row) for one, row in pairs if row], len(sample))
+            if offer:
+                yield offer
+
+    def compare(
+        self, spot: Spot, table: Table, key: tuple[str, ...], pairs: list[tuple[Json, Json]], sampled: int
+    ) -> tuple[float, dict[str, str]] | None:
+        """Match the spot's fields with the table's, by what they hold for the same records."""
+        known, fields = self.known[table], dict(zip(key, table.key))
+        agreed = clashed = 0
+        hidden = scopes(spot, key) if pairs else []
+        for name in sorted((*spot.own, *hidden), key=lambda name: name not in table.fields):
+            if name in fields:
+                continue
+            rates = {}
+            for stored in table.fields:
+                both = [shown[name] == row[stored] for shown, row in pairs if name in shown and stored in row]
+                if both and stored not in fields.values():
+                    rates[stored] = sum(both) / len(both)
+            if name in table.fields and name not in fields.values() and rates.get(name, 1) > 0.3:
+                fields[name] = name
+                agreed += name in rates and known.is_telling(name)
+                continue
+            twins = [stored for stored in rates if rates[stored] >= 0.8 and stored not in spot.names]
+            twins = [stored for stored in twins if known.is_telling(stored) or naming.related(name, stored)]
+            if twins:
+                fields[name] = max(twins, key=lambda stored: (naming.related(name, stored), rates[stored]))
+                agreed += len({repr(shown.get(name)) for shown, _ in pairs}) > 2 and name[:1] != "$"
+            elif name in rates and known.is_telling(name) and not naming.is_bookkeeping(name):
+                clashed += 1
+        overlap = len(pairs) / sampled
+        is_same_service = table.service == spot.outcome.op.operation.service
+        if not pairs or clashed > agreed or (spot.scalar and overlap < 0.5):
+            return None
+        if not agreed:
+            # Nothing but the key is shared, as when one tool shows a part of a record that no other does.
+            is_named = naming.related(spot.context, table.name) or spot.scalar
+            is_whole = not spot.outcome.op.writes and set(spot.own) <= fields.keys()
+            if not (is_same_service and overlap > 0.3 and (is_whole or (is_named and key[-1][:1] != "$"))):
+                return None
+            if spot.outcome.op.writes and len(fields) == len(key):
+                return None
+        elif not is_same_service and (agreed < 2 or key[-1] != table.key[-1]):
+            return None
+        return agreed + overlap + (key[-1] == table.key[-1]) - clashed, fields
+
+    def lift_children(self, site: Site) -> None:
+        """A list inside a record whose items are another table's rows, each under one parent, is a join."""
+        spot = self.spots[site]
+        own_key = tuple(name for name, stored in site.fields.items() if stored in site.table.key)
+        for name in [] if site.scalar else spot.own:
+            children = [
+                with_arguments(one.event, {**item, PARENT: one.shown.get(own_key[-1]) if own_key else ""})
+                for one in spot.instances
+                for item in at(one.shown, (name, ITEM))
+                if type(item) is dict
+            ]
+            inner = Spot(spot.outcome, (*spot.path, name, ITEM), children)
+            ids = [child for child in inner.own if naming.key_likeness(child, name) >= 3]
+            parents: dict[str, set[str]] = defaultdict(set)
+            for child in children if ids else ():
+                if child.event.clean or site.table.fields.get(name, 0) != 0 and spot.outcome.op.writes:
+                    parents[f"{child.event.clean or child.event.trace}{child.shown.get(ids[0])}"].add(repr(child.shown[PARENT]))
+            if parents and all(len(under) == 1 for under in parents.values()):
+                lifted = self.attach(inner, None, strict=True)
+                if lifted is not None:
+                    lifted.parent = site
+                    site.table.derived.add(site.fields.get(name, name))
+
+    def sight(self) -> None:
+        for site, spot in self.spots.items():
+            site.fields = {name: stored for name, stored in site.fields.items() if stored not in site.table.derived}
+            is_whole = all(other.required <= {*site.order} for other in site.table.sites if not other.scalar)
+            speaks = [stored for name, stored in site.fields.items() if name[:1] != "$"]
+            speaks_for = tuple(speaks) if is_whole or not spot.outcome.op.writes else ()
+            for event, shown in spot.instances:
+                row = {site.fields[name]: value for name, value in shown.items() if name in site.fields}
+                covers = tuple(row) if site.variants else tuple(dict.fromkeys((*row, *speaks_for)))
+                event.sightings.append(Sighting(site, site.table.spec.key_of(row), row, covers))
+
+
+def _stored(name: str) -> str:
+    """Arguments and parents' keys are stored as hidden fields."""
+    return {PARENT: "_parent", "$#": "_key"}.get(name) or (f"_{name[1:]}" if name.startswith("$") else name)
+
+
+def _arguments(event: Event) -> dict[str, Json]:
+    return {f"${name}": value for name, value in event.args.items()}
+
+
+def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str] | None:
+    """Records that were never seen elsewhere still belong to a table that has their fields."""
+    if tuple(map(_stored, key)) != table.key or table.service != spot.outcome.op.operation.service:
+        return None
+    shared = [name for name in spot.own if name in table.fields]
+    is_named = naming.related(spot.context, table.name)
+    if len(shared) < (0.6 if is_named else 0.85) * len(spot.own) or len(shared) < (2 if is_named else 6):
+        return None
+    return {name: _stored(name) for name in (*shared, *key)}
+
+
+def _variants(spot: Spot, site: Site) -> tuple[str, dict[str, list[str]]] | None:
+    key = tuple(name for name, stored in site.fields.items() if stored in site.table.key)
+    for argument in [] if spot.outcome.op.writes else [name for name in spot.names if name[:1] == "$"]:
+        by_value: dict[str, set[str]] = defaultdict(set)
+        sizes: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+        for one in spot.instances:
+            value = key_text(one.shown.get(argument, ABSENT))
+            own = [name for name in one.shown if name[:1] != "$"]
+            by_value[value].update(own)
+            sizes[key_from(one, key)].setdefault(value, len(own))
+        both = [len(set(seen.values())) > 1 for seen in sizes.values() if len(seen) > 1]
+        if len(by_value) <= 6 and len(set(map(frozenset, by_value.values()))) > 1 and sum(both) > 0.7 * len(both):
+            return argument[1:], {value: [n for n in site.order if n in names] for value, names in by_value.items()}
+    return None
+
+
+def find_tables(study: Study) -> None:
+    gatherer = _Gatherer(study)
+    gatherer.gather()
+    gatherer.sight()
+    for op in study.ops:
+        if op.writes:
+            op.log = study.add_table(naming.identifier(f"{op.name}_calls"), ("_step",), op.operation.service)
+            op.log.is_log = True
+    _index_values(study)
+
+
+def _index_values(study: Study) -> None:
+    held: dict[tuple[str, str, str], None] = {}
+
+    def note(table: str, row: dict[str, Json], prefix: str = "") -> None:
+        for name, value in row.items():
+            if type(value) is dict and not prefix and not is_map([value]):
+                note(table, value, f"{name}.")
+            elif type(value) is int or (type(value) is str and 0 < len(value) <= 200):
+                held[key_text(value).lower(), table, prefix + name] = None
+
+    for event in study.events():
+        for sighting in event.sightings:
+            note(sighting.site.table.name, sighting.row)
+        if event.wrote and event.op.log:
+            note(event.op.log.name, event.args)
+    for value, table, path in held:
+        study.owners.setdefault(value, []).append((table, path))

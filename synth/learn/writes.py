@@ -1,0 +1,125 @@
+"""Decide which operations write.
+
+Two identical calls with different answers have a write between them. Most calls in such a window are innocent, since
+agents read before they write, so the blame is shared out by how well each operation predicts a difference.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from toolfarm.environments.values import key_text, leaves
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.outcomes import mark_soft_refusals
+from toolfarm.synth.learn.study import Event, Op, Study
+
+WINDOW = 60
+"""How many earlier calls are ever suspected."""
+_PRIORS = {1: 0.5, 0: 0.1, -1: 0.005}
+
+
+def hint_of(op: Op) -> int:
+    selector = op.operation.selector
+    annotations = {} if selector else op.definition.get("annotations") or {}
+    if annotations.get("readOnlyHint") is True:
+        return -1
+    action = naming.verb(" ".join(selector.values()) if selector else op.operation.tool)
+    if action in naming.WRITES or annotations.get("readOnlyHint") is False:
+        return 1
+    return -1 if action in naming.READS and action != "convert" else 0
+
+
+def share_blame(
+    windows: Sequence[Sequence[Hashable]], exposures: Counter[Hashable], priors: dict[Hashable, float]
+) -> dict[Hashable, float]:
+    """For each cause, the chance that it makes a difference: a noisy OR, fitted by expectation maximisation.
+
+    `windows` holds the causes present at each difference, and `exposures` how often each was present at all.
+    """
+    rates = dict(priors)
+    for _ in range(12):
+        blame: dict[Hashable, float] = defaultdict(float)
+        for causes in windows:
+            innocent = 0.998
+            for cause in causes:
+                innocent *= 1 - rates[cause]
+            for cause in causes:
+                blame[cause] += rates[cause] / (1 - innocent)
+        rates = {cause: min(0.99, (blame[cause] + prior) / (exposures[cause] + 1)) for cause, prior in priors.items()}
+    return rates
+
+
+def texts_in(value: Json) -> set[str]:
+    return {key_text(leaf) for leaf in leaves(value) if type(leaf) in (str, int, float) and leaf != ""}
+
+
+def find_writes(study: Study) -> None:
+    convictions = _convictions(study)
+    for op in study.ops:
+        successes = [event for event in op.events if not event.outcome.refused]
+        if op.hint == -1:
+            op.writes = convictions[op] >= max(4, 0.08 * len(successes))
+        elif op.hint == 0:
+            op.writes = convictions[op] >= max(1, 0.03 * len(successes)) or _acts(op, successes)
+        else:
+            op.writes = True
+        if op.writes:
+            mark_soft_refusals(op)
+    for trace in study.traces:
+        for event in trace:
+            if event.wrote:
+                break
+            event.clean = True
+            study.old_values |= texts_in(event.value) if not event.outcome.refused else set()
+
+
+def _convictions(study: Study) -> Counter[Op]:
+    """How often each operation alone explains a difference."""
+    untouched: dict[tuple[Op, bytes], Event] = {}
+    for trace in study.traces:
+        for event in trace:
+            if event.op.hint >= 0 and not event.outcome.refused:
+                if event.op.hint == 1:
+                    break
+                continue
+            untouched.setdefault((event.op, event.key), event)
+    windows: list[list[Hashable]] = []
+    exposures: Counter[Hashable] = Counter()
+    priors: dict[Hashable, float] = {}
+    for trace in study.traces:
+        last: dict[tuple[Op, bytes], Event] = {}
+        given = [texts_in(event.args) for event in trace]
+        for position, event in enumerate(trace):
+            earlier = last.get((event.op, event.key)) or untouched.get((event.op, event.key))
+            last[event.op, event.key] = event
+            if event.op.hint == 1 or earlier is None or earlier is event:
+                continue
+            start = max(earlier.index if earlier.trace == event.trace else 0, position - WINDOW)
+            differs = earlier.value != event.value
+            about = given[position] | (texts_in(earlier.value) ^ texts_in(event.value) if differs else set())
+            suspects = [other for other in trace[start:position] if not other.outcome.refused]
+            causes = {(other.op, event.op, bool(given[other.index] & about)): other.op.hint for other in suspects}
+            priors.update({cause: _PRIORS[hint] for cause, hint in causes.items()})
+            exposures.update(causes.keys())
+            if differs:
+                windows.append(list(causes))
+    rates = share_blame(windows, exposures, priors)
+    convictions: Counter[Op] = Counter()
+    for window in windows:
+        ranked: list[Json] = sorted(window, key=rates.__getitem__, reverse=True)
+        if ranked and rates[ranked[0]] > 0.4 and not any(rates[cause] > 0.2 for cause in ranked[1:]):
+            convictions[ranked[0][0]] += ranked[0][0] is not ranked[0][1] or ranked[0][0].hint == 0
+    return convictions
+
+
+def _acts(op: Op, successes: list[Event]) -> bool:
+    """With no difference to go by: it makes up ids, merely acknowledges, or describes itself as a write."""
+    described = "" if op.operation.selector else str(op.definition.get("description") or "")
+    action = naming.verb(" ".join(described.split()[:2]))
+    if action:
+        return action in naming.WRITES
+    said = [str(event.value) for event in successes]
+    return bool(said) and all(len(text) < 200 and re.search(r"(?i)success|\bsent\b|\bdone\b|\bok\b", text) for text in said)
