@@ -1,0 +1,224 @@
+"""Extend a walk with one recorded call and the reads that it depends on, made anew for other records."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import re
+from collections.abc import Callable
+from typing import TypeAlias
+
+from toolfarm.environments.model import Answer
+from toolfarm.replay.trace import Json, result_text
+from toolfarm.synth.tasks.catalog import trusted
+from toolfarm.synth.tasks.items import Item
+from toolfarm.synth.tasks.pointing import point_to
+from toolfarm.synth.tasks.samples import Link, Origin, Sample, Samples, fresh_values
+from toolfarm.synth.tasks.values import Path, at, folded, leaves, text_of, unpack
+from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk, arguments_of, row_facts
+
+Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
+"""Changes a write's arguments just before it is made."""
+
+
+class Growth:
+    """One attempt. It works on a walk that the caller has forked, and raises Stuck to have it dropped."""
+
+    def __init__(self, samples: Samples, walk: Walk, draw: random.Random, *, faithful: bool = False) -> None:
+        self.samples, self.walk, self.draw = samples, walk, draw
+        self.faithful = faithful
+        """Pick the very records that the recording picked."""
+        self.bound: dict[str, Ref] = {}
+        """What stands in for each of the recording's entities."""
+        self.picks: dict[tuple[Sample, Item], Ref] = {}
+        self.forced: dict[tuple[Sample, Item], tuple[Move, Item]] | None = None
+        """If set, the picks to make. Any other must have but one option."""
+        self._moves: dict[Sample, Move] = {}
+        self._swaps: dict[str, Found] = {}
+
+    def join(self, sample: Sample, item: Item, ref: Ref) -> None:
+        """Let a record of the walk play an item of the recording, and its owners the item's owners."""
+        ours = {each.item.head: each for each in reversed(list(ref.lineage())) if each.item.id_field is not None}
+        theirs = [(item, ref), *((each, ours.get(each.head)) for _, each in sample.lineage() if each.head != item.head)]
+        for recorded, stand_in in theirs:
+            if stand_in is not None and recorded.entity is not None and recorded.entity not in self.bound:
+                self._bind(recorded, stand_in)
+
+    def make(self, sample: Sample, edit: Editor | None = None, *, refusal: bool = False) -> Move:
+        if sample not in self._moves:
+            origins = sorted(sample.origins.items(), key=lambda pair: not isinstance(pair[1], Link))
+            made = {path: self._value(origin, at(sample.arguments, path)) for path, origin in origins}
+            values = {path: made[path] for path in sample.origins}
+            if edit is not None:
+                edit(self.walk, sample, values)
+            self._moves[sample] = self._call(sample, values, refusal)
+        return self._moves[sample]
+
+    def ref(self, move: Move, item: Item) -> Ref:
+        if (ref := self.walk.refs.get((move, item))) is None:
+            parent = item.parent if item.parent is not None and not item.parent.envelope else None
+            ref = Ref(move, item, owner=self.ref(move, parent) if parent else None)
+            if ref.owner is not None and ref.owner.item is not parent:
+                raise Stuck("no facts pick out the record")
+            point_to(ref, self.walk, self.samples.catalog, self._reopen)
+            self.walk.refs[move, item] = ref
+        return ref
+
+    def _bind(self, recorded: Item, ref: Ref) -> None:
+        if recorded.entity is not None and ref.item.id_field is not None:
+            self.bound[recorded.entity] = ref
+            self._swaps[folded(recorded.identity)] = self.walk.found(ref, ref.item.id_field)
+
+    def _value(self, origin: Origin, recorded: Json) -> Value:
+        if origin is None:
+            swap = self._swaps.get(folded(recorded)) if len(text_of(recorded)) >= 3 else None
+            return _as_type(swap, recorded) if swap else Stated(recorded)
+        if isinstance(origin, list):
+            return Text(tuple(part if isinstance(part, str) else self._follow(part) for part in origin))
+        try:
+            return _as_type(self._follow(origin), recorded)
+        except Stuck:
+            if (origin.pinned or self.faithful) and folded(recorded) not in origin.sample.fresh:
+                return Stated(recorded)
+            raise
+
+    def _follow(self, link: Link) -> Found:
+        is_id = link.field == link.item.id_field
+        ref = self._sighting(link.item, lambda item: item.id_field is not None if is_id else link.field in item.fields)
+        ref = ref or self._pick(link.sample, link.item, link.pinned)
+        place = ref.item.id_field if is_id else link.field
+        if place is None or ref.item.fields.get(place) in (None, ""):
+            raise Stuck("a result lacks a needed value")
+        found = self._swaps[folded(link.item.fields[link.field])] = self.walk.found(ref, place)
+        return found
+
+    def _sighting(self, recorded: Item, shows: Callable[[Item], bool]) -> Ref | None:
+        bound = self.bound.get(recorded.entity or "")
+        sightings = self.walk.sightings(bound) if bound and not recorded.is_scalar else [bound] if bound else []
+        return next((ref for ref in sightings if shows(ref.item)), None)
+
+    def _pick(self, sample: Sample, recorded: Item, pinned: bool) -> Ref:
+        if (sample, recorded) in self.picks:
+            return self.picks[sample, recorded]
+        if recorded.parent is None:
+            move = self.make(sample)
+            options = [move.view.root]
+        else:
+            parent = self._sighting(recorded.parent, lambda item: any(c.slot == recorded.slot for c in item.children))
+            parent = parent or self._pick(sample, recorded.parent, pinned)
+            move, options = parent.move, [child for child in parent.item.children if child.slot == recorded.slot]
+        ref = self.ref(move, self._choose(sample, recorded, move, options, pinned))
+        self.picks[sample, recorded] = ref
+        if not (ref.item.is_scalar and ref.item.is_listed):
+            self._bind(recorded, ref)
+        return ref
+
+    def _choose(self, sample: Sample, recorded: Item, move: Move, options: list[Item], pinned: bool) -> Item:
+        bound = self.bound.get(recorded.entity or "")
+        forced = self.forced.get((sample, recorded)) if self.forced is not None else None
+        if forced is not None and forced[0] is move:
+            return forced[1]
+        if bound is not None and recorded.is_listed:
+            options = [item for item in options if folded(item.identity) == folded(bound.item.identity)]
+        elif recorded.is_listed:
+            taken = [ref.item for ref in self.picks.values()]
+            barred = {*self.walk.spent, *self.walk.fresh - move.fresh, *(item.entity for item in taken)} - {None}
+            options = [item for item in options if item.entity not in barred and item not in taken]
+            recorded_too = [item for item in options if (item.entity, item.entity or item.fields) == _mark(recorded)]
+            options = recorded_too if pinned or (self.faithful and recorded_too) else options
+        if not options or (self.forced is not None and len(options) > 1):
+            raise Stuck("a result lacks a needed value")
+        return self.draw.choice(options)
+
+    def _reopen(self, move: Move, path: Path, member: Item) -> Move:
+        listed = move.values[path]
+        assert isinstance(listed, Found)
+        value = self.walk.found(self.ref(listed.ref.move, member), ())
+        try:
+            return self._call(move.sample, move.values | {path: value}, refusal=False)
+        except Stuck:
+            raise Stuck("a candidate record was never recorded") from None
+
+    def _call(self, sample: Sample, values: dict[Path, Value], refusal: bool) -> Move:
+        walk, action = self.walk, sample.action
+        key = action, repr(sorted((str(path), value.value) for path, value in values.items()))
+        if key in walk.moves:
+            if sample.write:
+                raise Stuck("a write is repeated")
+            return walk.moves[key]
+        answer = self._answer(sample, values, refusal)
+        if not trusted(answer):
+            raise Stuck("the farm is unsure of an answer")
+        if answer.refused != refusal or bool(answer.changes) != (sample.write and not refusal):
+            raise Stuck("the service refused a step" if answer.refused else "a step had no effect, or an unexpected one")
+        inner = unpack(arguments_of(sample, ((path, value.value) for path, value in values.items())))[0]
+        move = Move(sample, values, answer, self.samples.view(action, inner, answer), fresh_values(answer, inner))
+        move.setups = [each for each in walk.moves.values() if self._prepares(each.sample, sample)]
+        if answer.changes:
+            _require_earlier_writes_to_last(walk, move)
+            walk.note_changes(move)
+        walk.moves[key] = move
+        return move
+
+    def _answer(self, sample: Sample, values: dict[Path, Value], refusal: bool) -> Answer:
+        """Try the call; if it fails, try again after a login or the like, or with the sum that the refusal asks for."""
+        answer = self._try(sample, values)
+        for setup in sample.setups:
+            done = any(move.action is setup.action and self._prepares(move.sample, sample) for move in self._made())
+            if (answer.refused or not trusted(answer)) and not done and self._prepares(setup, sample):
+                self.make(setup)
+                answer = self._try(sample, values)
+        if answer.refused and sample.write and not refusal:
+            amounts = [path for path, value in values.items() if isinstance(value, Stated) and len(path) > 2]
+            amounts = [path for path in amounts if type(values[path].value) in (int, float)][-1:]
+            numbers = [int(number) for number in re.findall(r"\b\d{1,9}\b", result_text(answer.result))][:2]
+            for path, (due, given) in itertools.product(amounts, itertools.permutations(numbers, 2)):
+                mended = {path: Stated(values[path].value + due - given)}
+                if mended[path].value > 0 and not (retry := self._try(sample, values | mended)).refused:
+                    values |= mended
+                    return retry
+        return answer
+
+    def _try(self, sample: Sample, values: dict[Path, Value]) -> Answer:
+        arguments = arguments_of(sample, ((path, value.value) for path, value in values.items()))
+        episode = self.walk.episode.fork() if sample.action.operation.writes else self.walk.episode
+        answer = sample.action.call(episode, arguments)
+        if trusted(answer) and not answer.refused:
+            self.walk.episode = episode
+        return answer
+
+    def _made(self) -> list[Move]:
+        return list(self.walk.moves.values())
+
+    def _prepares(self, setup: Sample, sample: Sample) -> bool:
+        if not setup.is_setup or sample.is_setup or not setup.action.operation.writes & sample.action.operation.reads:
+            return False
+        unlocked = {folded(value) for _, value in leaves(setup.arguments)} & self.samples.catalog.selectors
+        return not unlocked or any(folded(value) in unlocked for value in sample.action.operation.selector.values())
+
+
+def _mark(item: Item) -> tuple[str | None, Json]:
+    return item.entity, item.entity or item.fields
+
+
+def _as_type(found: Found, recorded: Json) -> Found:
+    """The same value, as text or as a number, whichever the parameter was given."""
+    value = found.value
+    if isinstance(recorded, str):
+        value = text_of(value)
+    elif isinstance(value, str) and value.isdigit():
+        value = int(value)
+    return Found(found.ref, found.field, value, found.stated)
+
+
+def _require_earlier_writes_to_last(walk: Walk, move: Move) -> None:
+    """A write that undoes another, or replaces what another was told to set, would leave that one unneeded."""
+    for earlier in walk.goals:
+        asked = {folded(value.value) for value in earlier.values.values()}
+        for old, new in itertools.product(earlier.answer.changes, move.answer.changes):
+            if (old.table, old.key) == (new.table, new.key):
+                gave = set(row_facts(old.after)) - set(row_facts(old.before))
+                lost = gave - set(row_facts(new.after))
+                lasting = {value for _, value in gave - lost} - earlier.fresh
+                if new.after == old.before or (lost and not lasting) or any(value in asked for _, value in lost):
+                    raise Stuck("two writes cancel out")

@@ -1,0 +1,59 @@
+"""Questions about what a walk has read. Their answers are the output that a task requires."""
+
+from __future__ import annotations
+
+import random
+
+from toolfarm.replay.trace import Json
+from toolfarm.synth.tasks.items import Item
+from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, names_an_id, tokens
+from toolfarm.synth.tasks.walk import Found, Question, Ref, Stuck, Walk
+
+
+def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
+    """Add a question or two whose answers stand in this item, and which no write of the walk bears on."""
+    if ref.first.new or ref.move.is_goal:
+        raise Stuck("a result has nothing to ask about")
+    if (total := _total(walk, ref)) is not None and draw.random() < 0.4:
+        walk.questions.append(total)
+        walk.patterns.add("calculation")
+        return
+    told = {folded(value.value) for move in walk.moves.values() for value in move.values.values()}
+    item = ref.item
+    paths = [path for path, value in item.fields.items() if _is_an_answer(item, path) and folded(value) not in told]
+    founds = [found for path in paths if (found := _found(walk, ref, path)) and not found.stated]
+    if not founds:
+        raise Stuck("a result has nothing to ask about")
+    # A small number or a short word is too easily guessed to stand alone.
+    chosen = draw.sample(founds, min(len(founds), draw.choice([1, 2])))
+    if len(chosen) == 1 and len(folded(chosen[0].value)) < 3:
+        chosen = draw.sample(founds, min(len(founds), 2))
+    walk.questions += [Question(found) for found in chosen]
+
+
+def _found(walk: Walk, ref: Ref, path: Path) -> Found | None:
+    try:
+        return walk.found(ref, path)
+    except Stuck:
+        return None
+
+
+def _is_an_answer(item: Item, path: Path) -> bool:
+    value = item.fields[path]
+    if type(value) not in (str, int, float) or not tokens(value) or last_name(path).startswith("_"):
+        return False
+    if len(str(value)) > 60 or (is_date(value) and len(value) > 10) or any(is_code(key) for key in path):
+        return False
+    return path == item.id_field or not names_an_id(path)
+
+
+def _total(walk: Walk, ref: Ref) -> Question | None:
+    if ref.place is not None and any(altered[:2] == ref.place for altered in walk.altered):
+        return None
+    for child in ref.item.children:
+        for path in child.fields:
+            numbers: list[Json] = [sibling.fields.get(path) for sibling in child.siblings]
+            if 2 <= len(numbers) <= 6 and all(type(n) in (int, float) for n in numbers) and not names_an_id(path):
+                if path and sum(numbers) >= 10:
+                    return Question(Found(ref, path, round(sum(numbers), 2)), tuple(child.siblings))
+    return None

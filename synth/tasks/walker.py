@@ -1,0 +1,228 @@
+"""ToolSpace's state-aware random walk: draw a successor by the graph, execute it, and roll back if it fails."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from toolfarm.synth.tasks.catalog import Action
+from toolfarm.synth.tasks.growth import Editor, Growth
+from toolfarm.synth.tasks.items import Item
+from toolfarm.synth.tasks.questions import ask_about
+from toolfarm.synth.tasks.samples import Sample, Samples
+from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
+from toolfarm.synth.tasks.walk import Move, Ref, Stated, Stuck, Text, Value, Walk
+
+_PATIENCE = 14
+_MANY = 10
+"""A kind of record with fewer members than this is a place, such as a channel, rather than a subject."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """What one walk aims for."""
+
+    steps: int
+    most_steps: int
+    environments: int
+    cross: float
+    repeats: int = 2
+    """How often one operation may be asked for."""
+
+
+class Guide(Protocol):
+    """A sampler that biases the choice of the next write, and learns from how it went."""
+
+    def weight(self, walk: Walk, action: Action) -> float: ...
+
+    def learn(self, walk: Walk, action: Action, plausible: bool) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Extension:
+    """A write that was added, with what it takes to add it again for another record."""
+
+    walk: Walk
+    move: Move
+    growth: Growth
+    prepare: Callable[[Growth], None]
+
+
+class Walker:
+    def __init__(self, samples: Samples, draw: random.Random, guide: Guide | None = None) -> None:
+        self.samples, self.draw, self.guide = samples, draw, guide
+        self.uses = Counter[Action]()
+        """How often the suite has each operation so far. Much use damps its weight."""
+        self._joints: dict[tuple[str, str], dict[Action, list[tuple[Sample, Item]]]] = defaultdict(dict)
+        self._notes: dict[Action, list[Sample]] = defaultdict(list)
+        members: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for action, writes in samples.writes.items():
+            for sample in writes:
+                lineage = [(source, item) for source, item in sample.lineage() if _is_record(item)]
+                for kind, (source, item) in {_kind(*pair): pair for pair in reversed(lineage)}.items():
+                    self._joints[kind].setdefault(action, []).append((sample, item))
+                    if not source.write:
+                        members[kind].add(folded(item.identity))
+                if _note_path(sample) is not None and all(link.field == link.item.id_field for link in sample.links()):
+                    self._notes[action].append(sample)
+        self._populous = {kind for kind, ids in members.items() if len(ids) >= _MANY}
+
+    def start(self, seed: int) -> Walk:
+        return Walk(self.samples.catalog.farm.episode(seed=seed))
+
+    def walk(self, seed: int, shape: Shape, extend: Callable[[Walk, Shape], Walk] | None = None) -> Walk:
+        """A connected set of writes with the reads that they need. It may fall short of the length aimed for."""
+        walk, failures, reason = self.start(seed), 0, "the farm has no write that it is sure of"
+        while failures < _PATIENCE and self.samples.writes and len(walk.needed()) < shape.steps:
+            try:
+                longer = extend(walk, shape) if extend else self.extend(walk, shape).walk
+                needed = longer.needed()
+                if len(needed) > shape.most_steps or len(_environments(needed)) > shape.environments:
+                    raise Stuck("the walk outgrew its limits")
+            except Stuck as stuck:
+                failures, reason = failures + 1, str(stuck)
+            else:
+                walk, failures = longer, 0
+        if not walk.goals:
+            raise Stuck(reason)
+        return walk
+
+    def question(self, seed: int, shape: Shape) -> Walk:
+        """A walk that only reads."""
+        if not self.samples.reads:
+            raise Stuck("the farm has no read that it is sure of")
+        actions = list(self.samples.reads)
+        action = self.draw.choices(actions, [1 / (1 + self.uses[each]) for each in actions])[0]
+        sample = max(self.draw.choices(self.samples.reads[action], k=4), key=lambda each: len(list(each.lineage())))
+        growth = Growth(self.samples, self.start(seed), self.draw, faithful=self.draw.random() < 0.3)
+        move = growth.make(sample)
+        items = [item for item in move.view.items if item.fields and not item.envelope and not item.is_listed]
+        items += [item for item in move.view.items if item.is_listed and not item.is_scalar]
+        if not items or growth.walk.goals:
+            raise Stuck("a result has nothing to ask about")
+        ask_about(growth.walk, growth.ref(move, self.draw.choice(items)), self.draw)
+        needed = growth.walk.needed()
+        if len(needed) > shape.most_steps or len(_environments(needed)) > shape.environments:
+            raise Stuck("the walk outgrew its limits")
+        return growth.walk
+
+    def extend(self, walk: Walk, shape: Shape, edit: Editor | None = None, *, refusal: bool = False) -> Extension:
+        """A fork of the walk with one more write, about something that the walk is already concerned with."""
+        action, sample, joint, prepare, quote = self._successor(walk, shape)
+        growth = Growth(self.samples, walk.fork(), self.draw, faithful=joint is None and self.draw.random() < 0.4)
+        plausible = False
+        try:
+            prepare(growth)
+            move = growth.make(sample, quote or edit, refusal=refusal)
+            plausible = not refusal
+        finally:
+            if self.guide is not None and not refusal:
+                self.guide.learn(walk, action, plausible)
+        about = {ref.first for ref in move.lineage()}
+        if joint is not None and joint.first not in about:
+            raise Stuck("a step has nothing to do with the others")
+        for earlier in growth.walk.goals[:-1]:
+            targets = [{found.ref.first for found in each.founds()} for each in (earlier, move)]
+            if earlier.action is action and (targets[0] <= targets[1] or targets[1] <= targets[0]):
+                raise Stuck("a write is repeated")
+        for goal in growth.walk.goals[len(walk.goals) :] if not refusal else ():
+            for item in goal.view.items:
+                if _is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
+                    with contextlib.suppress(Stuck):
+                        growth.ref(goal, item)
+        return Extension(growth.walk, move, growth, prepare)
+
+    def subjects(self, walk: Walk) -> list[Ref]:
+        """The records that the request is about, and so the ones that may lead to more work."""
+        changed = {place for goal in walk.goals for place in goal.places}
+        quoted = {found.ref.first for goal in walk.goals for found in goal.founds() if not found.is_id}
+        used = [ref for goal in walk.goals for ref in goal.lineage()]
+        records = [
+            ref
+            for ref in dict.fromkeys(each.first for each in (*used, *(ref for ref in walk.refs.values() if ref.new)))
+            if _is_record(ref.item) and not any(each.item.entity in walk.spent for each in ref.lineage())
+        ]
+        gone = {(c.table, c.key) for goal in walk.goals for c in goal.answer.changes if c.after is None}
+        return [
+            ref
+            for ref in records
+            if ref.place not in gone
+            and (ref.new or ref in quoted or ref.place in changed or _kind(ref.move.sample, ref.item) in self._populous)
+        ]
+
+    def _successor(
+        self, walk: Walk, shape: Shape
+    ) -> tuple[Action, Sample, Ref | None, Callable[[Growth], None], Editor | None]:
+        if not walk.goals:
+            actions = list(self.samples.writes)
+            action = self.draw.choices(actions, [self._weight(walk, [], each) for each in actions])[0]
+            return action, self.draw.choice(self.samples.writes[action]), None, lambda _: None, None
+        needed, asked = walk.needed(), Counter(goal.action for goal in walk.goals if goal.repeats is None)
+        visited, crossing = _environments(needed), self.draw.random() < shape.cross
+        options: list[tuple[Ref, Action, bool]] = []
+        for ref in self.subjects(walk):
+            kinds = dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref))
+            recorded = dict.fromkeys(action for kind in kinds for action in self._joints.get(kind, ()))
+            options += [(ref, action, True) for action in recorded]
+            if not ref.named and ref.item.label_field is not None:
+                elsewhere = (each for each in self._notes if each.environment != ref.move.action.environment)
+                options += [(ref, action, False) for action in elsewhere if action not in recorded]
+        options = [
+            (ref, action, recorded)
+            for ref, action, recorded in options
+            if asked[action] < shape.repeats and len({*visited, action.environment}) <= shape.environments
+        ]
+        fitting = [each for each in options if (each[0].move.action.environment != each[1].environment) == crossing]
+        if not (options := fitting if fitting and self.draw.random() < 0.8 else options):
+            raise Stuck("nothing more can be done for these records")
+        weights = {action: self._weight(walk, needed, action) / 4 ** asked[action] for _, action, _ in options}
+        chances = [weights[action] * (1 if recorded else 0.12) for _, action, recorded in options]
+        ref, action, recorded = self.draw.choices(options, chances)[0]
+        if not recorded:
+            return action, self.draw.choice(self._notes[action]), ref, lambda _: None, _quoting(ref)
+        kinds = dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref))
+        sample, item = self.draw.choice([each for kind in kinds for each in self._joints[kind].get(action, ())])
+        source = next(source for source, each in sample.lineage() if each is item)
+        return action, sample, ref, lambda growth: growth.join(source, item, ref), None
+
+    def _weight(self, walk: Walk, earlier: list[Move], action: Action) -> float:
+        followed = max((self.samples.catalog.weight(move.action, action) for move in earlier), default=0.0)
+        usual = self.uses.total() / max(1, len(self.uses))
+        guided = self.guide.weight(walk, action) if self.guide else 1.0
+        return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
+
+
+def _kind(sample: Sample, item: Item) -> tuple[str, str]:
+    return sample.action.service, item.head
+
+
+def _is_record(item: Item) -> bool:
+    top = item.parent is None or item.parent.envelope
+    return top and item.id_field is not None and not (item.is_scalar and item.is_listed)
+
+
+def _environments(moves: list[Move]) -> set[str]:
+    return {move.action.environment for move in moves}
+
+
+def _note_path(sample: Sample) -> Path | None:
+    """The argument that holds a free text of the requester's own."""
+    texts = {path: value for path, value in leaves(sample.arguments) if is_prose(value) and len(path) == 1}
+    path = max(texts, key=lambda path: len(texts[path]), default=None)
+    return path if path is not None and sample.origins[path] is None and texts[path][-1] in ".!?" else None
+
+
+def _quoting(ref: Ref) -> Editor:
+    """Carry a record into another service the way that people do: by citing its id in a note."""
+
+    def edit(walk: Walk, sample: Sample, values: dict[Path, Value]) -> None:
+        path = _note_path(sample)
+        assert path is not None and ref.item.id_field is not None
+        if isinstance(note := values[path], Stated):
+            values[path] = Text((f"Re {ref.item.noun} ", walk.found(ref, ref.item.id_field), f": {note.value}"))
+
+    return edit
