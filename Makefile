@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH
+PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH:$(CURDIR)/.peers/schemathesis/bin
 
 .PHONY: demo test lint wheel peers peer-needs constraints
 
@@ -29,7 +29,7 @@ wheel: .venv/installed
 peers: peer-needs
 	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
 
-peer-needs: .venv/peers .peers/installed .peers/harbor/installed
+peer-needs: .peers/schemathesis/installed .venv/peers .peers/installed .peers/harbor/installed
 
 # Rewrites constraints.txt from the newest versions that pyproject.toml allows.
 constraints:
@@ -63,4 +63,10 @@ NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/confo
 	if $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then $(PYTHON) -m venv $(@D); \
 	else micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=3.12 pip; fi
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile harbor==0.26.0
+	touch $@
+
+# It needs an older jsonschema-rs than toolfarm's.
+.peers/schemathesis/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
 	touch $@
