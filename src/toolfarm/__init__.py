@@ -1,1 +1,71 @@
-"""Turn recordings of tool calls into live MCP environments."""
+"""Turn recordings of tool calls into live MCP environments.
+
+farm = toolfarm.build("traces.jsonl", "farm")   # or toolfarm.Farm.open("farm")
+episode = farm.episode()
+episode.call("get_order", {"id": 7}).result
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from toolfarm.errors import ToolfarmError
+
+if TYPE_CHECKING:
+    from toolfarm.client import FarmClient
+    from toolfarm.environments.attempt import Attempt
+    from toolfarm.environments.episode import Episode
+    from toolfarm.environments.farm import Environment, Farm
+    from toolfarm.environments.model import Answer
+    from toolfarm.environments.suite import read_suite
+    from toolfarm.environments.task import Task
+    from toolfarm.replay.reading import read_traces
+    from toolfarm.replay.redaction import Redactor
+    from toolfarm.replay.trace import Call, Trace
+    from toolfarm.synth.build import build
+
+__all__ = [
+    "Answer",
+    "Attempt",
+    "Call",
+    "Environment",
+    "Episode",
+    "Farm",
+    "FarmClient",
+    "Redactor",
+    "Task",
+    "ToolfarmError",
+    "Trace",
+    "build",
+    "read_suite",
+    "read_traces",
+]
+
+# Each name is imported on first use: the learner and the HTTP stack are slow to load, and few callers need both.
+_MODULES = {
+    "Answer": "environments.model",
+    "Attempt": "environments.attempt",
+    "Call": "replay.trace",
+    "Environment": "environments.farm",
+    "Episode": "environments.episode",
+    "Farm": "environments.farm",
+    "FarmClient": "client",
+    "Redactor": "replay.redaction",
+    "Task": "environments.task",
+    "Trace": "replay.trace",
+    "build": "synth.build",
+    "read_suite": "environments.suite",
+    "read_traces": "replay.reading",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'toolfarm' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"toolfarm.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""The tool graph: which calls depend on which, and the environments that it falls into."""
