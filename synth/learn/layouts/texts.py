@@ -30,6 +30,8 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
     """A style and a value for every text. Each text comes with the arguments of a call that gave it."""
     plain: Readings = {text: (TEXT, text) for text in texts}
     answers = [text for text in texts if errors or not is_refusal(text)]
+    # An object whose first key is "error" may be a refusal or the envelope of every answer. Either way it is data.
+    plain |= read_notations([text for text in texts if not errors and text[:1] in "{[" and is_refusal(text)])
     found = read_notations(answers)
     if any(_is_json_lines(text) for text in answers if text not in found):
         found = {text: reading for text, reading in found.items() if "\n" in text.strip()}
@@ -41,7 +43,7 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
         if not containers:
             found = {}
         if not errors and _are_documents([text for text in answers if text not in found], len(found), known):
-            return plain
+            return {text: (TEXT, text) for text in texts}
     if errors or len(found) == len(answers):
         return plain | found
     # An empty list is JSON too, but belongs with the operation's other lists.

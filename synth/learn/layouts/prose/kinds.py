@@ -180,10 +180,15 @@ def _labels_among_items(samples: _Samples, runs: _Samples, kinds: dict[Line, Kin
         for label in (label for label in suspects if suspects[label] == kind):
             lines = by_label[label]
             fitting = sum(
-                all((other and (kind if other.label == label else kinds[other])[:3]) in seen for other, seen in zip(around[line], sides))
+                all(
+                    (other and (kind if other.label == label else kinds[other])[:3]) in seen
+                    for other, seen in zip(around[line], sides)
+                )
                 for line in lines
             )
-            pinned = len(lines) == len(samples) > 1 and any(all(not around[line][side] for line in lines) for side in (0, 1))
+            pinned = len(lines) == len(samples) > 1 and any(
+                all(not around[line][side] for line in lines) for side in (0, 1)
+            )
             rare = 3 * len({masked(line) for line in lines}) <= len(texts) and (kind.marker or not pinned)
             alike = bool(marks) and all(marks <= punctuation(line.text) for line in lines)
             if fitting >= 0.7 * len(lines) and (rare or alike):

@@ -198,7 +198,7 @@ def _anchors(samples: Samples, kinds: _Kinds, counts: list[Counter[Kind]], repea
             while end < len(lines) and lines[end].indent > head.indent:
                 end += 1
             dividers = (line for line in lines[looping[0] : end] if not line.is_header or line.indent > head.indent)
-            candidates -= {kinds[line] for line in dividers} - varied
+            candidates -= {kinds[line] for line in dividers} - (set() if lone else varied)
     for anchor in list(candidates):
         above = {kind for order in orders for kind in order[: order.index(anchor)]}
         below = {kind for order in orders for kind in order[order.index(anchor) + 1 :]}

@@ -127,7 +127,11 @@ class Phraser:
             if mode == "wording" and "=" in cut.key and is_wording(right):
                 following = mode
             return [*parts, texts.pop(), *self.phrase(right, following, cut.name, depth)]
-        if cut.kind == "tag" and all(_are_tags(row[cuts[n].start :]) for n, row in rows.items()) and any(right.values()):
+        if (
+            cut.kind == "tag"
+            and all(_are_tags(row[cuts[n].start :]) for n, row in rows.items())
+            and any(right.values())
+        ):
             return [*parts, cut.key[0], Slot({n: row[cuts[n].start + 1 :] for n, row in rows.items()}, "tags")]
         if cut.kind == "tag":
             parts += [cut.key[0], Slot({number: row[1:] for number, row in middle.items()}, label if opens else "")]
@@ -291,7 +295,9 @@ def _is_optional(rows: Rows, found: _Found, mode: str, bare: bool) -> bool:
         return False
     # A cut that always follows the same word is more likely part of one stored value that keeps coming back.
     starts = [(row, _tail_start(row, cut)) for row, cut in pairs]
-    distinct = len({row[start - 1] if start and row[start - 1].kind in ("word", "data") else row for row, start in starts})
+    distinct = len(
+        {row[start - 1] if start and row[start - 1].kind in ("word", "data") else row for row, start in starts}
+    )
     if cut.kind == "label":
         typed = all(row[cut.end :][:1] and row[cut.end].kind in TYPED for row, cut in pairs)
         return (not cut.loose and (bare or typed or distinct > 1)) or (typed and distinct > 1)
