@@ -57,6 +57,8 @@ def attempt(operation: Operation, run: Run) -> Returned:
         return Returned("miss", 0, str(reason))
     if returned is None or returned.value is ABSENT:
         return Returned("miss", 0, "no rule covers these arguments")
+    if returned.kind != "miss" and returned.layout >= len(operation.layouts):
+        return Returned("miss", 0, f"its rule asks for layout {returned.layout}, which was never recorded")
     return returned
 
 

@@ -45,7 +45,7 @@ def key_text(value: Json) -> str:
 
 def dig(value: Json, path: str) -> Json:
     """The value at a dotted path. A path through a list gives the list of what each item has there."""
-    if type(value) is dict and (path in value or "." not in path):
+    if type(value) is dict and (path in value or (path and "." not in path)):
         return value.get(path, ABSENT)
     for name in path.split(".") if path else ():
         if type(value) is list:
@@ -77,4 +77,4 @@ def same(left: Json, right: Json) -> bool:
         return type(right) is dict and left.keys() == right.keys() and all(same(v, right[k]) for k, v in left.items())
     if type(left) is list:
         return type(right) is list and len(left) == len(right) and all(map(same, left, right))
-    return is_number(left) and is_number(right) and bool(abs(left - right) < 1e-7)
+    return is_number(left) and is_number(right) and bool(abs(left) < 1e15 > abs(right) and abs(left - right) < 1e-7)

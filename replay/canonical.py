@@ -25,12 +25,16 @@ def encoded(value: Json) -> bytes:
         return json.dumps(value, sort_keys=True, separators=(",", ":"), default=repr).encode()
 
 
+def _is_default(value: Json, default: Json) -> bool:
+    return value == default and (type(value) is bool) == (type(default) is bool)
+
+
 def canonical(arguments: JsonObject, defaults: JsonObject) -> bytes:
     """The arguments without regard to key order, `_meta`, 1 against 1.0, or arguments at their defaults."""
     given = {
         name: _plain(value)
         for name, value in arguments.items()
-        if name != "_meta" and not (name in defaults and defaults[name] == value)
+        if name != "_meta" and not (name in defaults and _is_default(value, defaults[name]))
     }
     return encoded(given)
 

@@ -164,7 +164,7 @@ def _call(name: str, *arguments: Node) -> Expression:
     if name == "get" and arguments[1][0] == "lit" and type(arguments[1][1]) is str:
         container, field = parts[0], arguments[1][1]
         return lambda run: value.get(field, ABSENT) if type(value := container(run)) is dict else ABSENT
-    if name == "select" and arguments[0][0] == "rows" and arguments[1][0] == "lit":
+    if name == "select" and arguments[0][0] == "rows" and arguments[1][0] == "lit" and type(arguments[1][1]) is str:
         rows, path, wanted = _narrowed(arguments[0], arguments[1][1], arguments[2]), arguments[1][1], parts[2]
         return lambda run: ABSENT if (value := wanted(run)) is ABSENT else select(rows(run), path, value)
     function = total(name)

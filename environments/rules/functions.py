@@ -15,6 +15,7 @@ from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leave
 from toolfarm.replay.trace import Json
 
 DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
+_KINDS = {dict: "object", list: "list", str: "text", bool: "flag", type(None): "null"}
 
 
 def _get(container: Json, key: Json) -> Json:
@@ -121,7 +122,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "not": operator.not_,
     "exists": lambda value: value is not ABSENT and value is not None,
     "default": _default,
-    "kind": lambda value: {dict: "object", list: "list", str: "text", bool: "flag"}.get(type(value), "number"),
+    "kind": lambda value: _KINDS.get(type(value), "number"),
     "bool": bool,
     # numbers
     "int": lambda value: int(texts.number(value)),

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
+import inspect
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NoReturn
@@ -94,7 +97,7 @@ class _Reader:
     def expression(self, node: ast.expr) -> Node:
         read = self.expression
         match node:
-            case ast.Constant(None | bool() | int() | float() | str() as constant):
+            case ast.Constant(None | bool() | int() | float() | str() as constant) if constant != math.inf:
                 return lit(constant)
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as amount)):
                 return lit(-amount)
@@ -131,10 +134,23 @@ class _Reader:
                 self.names.add(name)
                 return ("each", name, read(source), join("and", list(map(read, conditions))), read(body))
             case ast.Call(ast.Name(name), arguments, []):
-                if (name == "get" and len(arguments) != 2) or (name == "select" and len(arguments) != 3):
+                if not _takes(self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS]), len(arguments)):
                     self.fail(node, f"{name} has the wrong number of arguments")
-                return call(self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS]), *map(read, arguments))
+                if name == "added" and isinstance(arguments[0], ast.Constant):
+                    self.known(arguments[0], "table", str(arguments[0].value), self.tables)
+                return call(name, *map(read, arguments))
         self.fail(node, f"`{ast.unparse(node)[:60]}` is not an expression of the rule language")
+
+
+@functools.cache
+def _takes(name: str, count: int) -> bool:
+    try:
+        inspect.signature(FUNCTIONS.get(name) or RUN_FUNCTIONS[name]).bind(*range(count + (name in RUN_FUNCTIONS)))
+    except TypeError:
+        return False
+    except ValueError:  # Some of Python's own functions have no signature.
+        pass
+    return count > 0 or name in RUN_FUNCTIONS or name == "text"
 
 
 def _folded(node: Node) -> Node:

@@ -15,7 +15,10 @@ _INDENT = "    "
 _IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _ATOM = range(8)
 _INFIX = {
     **dict.fromkeys(("==", "!=", "<", "<=", ">", ">=", "in"), _COMPARE),
-    "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT,
+    "+": _SUM,
+    "-": _SUM,
+    "*": _PRODUCT,
+    "/": _PRODUCT,
 }
 
 

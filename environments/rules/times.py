@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from datetime import UTC, datetime, timedelta
 
 from toolfarm.replay.trace import Json
 
 EPOCHS = ("seconds", "milliseconds", "fraction", "seconds text", "milliseconds text", "fraction text")
 _START = datetime(1970, 1, 1)
+_ZONE = re.compile(r"([-+])(\d\d):?(\d\d)?$")
 _SPELLINGS = (
     "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y",
     "%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M:%S", "%m/%d/%Y, %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S GMT",
@@ -75,9 +77,9 @@ def write_time(count: float, spelling: str) -> Json:
     if spelling in EPOCHS:
         if spelling.startswith("fraction"):
             return f"{count:.6f}" if spelling.endswith("text") else round(count, 6)
-        whole = int(count * 1000 if spelling.startswith("milli") else count)
+        whole = int(round(count * 1000, 2) if spelling.startswith("milli") else count)
         return str(whole) if spelling.endswith("text") else whole
     moment = _START + timedelta(seconds=count)
-    if spelling[-6:-5] in ("+", "-") and spelling[-3] == ":" and spelling[-2:].isdigit():
-        moment += int(spelling[-6] + "1") * timedelta(hours=int(spelling[-5:-3]), minutes=int(spelling[-2:]))
+    if zone := _ZONE.search(spelling):
+        moment += int(zone[1] + "1") * timedelta(hours=int(zone[2]), minutes=int(zone[3] or 0))
     return moment.strftime(spelling.replace("%3", f"{moment.microsecond // 1000:03}"))
