@@ -34,7 +34,7 @@ peer-needs: .peers/schemathesis/installed .venv/peers .peers/installed .peers/ha
 # Rewrites constraints.txt from the newest versions that pyproject.toml allows.
 constraints:
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; $(PYTHON) -m venv "$$away"; \
-	"$$away/bin/pip" install --quiet --editable '.[dev]'; \
+	"$$away/bin/pip" install --quiet --editable '.[dev,peers]'; \
 	"$$away/bin/pip" freeze --exclude-editable >constraints.txt
 
 .venv/installed: pyproject.toml constraints.txt
