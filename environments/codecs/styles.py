@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 from typing import TypeAlias
 
+from toolfarm.environments.codecs.csv_text import csv_writer
 from toolfarm.environments.codecs.json_text import json_writer
 from toolfarm.environments.codecs.prose import prose_writer
 from toolfarm.environments.codecs.python_text import python_writer
@@ -34,6 +35,7 @@ _FORMATS: dict[str, Callable[[Style], Writer]] = {
     "json": json_writer,
     "repr": python_writer,
     "yaml": _yaml_writer,
+    "csv": csv_writer,
     "prose": lambda style: prose_writer(style, writer),
 }
 

@@ -47,13 +47,12 @@ def yaml_writer(style: JsonObject) -> Callable[[Json], str]:
     @lru_cache(maxsize=2048)
     def entry(serialized: str) -> str:
         root = node(json.loads(serialized), "")
-        text: str
         if style.get("indented_lists"):
             text = yaml.serialize(root, Dumper=_IndentingDumper, **options)
         # libyaml folds double-quoted strings differently, and cannot write a lone surrogate.
         elif "\\ud" in serialized or "\\" in (text := yaml.serialize(root, Dumper=_QuickDumper, **options)):
             text = yaml.serialize(root, Dumper=yaml.SafeDumper, **options)
-        return text.removesuffix("...\n") if text.endswith("\n...\n") else text
+        return str(text.removesuffix("...\n") if text.endswith("\n...\n") else text)
 
     def write(value: Json) -> str:
         # The entries of a block do not affect one another, and the same records come back in result after result.

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from toolfarm.environments.codecs.styles import Style
 from toolfarm.replay.trace import JsonObject
+from toolfarm.synth.learn.layouts.delimited import read_delimited
 from toolfarm.synth.learn.layouts.notations import Readings, read_notations
 from toolfarm.synth.learn.layouts.prose import read_prose
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
@@ -48,8 +49,8 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
         return plain | found
     # An empty list is JSON too, but belongs with the operation's other lists.
     rest = [text for text in answers if text not in found or found[text][1] in ([], {})]
-    if as_yaml := read_yaml(rest):
-        return plain | found | as_yaml
+    if serialized := read_yaml(rest) or read_delimited(rest):
+        return plain | found | serialized
     return plain | found | read_prose({text: texts[text] for text in answers if text not in found}, known)
 
 

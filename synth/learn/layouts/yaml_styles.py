@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from toolfarm.environments.codecs.yaml_text import TAG, is_timestamp
-from toolfarm.replay.trace import Json
+from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn.layouts.notations import Readings, cover
 from toolfarm.synth.learn.layouts.vocabulary import leaves
 
@@ -45,7 +45,11 @@ def read_yaml(texts: Sequence[str]) -> Readings:
     widths = (
         (80, None, 120, 100) if all(map(str.__le__, map(str, names), map(str, names[1:]))) else (None, 80, 120, 100)
     )
-    base = {"format": "yaml", "quoted_times": sorted(reader.quoted_times), "end": "\n" * blocks[0].endswith("\n")}
+    base: JsonObject = {
+        "format": "yaml",
+        "quoted_times": sorted(reader.quoted_times),
+        "end": "\n" * blocks[0].endswith("\n"),
+    }
     base["unicode"] = not all(text.isascii() for text in values)
     styles = [base | {"width": width, "indented_lists": inset} for inset, width in product((False, True), widths)]
     ranked = sorted(values, key=len, reverse=True)
@@ -68,7 +72,7 @@ class _Reader:
         self._scalars = yaml.constructor.SafeConstructor()
 
     def values(self, texts: Sequence[str]) -> dict[str, Json]:
-        found = {}
+        found: dict[str, Json] = {}
         for text in texts:
             # libyaml recurses in C, so deep nesting must not reach it.
             too_deep = text.count("[") + text.count("{") > 5000 or " " * _MAX_INDENT in text or "- " * 100 in text
@@ -88,9 +92,9 @@ class _Reader:
             self._entries[text] = self._value(yaml.compose(text, _Loader), "", set())
         return self._entries[text]
 
-    def _value(self, node: yaml.Node, key: str, seen: set[int]) -> Json:
-        if id(node) in seen:
-            raise ValueError("an alias cannot be written back from a value")
+    def _value(self, node: yaml.Node | None, key: str, seen: set[int]) -> Json:
+        if node is None or id(node) in seen:
+            raise ValueError("an alias or an empty document cannot be written back from a value")
         seen.add(id(node))
         if isinstance(node, yaml.MappingNode):
             return {str(name.value): self._value(item, str(name.value), seen) for name, item in node.value}

@@ -7,9 +7,11 @@ follows the bare name of a stored field and has none.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from typing import TypeAlias
 
 from toolfarm.synth.learn.layouts.prose.budget import Budget
@@ -21,6 +23,7 @@ _Found: TypeAlias = dict[int, list[Cut]]
 
 CONNECTIVES = frozenset({"by", "at", "on", "from", "to", "in", "for", "with", "due", "of", "x", "as", "via", "since"})
 _ORDER = ("hard", "label", "group", "tag", "dash", "colon", "wide", "argument", "typed", "word", "comma")
+_COLUMN = re.compile(r"\S+(?: \S+)*")
 _MAX_DEPTH = 100
 
 
@@ -55,15 +58,35 @@ class Phraser:
         self._budget = budget
         self._cuts = lru_cache(maxsize=None)(cuts_of)
 
-    def line(self, rows: Rows, mode: str, columns: list[str]) -> list[Part]:
-        """The parts of a line. `columns` names its cells if it is a row of a table."""
+    def line(self, rows: Rows, mode: str, heading: str) -> list[Part]:
+        """The parts of a line. `heading` is the line above its list, which may name the columns of a table."""
         alike: dict[Row, list[int]] = defaultdict(list)
         for number, row in rows.items():
             alike[row].append(number)
         distinct, groups = dict(enumerate(alike)), list(alike.values())
-        return _spread((columns and self._table_row(distinct, columns)) or self.phrase(distinct, mode), groups)
+        cells = self._barred_row if heading.lstrip().startswith("|") else self._padded_row
+        return _spread(cells(distinct, heading) or self.phrase(distinct, mode), groups)
 
-    def _table_row(self, rows: Rows, columns: list[str]) -> list[Part] | None:
+    def _padded_row(self, rows: Rows, heading: str) -> list[Part] | None:
+        columns = list(_COLUMN.finditer(heading))
+        if len(columns) < 2:
+            return None
+        edges = {}
+        for number, row in rows.items():
+            starts = [0, *accumulate(len(token.text) for token in row)]
+            if not all(column.start() in starts for column in columns[1:]):
+                return None
+            edges[number] = [0, *(starts.index(column.start()) for column in columns[1:]), len(row) + 1]
+            if any(row[edge - 1].text != " " for edge in edges[number][1:-1]):
+                return None
+        parts: list[Part] = []
+        for index, column in enumerate(columns):
+            cells = {n: row[edges[n][index] : edges[n][index + 1] - 1] for n, row in rows.items()}
+            parts += [" ", Slot(cells, column[0])]
+        return parts[1:]
+
+    def _barred_row(self, rows: Rows, heading: str) -> list[Part] | None:
+        columns = [cell.strip(" *") or "column" for cell in heading.strip().split("|")[1:-1]]
         bars = {number: [i for i, token in enumerate(row) if token.text == "|"] for number, row in rows.items()}
         if any(len(found) != len(columns) + 1 for found in bars.values()):
             return None
@@ -102,7 +125,7 @@ class Phraser:
     def _token(self, rows: Rows, mode: str, label: str, depth: int) -> list[Part]:
         tokens = {row[0] for row in rows.values()}
         first = next(iter(rows.values()))[0]
-        if all(token.kind == "group" and token.inner[0] == first.inner[0] for token in tokens):
+        if first.kind == "group" and all(token.inner[:1] == first.inner[:1] for token in tokens):
             opener, closer = first.inner[0].text, first.inner[-1].text
             inner = {number: row[0].inner[1:-1] for number, row in rows.items()}
             if opener == "[" and {spelled(row) for row in inner.values()} <= {" ", "x", "X", "✓", "✔"}:

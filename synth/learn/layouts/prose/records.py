@@ -138,7 +138,7 @@ class Scope:
 
     def _phrase(self, node: Single) -> list[Part]:
         phraser, lines = self._context.phraser, list(node.lines.values())
-        known, columns = self._context.known, []
+        known = self._context.known
         if self._positions is None:
             rows = {
                 number: tokenize(line, known, line.arguments, free=node.free) for number, line in node.lines.items()
@@ -147,8 +147,6 @@ class Scope:
             by_text = {line.text: line for line in lines}
             tokens = {text: tokenize(line, known, {}, free=node.free) for text, line in by_text.items()}
             rows = {number: tokens[line.text] for number, line in node.lines.items()}
-        if self._heading and self._heading.marker == "|" == lines[0].marker:
-            columns = [cell.strip(" *") or "column" for cell in self._heading.body.rstrip().split("|")[:-1]]
         texts = {line.text for line in lines}
         if self._positions is None:
             wording = is_wording(rows) or len(texts) == 1
@@ -158,7 +156,7 @@ class Scope:
         if not wording and all(line.is_sentence and not line.marker for line in lines) and not is_wording(rows):
             indent = min(len(line.text) - len(line.text.lstrip(" ")) for line in lines)
             return [" " * indent, Slot({number: row[indent:] for number, row in rows.items()})]
-        return phraser.line(rows, "wording" if wording else "item", columns)
+        return phraser.line(rows, "wording" if wording else "item", self._heading.text if self._heading else "")
 
     def _parts(self, parts: list[Part], node: Single, rows: set[int], name: str, unordered: bool) -> list[Json]:
         written: list[Json] = []

@@ -11,7 +11,7 @@ from toolfarm.environments.codecs.styles import Style, writer
 from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.layouts.notations import Readings
 from toolfarm.synth.learn.layouts.prose.budget import Budget
-from toolfarm.synth.learn.layouts.prose.kinds import classify, masked, punctuation
+from toolfarm.synth.learn.layouts.prose.kinds import Kind, classify, masked, punctuation
 from toolfarm.synth.learn.layouts.prose.lines import Line, Page, Span, read_page
 from toolfarm.synth.learn.layouts.prose.outline import Node, Outliner, Repeat, Single, components
 from toolfarm.synth.learn.layouts.prose.phrases import Phraser
@@ -62,7 +62,7 @@ def _groups(pages: list[Page], known: Vocabulary) -> list[list[Page]]:
     empty = [page for page in short if page.lines[0].says_nothing and page.lines[0].text not in seen]
     short = [p for p in short if p.lines[0].text in seen or not (p.lines[0].says_nothing or _COMPLAINT.search(p.text))]
     kinds = classify([page.lines for page in long + short], known)
-    marks = {}
+    marks: dict[Kind, frozenset[str]] = {}
     for line in (line for page in long for line in page.lines):
         marks[kinds[line]] = marks.get(kinds[line], punctuation(line.body)) & punctuation(line.body)
     widest = max((line.body.count(" ") for page in long for line in page.lines), default=0)
@@ -71,7 +71,7 @@ def _groups(pages: list[Page], known: Vocabulary) -> list[list[Page]]:
         usual = marks.get(kinds[line])
         return usual is not None and usual <= punctuation(line.body) and line.body.count(" ") <= 2 * widest + 1
 
-    members = long + [page for page in short if is_akin(page.lines[0])]
+    members = long + [page for page in short if is_akin(page.lines[0])] if long else _inline_lists(short)
     groups = [
         [members[n] for n in sorted(group)] for group in components(dict(enumerate(p.lines for p in members)), kinds)
     ]
@@ -82,6 +82,13 @@ def _groups(pages: list[Page], known: Vocabulary) -> list[list[Page]]:
     if groups and any(len({kinds[line] for line in p.lines}) < len(p.lines) or _lists(p) for p in groups[0]):
         groups[0] += _empty_results(empty, groups[0]) or [page for page in pages if not page.lines][:1]
     return groups
+
+
+def _inline_lists(pages: list[Page]) -> list[Page]:
+    """One-line results are left to the learner's text templates, unless they list things after a plural label."""
+    labels = {page.lines[0].label for page in pages}
+    listed = len(labels) == 1 and labels.pop().endswith("s") and len({page.text.count(", ") for page in pages}) > 1
+    return pages if listed else []
 
 
 def _lists(page: Page) -> bool:
@@ -137,10 +144,10 @@ def _keep_own_newlines(nodes: Sequence[Node], pages: list[Page]) -> None:
     for pairs in below.values():
         gaps = [following.gap if isinstance(following, Line) else following.end for _, following in pairs]
         least = min(gaps, key=len)
-        for (line, following), gap in zip(pairs, gaps):
+        for (line, holder), gap in zip(pairs, gaps):
             if gap.endswith(least):
                 line.text += gap[: len(gap) - len(least)]
-                setattr(following, "gap" if isinstance(following, Line) else "end", least)
+                setattr(holder, "gap" if isinstance(holder, Line) else "end", least)
 
 
 def _add_gaps(style: Style, lines: dict[str, JsonObject], pages: list[Page]) -> None:
