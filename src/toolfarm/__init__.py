@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from toolfarm.environments.model import Answer
     from toolfarm.environments.suite import read_suite
     from toolfarm.environments.task import Task
+    from toolfarm.pools import parallel
+    from toolfarm.pools import parallel
     from toolfarm.replay.reading import read_traces
     from toolfarm.replay.redaction import Redactor
     from toolfarm.replay.trace import Call, Trace
@@ -38,6 +40,8 @@ __all__ = [
     "ToolfarmError",
     "Trace",
     "build",
+    "parallel",
+    "parallel",
     "read_suite",
     "read_traces",
 ]
@@ -55,6 +59,8 @@ _MODULES = {
     "Task": "environments.task",
     "Trace": "replay.trace",
     "build": "synth.build",
+    "parallel": "pools",
+    "parallel": "pools",
     "read_suite": "environments.suite",
     "read_traces": "replay.reading",
 }

@@ -90,7 +90,7 @@ def find_worlds(
         worlds.notes.append(
             f"Episodes disagree on {counted(len(worlds.conflicts), 'read')}, such as {first.kept.call.tool} "
             f"{json.dumps(first.kept.call.arguments, ensure_ascii=False):.80} in {traces[first.kept.episode].id} and "
-            f"{traces[first.others[0].episode].id}. The build report lists them under `conflicts`."
+            f"{traces[first.others[0].episode].id}. report.json lists them under `conflicts`."
         )
     return worlds
 

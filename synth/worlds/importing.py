@@ -60,7 +60,7 @@ def import_export(sheets: Sequence[Sheet], learned: Learned, traces: Sequence[Tr
         first = imported.conflicts[0]
         imported.notes.append(
             f"The export contradicts the recordings on {counted(len(imported.conflicts), 'value')}, such as "
-            f"{first['field']} of {first['table']} {first['key']}. Its values were kept, and the build report lists "
+            f"{first['field']} of {first['table']} {first['key']}. Its values were kept, and report.json lists "
             "them under `conflicts`."
         )
     return imported
@@ -116,7 +116,7 @@ def _exported(matches: Sequence[Match], imported: Imported) -> dict[Key, Row]:
                 keyless.append(number)
             elif not same(rows.setdefault(key := match.spec.key_of(row), row), row):
                 raise TraceError(
-                    f"{match.sheet.place(number)}: a second, different record of {match.spec.name} has the key {key!r}.",
+                    f"{match.sheet.place(number)}: a second, different record has the key {key!r}.",
                     "Remove one of the two.",
                 )
         if keyless:

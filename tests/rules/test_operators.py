@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -142,3 +143,8 @@ def test_milliseconds_survive_the_way_through_seconds(count):
 @pytest.mark.parametrize("value", ["2031-13-01", "12345678", "order 12345", 42, True, None, "²" * 10])
 def test_other_values_are_not_times(value):
     assert read_time(value) is None
+
+
+def test_every_operator_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/rules.md").read_text()
+    assert [name for name in [*FUNCTIONS, *RUN_FUNCTIONS] if not re.search(rf"`{re.escape(name)}[(`]", manual)] == []

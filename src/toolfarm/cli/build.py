@@ -11,7 +11,9 @@ import typer
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
 from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
 from toolfarm.cli.show import print_farm
+from toolfarm.cli.spreading import Jobs, RayAddress
 from toolfarm.environments.describe import describe_farm
+from toolfarm.pools import parallel
 from toolfarm.synth.build import build
 from toolfarm.synth.worlds.continuity import Continuity
 
@@ -49,11 +51,13 @@ def command(
     keep_credentials: KeepCredentials = False,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
+    jobs: Jobs = None,
+    ray: RayAddress = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Learn a farm of environments from recordings."""
     redactor = make_redactor(keep_credentials, redact_personal, redact)
-    with progress() as advance:
+    with parallel(jobs, ray=ray), progress() as advance:
         farm = build(
             files,
             folder,

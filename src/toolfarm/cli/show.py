@@ -116,7 +116,7 @@ def _print_operation(operation: JsonObject) -> None:
         _say(f"Operation {operation['name']}, selected by {_text(operation['selector'])}")
     if operation["rule"]:
         _say(f"\nRule (to correct it, copy it to {OVERRIDES} in the farm and build again):")
-        _say(textwrap.indent(operation["rule"].rstrip(), "  "))
+        _say("\n" + operation["rule"].rstrip())
     else:
         _say("\nIt has no rule, so only recorded calls are answered.")
     evidence = dict(operation["evidence"])
