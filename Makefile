@@ -47,7 +47,8 @@ constraints:
 	$(PIP) --editable '.[peers]'
 	touch $@
 
-NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.2.0-alpha.12
+NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
+	@modelcontextprotocol/server-memory@2026.8.31
 
 .peers/installed: Makefile | .peers/node
 	PATH="$(PEER_PATH)" npm install --prefix .peers --no-audit --no-fund --no-package-lock --loglevel=error $(NODE_PEERS)
