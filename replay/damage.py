@@ -21,7 +21,8 @@ _REPLACEMENT = re.compile(
     r"\s*(?:<persisted-output>|<tool_use_error>|\[Old tool result content cleared\]|\[Request interrupted by user"
     r"|.{0,120}exceeds maximum allowed tokens|Tool result (?:is )?too large|The user doesn't want to (?:proceed|take)"
     r"|Permission to use \S+ .{0,200}has been denied|Claude requested permissions to|aborted(?: by user.*)?\Z"
-    r"|The output of your call to \S+ was too long|(?:Error: )?MCP error -32001|user (?:cancelled|rejected) MCP tool call)"
+    r"|The output of your call to \S+ was too long|(?:Error: )?MCP error -32001"
+    r"|user (?:cancelled|rejected) MCP tool call)"
 )
 _LONG = 500
 
@@ -38,7 +39,10 @@ def is_damaged(result: JsonObject) -> bool:
 def _is_cut_json(text: str) -> bool:
     """Many loggers keep the first so many characters and say nothing. Only in JSON does that show."""
     dotted = text.endswith(("...", "…"))
-    if not text.startswith(("{", "[")) or text[-8:].rstrip()[-1:] in "}]" or not (dotted or len(text) >= _LONG):
+    if not text.startswith(("{", "[")) or not (dotted or len(text) >= _LONG):
+        return False
+    closer = "}" if text[0] == "{" else "]"
+    if text[-8:].rstrip().endswith(closer) and text.count(text[0]) == text.count(closer):
         return False
     kept = text.rstrip(".… \n")
     try:

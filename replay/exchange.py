@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from toolfarm.replay.formats.conversation import as_arguments
@@ -49,8 +50,10 @@ class Server:
 class Exchange:
     """One connection's requests that await their responses."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, beside: Collection[Exchange] = ()) -> None:
+        """`beside` are the client's other connections, whose open calls are parallel to this one's."""
         self.server = server
+        self._beside = beside
         self._waiting: dict[str, Request] = {}
         self._tasks: dict[str, Request] = {}
         self.abandoned: list[Request] = []
@@ -66,7 +69,8 @@ class Exchange:
         request = Request(method, params if isinstance(params, dict) else {}, number)
         if (earlier := self._waiting.pop(repr(message["id"]), None)) and earlier.method == "tools/call":
             self.abandoned.append(earlier)
-        if method == "tools/call" and (others := [other for other in self._calls() if not other.cancelled]):
+        others = [other for exchange in (*self._beside, self) for other in exchange._calls() if not other.cancelled]
+        if method == "tools/call" and others:
             request.batch = others[-1].batch = others[-1].number if others[-1].batch is None else others[-1].batch
         self._waiting[repr(message["id"])] = request
 

@@ -40,9 +40,9 @@ def find_table(head: str) -> Table | None:
             header = max(headers, key=lambda cells: sum(map(bool, cells)), default=[])
             # A line of text above JSON Lines is not a table of one column, in which quotes would be doubled.
             quoted = re.search(r"""^"\s*(?:\[\s*)?\{\s*(?:""|')""", head, re.MULTILINE)
-            if any(header) and (quoted or not _JSON_CELL.match(row[0]) or (separator == "\t" and len(row) > 1)):
-                if best is None or len(row) > best[0]:
-                    best = len(row), Table(separator, header)
+            is_row = quoted or not _JSON_CELL.match(row[0]) or (separator == "\t" and len(row) > 1)
+            if any(header) and is_row and (best is None or len(row) > best[0]):
+                best = len(row), Table(separator, header)
             break
     return best[1] if best else None
 

@@ -29,6 +29,10 @@ def has_stray_bytes(text: str) -> bool:
     return not text.isascii() and _SURROGATE.search(text) is not None
 
 
+def before_stray_bytes(text: str) -> str:
+    return _SURROGATE.split(text, 1)[0]
+
+
 def mended(value: Json, text: str) -> Json:
     """The value parsed from `text`, without the half characters that a client leaves when it cuts a string."""
     if not _ESCAPED_SURROGATE.search(text):

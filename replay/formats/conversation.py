@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
-from toolfarm.replay.formats.reader import Place
+from toolfarm.replay.formats.reader import Place, dig
 from toolfarm.replay.formats.results import as_result, text_of
 from toolfarm.replay.formats.tools import as_tools, split_name
 from toolfarm.replay.trace import Call, Json, JsonObject, Trace
@@ -69,6 +69,16 @@ class Conversation:
         other = Conversation(place, self._given_id, self.service)
         other._tools, other._instructions, other._user_messages = self._tools, self._instructions, self._user_messages
         return other
+
+    def lone_argument(self, name: Json, text: str) -> str | None:
+        """The name of the argument that a tracer logged as nothing but this text, if a call or a schema shows it."""
+        for sent in self._sent:
+            if sent.name == name and sent.call and list(sent.call.arguments.values()) == [text]:
+                return next(iter(sent.call.arguments))
+        service, tool = split_name(str(name))
+        schema = dig(self._tools, service or self.service, tool, "inputSchema")
+        names = dig(schema, "required") or dig(schema, "properties") or ()
+        return str(next(iter(names))) if len(names) == 1 and not isinstance(unpacked(text), dict) else None
 
     def said(self, role: Json, content: Json) -> None:
         if role in ("system", "developer"):

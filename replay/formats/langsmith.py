@@ -27,7 +27,7 @@ class LangSmith(SpanReader):
         extra, inputs, outputs = (unpacked(run.get(key)) for key in ("extra", "inputs", "outputs"))
         # A run's own `session_id` is its project. A thread is named in the metadata.
         timeline = self.timeline(trace_id, session_of(dig(extra, "metadata") or {}))
-        if run.get("run_type") == "llm":
+        if run.get("run_type") in ("llm", "chat_model"):
             timeline.define(dig(extra, "invocation_params", "tools"))
             messages = dig(inputs, "messages")
             # LangChain's models take a batch of conversations.

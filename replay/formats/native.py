@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import orjson
 
 from toolfarm.errors import TraceError
-from toolfarm.replay.files.values import DECODER, has_stray_bytes, mended
+from toolfarm.replay.files.values import DECODER, before_stray_bytes, mended
 from toolfarm.replay.formats.conversation import BAD_ARGUMENTS, NO_NAME, NO_RESULT, as_arguments
 from toolfarm.replay.formats.reader import Reader
 from toolfarm.replay.formats.results import as_call_result
@@ -50,10 +50,16 @@ def dump(value: Json) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def is_own_line(line: str) -> bool:
+    return _OWN_LINE.match(line) is not None
+
+
 def finished_part(line: str) -> JsonObject | None:
     """The episode in one of toolfarm's own lines that breaks off, as it does if a recorder is killed while writing."""
-    if not _OWN_LINE.match(line) or has_stray_bytes(line):
+    if not is_own_line(line):
         return None
+    # The cut may have come in the middle of a character.
+    line = before_stray_bytes(line)
     record: JsonObject = {"calls": []}
     with contextlib.suppress(ValueError, RecursionError):
         at = 0

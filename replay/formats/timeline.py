@@ -109,6 +109,9 @@ class SpanReader(Reader):
             if _seconds(span.start) >= busy_until:
                 conversation.next_batch()
             busy_until = max(busy_until, _seconds(span.end))
+            # OpenInference drops the name of a call's only argument, if that is a string.
+            if isinstance(span.input, str) and span.input and (argument := told.lone_argument(span.name, span.input)):
+                span.input = {argument: span.input}
             self._add(conversation, span)
         return conversation.traces()
 

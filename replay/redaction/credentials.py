@@ -32,6 +32,7 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
     "GitLab": (("glpat-", "gldt-", "glrt-"), r"gl(?:pat|dt|rt)-[\w-]{20,}"),
     "Slack": (("xox", "xapp-"), r"(?:xox[abeoprs]|xapp)-[A-Za-z0-9-]{10,}"),
     "Slack webhook": (("hooks.slack",), r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,})"),
+    "Telegram": ((":aa",), r"(?:bot)?(?P<secret>\d{8,10}:AA[\w-]{33})"),
     "AWS": (("akia", "asia"), r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])"),
     "Azure storage": (("accountkey=",), r"AccountKey=(?P<secret>[A-Za-z0-9+/]{40,}=*)"),
     "Google": (("aiza", "ya29.", "gocspx-"), r"(?:AIza|ya29\.|GOCSPX-)[\w-]{24,}"),
@@ -40,6 +41,7 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
     "PyPI": (("pypi-age",), r"pypi-AgE[\w-]{50,}"),
     "SendGrid": (("sg.",), r"SG\.[\w-]{22}\.[\w-]{43}"),
     "Shopify": (("shpat_", "shpss_"), r"shp(?:at|ss)_[0-9a-fA-F]{32}"),
+    "Square": (("sq0csp-", "sq0atp-"), r"sq0(?:csp|atp)-[\w-]{22,}"),
     "JSON Web Token": (("eyj",), r"(?<![_-])eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*"),
     "PEM private key": (
         ("private key",),
@@ -55,19 +57,27 @@ _NAME_MARKS = ("pass", "secret", "token", "key", "authorization", "cookie", "cre
 _MARKS = _NAME_MARKS + tuple(mark for marks, _ in SHAPES.values() for mark in marks)
 _ANY_MARK = re.compile("|".join(map(re.escape, _MARKS)))
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Bot) +", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"[*•xX.]{3,}|<[^<>]*>|\$\{[^{}]*\}|\$[A-Z_]+|\{\{.*\}\}|\[?redacted\]?|\[filtered\]", re.I)
+_PLACEHOLDER = re.compile(
+    r"[*•xX.]{3,}|[a-z_-]{1,8}[_-]\.\.\.|<[^<>]*>|\$\{[^{}]*\}|(?-i:\$[A-Z_]+)|\{\{.*\}\}|\[?redacted\]?|\[filtered\]",
+    re.IGNORECASE,
+)
 _NOT_A_VALUE = {"null", "none", "nil", "true", "false", "undefined", "str", "string", "required", "missing", "invalid"}
 
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
-_STRING = rf"{QUOTED}|'(?:[^'\\\n]++|\\.)*+'"
+SINGLE_QUOTED = r"'(?:[^'\\\n]++|\\.)*+'"
+_STRING = f"{QUOTED}|{SINGLE_QUOTED}"
 _NAMED = re.compile(
-    rf"""{START}(?<![_-])-{{0,2}}
+    rf"""{START}(?<![_-])(?:(?P<flag>--)|-)?
     (?P<name>(?:(?i:api|access|secret|private|client|refresh|auth)[ ])?[A-Za-z][\w-]{{0,60}}+)
-    (?P<link>["']?\**[ ]?[:=]\**[ \t]*|>|[ ]is[ ])
+    (?P<link>(?:\\*["'])?\**[ ]?[:=]\**[ \t]*`?|>|[ ]is[ ]`?|(?(flag)[ ]|(?!)))
     (?=(?P<quoted>{_STRING})
+      |(?P<escape>\\++["'])(?P<escaped>[^"'\\\n]{{1,4096}}+)(?P=escape)
       |(?P<list>\[\s*(?:(?:{_STRING})[\s,]*)++\])
       |(?P<bare>(?:(?:Bearer|Basic|Token|Bot)[ ])?[^\s"'\\<>{{}}\[\]`]{{1,4096}}))""",
     re.VERBOSE,
+)
+_PAIR = re.compile(
+    rf"""(?P<head>["']name["']: ?["'](?P<name>[\w-]{{1,60}})["'],\s*["']value["']: ?)(?P<value>{_STRING})"""
 )
 _LINE_START = re.compile(r"(?:^|\n)[ \t>*-]*\Z")
 
@@ -104,6 +114,11 @@ def is_secret(name: str, value: str) -> bool:
     return plain in _FIELDS or (plain == "token" and len(value) >= 20 and " " not in value and is_distinctive(value))
 
 
+def is_secret_pair(name: Json, value: Json) -> bool:
+    """Whether `{"name": name, "value": value}`, as headers and variables are listed, holds a credential."""
+    return isinstance(name, str) and isinstance(value, str) and is_secret(name, value) and is_distinctive(value)
+
+
 def is_distinctive(secret: str) -> bool:
     """Whether the same text anywhere else is surely this secret, as "admin" or "2024" would not be."""
     if secret.isdigit() or re.fullmatch(r"[A-Za-z][a-z]*(?: [a-z]+)?", secret):
@@ -125,6 +140,7 @@ def hide_in_text(text: str, hide: Callable[[str], str], hide_number: Callable[[i
     lower = text.lower()
     if named and any(mark in lower for mark in _NAME_MARKS):
         text = _hide_named(text, hide, hide_number)
+        text = _PAIR.sub(lambda pair: _hide_pair(pair, hide), text)
     for marks, pattern in SHAPES.values():
         if any(mark in lower for mark in marks):
             text = re.sub(START + pattern, lambda match: _hide_match(match, hide), text, flags=re.ASCII)
@@ -143,16 +159,24 @@ def _hide_match(match: re.Match[str], hide: Callable[[str], str]) -> str:
     )
 
 
+def _hide_pair(pair: re.Match[str], hide: Callable[[str], str]) -> str:
+    is_credential = is_secret_pair(pair["name"], pair["value"][1:-1])
+    return pair["head"] + _hide_literal(pair["value"], hide) if is_credential else pair[0]
+
+
 def _hide_named(text: str, hide: Callable[[str], str], hide_number: Callable[[int], int]) -> str:
     pieces, done = [], 0
     for match in _NAMED.finditer(text):
         name = match["name"]
-        old = match["quoted"] or match["list"] or match["bare"]
+        old = match["quoted"] or match["list"] or match["bare"] or match["escape"] + match["escaped"]
         # Outside a record's own fields, a bare `token` is mostly part of a link or a page cursor.
         if match.start() < done or not is_secret(name, old.strip("\"'") if match["quoted"] else ""):
             continue
         if match["bare"]:
             old, new = _hide_bare(match, hide, hide_number)
+        elif match["escaped"]:
+            # Quoted text inside quoted text that cannot be parsed, often because it was cut short.
+            new = match["escape"] + hidden(match["escaped"], hide)
         else:
             new = re.sub(_STRING, lambda literal: _hide_literal(literal[0], hide), old)
         if new != old:
@@ -173,7 +197,7 @@ def _hide_literal(literal: str, hide: Callable[[str], str]) -> str:
 def _hide_bare(match: re.Match[str], hide: Callable[[str], str], hide_number: Callable[[int], int]) -> tuple[str, str]:
     """The part of an unquoted value that is the secret, and its replacement."""
     text, link, value = match.string, match["link"], match["bare"]
-    if link[0] in "\"'":
+    if link[0] in "\\\"'":
         # After a quoted name this is JSON or Python, where only a number goes without quotes.
         number = re.fullmatch(r"([0-9]{1,30}),?", value)
         if number is None or int(number[1]) in NUMBERS:
@@ -187,7 +211,7 @@ def _hide_bare(match: re.Match[str], hide: Callable[[str], str], hide_number: Ca
         value = re.split("[&;,)]", value)[0]
         certain = text[match.start() - 1 : match.start()] in ("?", "&", ";", "") or match["name"].isupper()
     else:
-        certain = bool(own_line)
+        certain = bool(own_line) and link != " "
         value = value if own_line else value.rstrip(".,;)")
     if (link == ">" and not certain) or value.startswith(("http://", "https://")):
         return "", ""

@@ -9,11 +9,11 @@ import pickle
 import re
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
 from toolfarm.errors import TraceError
-from toolfarm.replay.files.values import parse_json
+from toolfarm.replay.files.values import parse_json, parse_repr
 from toolfarm.replay.redaction import credentials, personal
 from toolfarm.replay.redaction.key import KEY_SETTING, key_place, load_key
 from toolfarm.replay.redaction.known import KnownValues
@@ -22,7 +22,8 @@ from toolfarm.replay.redaction.stand_ins import NUMBERS, PREFIX, TOKEN, StandIns
 from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Call, Json, JsonObject, Trace
 
-_ESCAPED_STRING = re.compile(rf"(?<!\\){credentials.QUOTED}")
+_ESCAPED_STRING = re.compile(rf"(?<!\\){credentials.QUOTED}|(?:(?<=[:,] )|(?<=[\[{{])){credentials.SINGLE_QUOTED}")
+_WORDS = re.compile(r"""[^\s"'\\]{6,}"""), re.compile(r"\w[\w.~+-]{4,}\w")
 _VERBATIM = ("type", "mimeType", "data", "blob")
 
 _log = logging.getLogger("toolfarm")
@@ -142,6 +143,18 @@ class Redactor:
         if self._credentials:
             credentials.hidden(secret, self._hide)
 
+    def note_originals(self, text: str, stand_ins: Collection[str]) -> None:
+        """Has the words of a text replaced from now on that another redactor with this key made stand-ins for."""
+        if self._credentials and stand_ins:
+            for word in dict.fromkeys(word for pattern in _WORDS for word in pattern.findall(text)):
+                if credentials.is_distinctive(word) and self._make.token(word) in stand_ins:
+                    self._hide(word)
+
+    @property
+    def secrets(self) -> Collection[str]:
+        """The credentials that are replaced wherever they turn up, in the order that they were recognised."""
+        return self._secrets.stand_ins.keys()
+
     def _trace(self, trace: Trace) -> Trace:
         self._kept = set(trace.stand_ins)
         calls = list(map(self._call, trace.calls))
@@ -190,6 +203,8 @@ class Redactor:
                 return credentials.hidden(value, self._hide)
             return self._text(value)
         if isinstance(value, dict):
+            if self._credentials and credentials.is_secret_pair(value.get("name"), value.get("value")):
+                value = {**value, "value": credentials.hidden(value["value"], self._hide)}
             return {self._text(key): self._value(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self._value(item, name) for item in value]
@@ -212,15 +227,17 @@ class Redactor:
         return self._disguise(text) if self._personal or self._patterns else text
 
     def _literal(self, literal: str, named: bool) -> str:
-        """Looks inside a string of JSON text, which may itself be JSON text."""
+        """Looks inside a string of JSON or Python text, which may itself be such text."""
         if "\\" not in literal:
             return literal
         try:
-            inner = parse_json(literal)
+            inner = parse_json(literal) if literal[0] == '"' else parse_repr(literal)
         except ValueError:
             return literal
         redacted = self._text(inner, named)
-        return literal if redacted == inner else json.dumps(redacted, ensure_ascii=literal.isascii())
+        if redacted == inner:
+            return literal
+        return json.dumps(redacted, ensure_ascii=literal.isascii()) if literal[0] == '"' else repr(redacted)
 
     def _spread(self, known: KnownValues, text: str) -> str:
         if not known.stand_ins or not (pattern := known.pattern_for(text)):

@@ -65,6 +65,7 @@ class _Proxy:
         self._target = target
         self._recorder = recorder
         self._sessions: dict[str, Exchange] = {}
+        self._sessionless: list[Exchange] = []
         self._client = httpx.AsyncClient(
             timeout=httpx.Timeout(None, connect=30),
             limits=httpx.Limits(max_connections=None),
@@ -85,14 +86,17 @@ class _Proxy:
             return _failure(403, "toolfarm record serves only clients on this machine.")
         body, session = await request.body(), request.headers.get("mcp-session-id", "")
         # Within a session, a reply may come on another stream. Without one, ids are unique only to a request.
-        exchange = self._recorder.connect()
         if session:
-            exchange = self._sessions.setdefault(session, exchange)
+            exchange = self._sessions.setdefault(session, self._recorder.connect())
+        else:
+            exchange = self._recorder.connect(self._sessionless)
+            self._sessionless.append(exchange)
         self._recorder.watch(_credentials(request.headers.items()))
         self._recorder.from_client(exchange, body)
         try:
             reply = await self._send(request, body)
         except httpx.HTTPError as error:
+            self._end(exchange)
             return _failure(
                 502, f"toolfarm record cannot reach {self._target.host}: {type(error).__name__}. Check --url."
             )
@@ -139,11 +143,24 @@ class _Proxy:
                 await record(await reply.aread())
                 yield reply.content
         finally:
+            self._end(exchange)
             await asyncio.shield(reply.aclose())
+
+    def _end(self, exchange: Exchange) -> None:
+        if exchange in self._sessionless:
+            self._sessionless.remove(exchange)
 
 
 def _credentials(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    return [value for name, value in pairs if is_secret(name, "") or name.lower().endswith(("token", "key", "secret"))]
+    found = []
+    for name, value in pairs:
+        lower = name.lower()
+        if lower == "cookie":
+            found += [cookie.partition("=")[2] for cookie in value.split(";")]
+        # Mcp-Param headers repeat a call's arguments.
+        elif is_secret(name, "") or (lower.endswith(("token", "key", "secret")) and not lower.startswith("mcp-param")):
+            found.append(value)
+    return found
 
 
 def _is_loopback(url: str) -> bool:

@@ -18,9 +18,10 @@ from filelock import FileLock
 
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import parse_json
-from toolfarm.replay.formats.native import Native, call_to_json, dump, finished_part, trace_to_json
+from toolfarm.replay.formats.native import Native, call_to_json, dump, finished_part, is_own_line, trace_to_json
 from toolfarm.replay.formats.reader import Place
 from toolfarm.replay.reading import replacing
+from toolfarm.replay.redaction.stand_ins import TOKEN
 from toolfarm.replay.report import FileReport
 from toolfarm.replay.trace import Call, Trace
 
@@ -33,6 +34,9 @@ class Journal:
         self._zipped = path.suffix == ".gz"
         # The lock is a file of its own, because the trace file gets replaced.
         self._lock = FileLock(path.resolve().with_name(f".{path.resolve().name}.lock"))
+        self._left_as = (0, 0)
+        self._changed_by_others = False
+        self._stand_ins: set[str] = set()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with self._locked() as file:
@@ -75,6 +79,32 @@ class Journal:
                 # Windows cannot replace a file that is open.
                 file.close()
 
+    def stand_ins(self) -> set[str]:
+        """The credentials' stand-ins that other recorders, now or earlier, put in the file."""
+        with self._locked() as file:
+            if self._changed_by_others:
+                self._stand_ins = {
+                    token for line in self._lines(file) for token in TOKEN.findall(line.decode(errors="replace"))
+                }
+                self._changed_by_others = False
+        return self._stand_ins
+
+    def revise(self, texts: list[str], change: Callable[[Trace], Trace]) -> None:
+        """Changes the recorded episodes that hold any of these texts."""
+        spellings = [dump(text)[1:-1] for text in texts]
+
+        def is_stale(line: bytes) -> bool:
+            return any(spelling in line for spelling in spellings) and is_own_line(line.decode(errors="replace"))
+
+        with self._locked() as file:
+            if not any(map(is_stale, self._lines(file))):
+                return
+            with replacing(self.path) as stream:
+                for line in self._lines(file):
+                    trace = self._parse(line) if is_stale(line) else None
+                    stream.write(dump(trace_to_json(change(trace))) + b"\n" if trace else line)
+                file.close()
+
     def _lines(self, file: IO[bytes]) -> Iterator[bytes]:
         file.seek(0)
         return iter(gzip.GzipFile(fileobj=file, mode="rb") if self._zipped else file)
@@ -90,9 +120,16 @@ class Journal:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[IO[bytes]]:
         with self._lock:
-            self.path.touch()
+            if not self.path.exists():
+                self.path.touch()
+            self._changed_by_others |= self._stamp() != self._left_as
             with self.path.open("r+b") as file:
                 yield file
+            self._left_as = self._stamp()
+
+    def _stamp(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
 
 
 def _opening(episode: str) -> bytes:

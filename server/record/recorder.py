@@ -9,7 +9,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from toolfarm.errors import ToolfarmError
@@ -55,9 +55,9 @@ class Recorder:
         self.lost = 0
         """Finished calls that could not be written."""
 
-    def connect(self) -> Exchange:
+    def connect(self, beside: Collection[Exchange] = ()) -> Exchange:
         """A connection's own request ids."""
-        return Exchange(self._server)
+        return Exchange(self._server, beside)
 
     def watch(self, credentials: Iterable[str]) -> None:
         """Names credentials that the server is given on the side, in case it repeats one in a result."""
@@ -110,11 +110,7 @@ class Recorder:
         saved = self._headers.get(episode)
         known = saved is not None and (saved.tools, saved.instructions) == (header.tools, header.instructions)
         addition = Trace(episode, calls) if known else Trace(episode, calls, header.tools, header.instructions)
-        if self._watched:
-            text = dump(trace_to_json(addition)).decode()
-            for secret in filter(text.__contains__, self._watched):
-                redactor.note_secret(secret)
-        addition = redactor.trace(addition)
+        addition = self._redacted(addition)
         # A secret that was just recognised may stand in the episode's earlier calls.
         unchanged = (
             known and saved and addition.stand_ins <= saved.stand_ins and self._learned[episode] == redactor.learned
@@ -123,6 +119,18 @@ class Recorder:
             self._journal.merge(addition, redactor.trace)
         header.stand_ins = addition.stand_ins | (saved.stand_ins if saved else set())
         self._headers[episode], self._learned[episode] = header, redactor.learned
+
+    def _redacted(self, addition: Trace) -> Trace:
+        """A secret must be in no part of the file, whichever recorder came to recognise it, and whenever."""
+        redactor, text = self._redactor, dump(trace_to_json(addition)).decode()
+        known = len(redactor.secrets)
+        for secret in filter(text.__contains__, self._watched):
+            redactor.note_secret(secret)
+        redactor.note_originals(text, self._journal.stand_ins())
+        addition = redactor.trace(addition)
+        if new := list(itertools.islice(redactor.secrets, known, None)):
+            self._journal.revise(new, redactor.trace)
+        return addition
 
 
 def _messages(data: bytes) -> list[JsonObject]:
