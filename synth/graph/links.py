@@ -17,7 +17,7 @@ Scalar: TypeAlias = tuple[bool, str | float]
 Constants: TypeAlias = set[tuple[str, str]]
 """Operations, each with the path of an argument that never tells one call from another."""
 
-_ID_IN_TEXT = re.compile(r"(?=[\w#@.-]*[\d@])[\w#][\w@.-]{2,}\w")
+_ID_IN_TEXT = re.compile(r"(?=[\w#@.-]*[\d@])[\w#][\w@.-]+\w")
 _SMALL = 100
 """Below this, equal numbers are usually coincidence unless their fields' names agree."""
 

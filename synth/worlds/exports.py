@@ -27,6 +27,9 @@ OWN_KEY = "(key)"
 
 _FORMS = "--state takes JSON (lists or objects of records), JSON Lines, CSV with a header row, or a SQLite file."
 _DELIMITERS = ",;\t|"
+_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")
+_JSON_START = re.compile(r"\s*(?:(?://|#).*\n\s*)?(?:\{|\[\s*[\[{\]])")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +79,8 @@ def _read_file(path: str) -> Iterable[Sheet]:
                 raise TraceError(f"{path}: it unpacks to too much.", f"Unpack it, or raise {limits.UNPACKED_SETTING}.")
     except (OSError, EOFError, zlib.error, sqlite3.Error) as error:
         raise TraceError(f"{path}: {getattr(error, 'strerror', None) or error}.", "Check the file.") from None
-    text = _decode(data, path)
-    return _read_json(text, path) if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else [_read_csv(text, path)]
+    text = _FENCE.sub("", _decode(data, path))
+    return _read_json(text, path) if _JSON_START.match(text) else [_read_csv(text, path)]
 
 
 def _decode(data: bytes, path: str) -> str:
@@ -172,7 +175,7 @@ def _read_csv(text: str, path: str) -> Sheet:
     lines = [(number, [cell.strip() for cell in cells]) for number, cells in lines]
     # A title may stand above the header, which is the first row to be as full as most rows are.
     filled = [sum(map(bool, cells)) for _, cells in lines]
-    usual = sorted(filled)[len(filled) // 2] if lines else 0
+    usual = sorted(filled)[(len(filled) - 1) // 2] if lines else 0
     start = next((n for n, count in enumerate(filled) if count >= max(2, usual)), None)
     if start is None:
         raise TraceError(f"{path}: this is not a table with a header row and several columns.", _FORMS)
@@ -189,7 +192,15 @@ def _read_csv(text: str, path: str) -> Sheet:
             padded = [*cells, *[""] * len(header)]
             rows.append({name: cell for name, cell in zip(header, padded) if name})
             numbers.append(number)
+    if rows and _is_sum(list(rows[-1].values())):
+        del rows[-1], numbers[-1]
     return Sheet(stem(path), path, rows, flat=True, lines=numbers)
+
+
+def _is_sum(cells: list[str]) -> bool:
+    """Whether a row is the one that a spreadsheet adds at the foot: its label, gaps, and no other word."""
+    labels = [cell.lower().rstrip(":") for cell in cells if any(map(str.isalpha, cell))]
+    return "" in cells and len(labels) == 1 and labels[0] in _TOTALS
 
 
 def _regularity(sample: str, delimiter: str) -> tuple[int, int]:

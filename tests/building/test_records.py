@@ -55,6 +55,7 @@ def as_spreadsheets(folder):
     names = {"id": "ID", "customer_id": "Customer ID", "city": "Town"}
     for number, rows in enumerate(world().values()):
         rows = [{names.get(name, name.title()): value for name, value in row.items()} for row in rows]
+        rows.append(dict.fromkeys(rows[0], "") | {"ID": "Total"})
         write_csv(folder / f"Sheet{number}.csv", rows, "cp1252", delimiter=";")
     (folder / "README.txt").write_text("Exported on Monday.")
 
@@ -80,7 +81,7 @@ def test_an_export_in_any_form_gives_the_records_in_their_recorded_shape(export,
     export(tmp_path)
     report, rows = imported()
     assert json.dumps([rows["C555"], rows["O077"]]) == json.dumps([STRANGER, ORDER])
-    assert report.conflicts == []
+    assert (report.conflicts, [table["new"] for table in report.tables]) == ([], [1, 1])
 
 
 def test_an_export_that_contradicts_the_recordings_wins_and_is_reported(imported, tmp_path):
