@@ -15,6 +15,7 @@ from toolfarm.environments.toolset import did_you_mean
 from toolfarm.errors import NotFoundError, RunError, ServerError
 from toolfarm.evaluation.agent import Agent, Budget
 from toolfarm.evaluation.agents import CommandAgent
+from toolfarm.evaluation.batches import examine_on_cluster
 from toolfarm.evaluation.run import Plan, PlannedTask, Run, Trial, digest, start_run
 from toolfarm.evaluation.serving import served
 from toolfarm.evaluation.trial import Examiner
@@ -36,13 +37,14 @@ def evaluate(
     user: ChatModel | None = None,
     faults: Json = None,
     suite_name: str = "",
+    ray: str | None = None,
     watch: Callable[[Run, Trial | None], None] = lambda run, trial: None,
 ) -> Run:
     """Run the trials that the run in `out` has no grade for, saving each as it ends.
 
     `farm` is served for the occasion, or is the client of a running one, whose own tasks are used if `tasks` is None.
     `only` and `limit` choose tasks by id and from the start. `faults` applies to tasks that have none of their own.
-    `watch` is called at the start and after each trial.
+    `watch` is called at the start and after each trial. `ray` is the address of a cluster to run the trials on.
     """
     if trials < 1 or concurrency < 1:
         raise RunError("Trials and concurrency must be at least 1.", "Check --trials and --concurrency.")
@@ -72,7 +74,12 @@ def evaluate(
         plan = Plan(agent=agent.name, suite=suite_name, settings=settings, trials=trials, tasks=planned)
         with start_run(Path(out), plan) as run:
             watch(run, None)
-            asyncio.run(_fill(run, examiner, concurrency, watch))
+            if ray is None:
+                asyncio.run(_fill(run, examiner, concurrency, watch))
+            else:
+                for ended in examine_on_cluster(ray, farm, tasks or (), examiner, run.unfinished(), concurrency):
+                    run.save(*ended)
+                    watch(run, ended[0])
     return run
 
 

@@ -188,7 +188,7 @@ class Registry:
                 )
             check_arguments(arguments, limits.max_depth)
             if self._folder:
-                arguments = episode._toolset.redact(arguments)
+                arguments = episode.redact(arguments)
             mark = journal.size
             journal.append((tool, arguments))
             try:

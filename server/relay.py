@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Sequence
 
@@ -18,9 +19,13 @@ _PER_HOP = {b"connection", b"content-length", b"transfer-encoding", b"expect", b
 
 
 class Relay:
-    def __init__(self, worker: int, urls: Sequence[str]) -> None:
+    """`urls` may change while it is in use, and holds None for a worker that is down."""
+
+    def __init__(self, worker: int, urls: Sequence[str | None], *, same_host: bool = True) -> None:
         self.worker = worker
-        self.urls = list(urls)
+        self.urls = urls
+        # A worker on another machine goes by its own address. This one has already checked the client's.
+        self._dropped = _PER_HOP if same_host else _PER_HOP | {b"host", b"origin"}
         self._turns = itertools.cycle(range(len(urls)))
         # httpx's pool takes time in the square of the requests that wait in it, so they wait here.
         self._slots = [asyncio.Semaphore(4) for _ in urls]
@@ -53,19 +58,20 @@ class Relay:
 
     async def _send(self, owner: int, scope: Scope, headers: Headers, body: bytes) -> httpx.Response:
         target = scope["raw_path"] + (b"?" + scope["query_string"] if scope["query_string"] else b"")
-        sent = [(name, value) for name, value in headers.items() if name not in _PER_HOP] + [(RELAYED, b"1")]
-        try:
-            async with self._slots[owner]:
-                url = httpx.URL(self.urls[owner]).copy_with(raw_path=target)
-                return await self._http.request(scope["method"], url, headers=sent, content=body)
-        except httpx.InvalidURL:
-            raise RefusalError(404, "There is nothing at this path.") from None
-        except httpx.TransportError:
-            raise RefusalError(
-                503,
-                f"Worker {owner}, which holds this episode, does not answer.",
-                "Try again shortly. With --state-dir, its episodes come back when it does.",
-            ) from None
+        sent = [(name, value) for name, value in headers.items() if name not in self._dropped] + [(RELAYED, b"1")]
+        async with self._slots[owner]:
+            if base := self.urls[owner]:
+                try:
+                    url = httpx.URL(base).copy_with(raw_path=target)
+                except httpx.InvalidURL:
+                    raise RefusalError(404, "There is nothing at this path.") from None
+                with contextlib.suppress(httpx.TransportError):
+                    return await self._http.request(scope["method"], url, headers=sent, content=body)
+        raise RefusalError(
+            503,
+            f"Worker {owner}, which holds this episode, does not answer.",
+            "Try again shortly. With --state-dir, its episodes come back when it does.",
+        )
 
     @staticmethod
     async def _answer_with(response: httpx.Response, send: Send) -> None:

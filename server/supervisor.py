@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import logging
 import multiprocessing
 import os
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import TypeAlias
 
+from toolfarm.cluster import Cluster
 from toolfarm.environments.farm import Farm
 from toolfarm.environments.task import Task
 from toolfarm.errors import ServerError, ToolfarmError
 from toolfarm.server.logs import log, log_to_stderr, logger
+from toolfarm.server.placement import Placement
+from toolfarm.server.relay import Relay
 from toolfarm.server.settings import Settings, http_url
-from toolfarm.server.worker import DRAIN_SECONDS, FarmLike, SuiteLike, Worker, listen, load
+from toolfarm.server.worker import DRAIN_SECONDS, FarmLike, SuiteLike, Worker, listen, load, tune_process
 
 _SPAWN = multiprocessing.get_context("spawn")
 _RESTART_PAUSE = 1.0
+_Post: TypeAlias = tuple[Farm, Sequence[Task], Settings, socket.socket, int, Sequence[str | None]]
+"""What a child serves, its socket and number, and the URLs of all the workers."""
 
 
 def serve(
@@ -33,22 +36,34 @@ def serve(
     settings: Settings | None = None,
     *,
     workers: int = 1,
+    ray: str | None = None,
     on_ready: Callable[[Worker], object] = lambda _: None,
 ) -> None:
-    """Serve from the main thread until SIGINT or SIGTERM. Worker n listens on the nth port after `settings.port`."""
+    """Serve from the main thread until SIGINT or SIGTERM. Worker n listens on the nth port after `settings.port`.
+
+    Worker 0 is this process. The others run on this machine, or on the Ray cluster at the address `ray`.
+    """
     settings = settings or Settings()
     if workers < 1 or settings.port + workers > 65536:
         raise ServerError(f"Cannot run {workers} workers from port {settings.port}.", "Check --workers and --port.")
+    if ray is not None and workers == 1:
+        raise ServerError("The first worker runs here, which leaves none for Ray.", "Give --workers 2 or more.")
     opened, tasks = load(farm, suite)
     with contextlib.ExitStack() as stack:
-        ports = [settings.port and settings.port + index for index in range(workers)]
+        ports = [settings.port and settings.port + index for index in range(workers if ray is None else 1)]
         listeners = [stack.enter_context(listen(settings.host, port)) for port in ports]
-        urls = [http_url(settings.host, listener.getsockname()[1]) for listener in listeners]
-        first = Worker(opened, tasks, settings, listeners[0], 0, urls)
+        urls: list[str | None] = [http_url(settings.host, listener.getsockname()[1]) for listener in listeners]
+        urls += [None] * (workers - len(urls))
+        relay = Relay(0, urls, same_host=ray is None) if workers > 1 else None
+        first = Worker(opened, tasks, settings, listeners[0], 0, workers, relay)
+        stack.callback(first.registry.close)
+        # Joining a cluster installs Ray's signal handlers, so ours come after.
+        if ray is not None:
+            stack.enter_context(Placement(stack.enter_context(Cluster(ray)), opened, tasks, settings, urls))
         stack.enter_context(_tuned_and_stopped_by_signals(first))
         children = [
             stack.enter_context(_Child((opened, tasks, settings, listeners[index], index, urls)))
-            for index in range(1, workers)
+            for index in range(1, len(listeners))
         ]
         for child in children:
             child.supervise()
@@ -57,15 +72,7 @@ def serve(
 
 @contextlib.contextmanager
 def _tuned_and_stopped_by_signals(worker: Worker) -> Iterator[None]:
-    if sys.platform != "win32":
-        import resource
-
-        # Thousands of clients each hold a connection, and the usual soft limit is 1,024.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if hard > 0 else 10_240), hard))
-    # What was imported lives for good, and walking it in each full collection would pause calls.
-    gc.freeze()
+    tune_process()
     previous = {stop: signal.signal(stop, lambda *_: worker.stop()) for stop in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
@@ -80,7 +87,7 @@ class _Child:
     The parent keeps its socket open, so requests wait for the new process instead of being refused.
     """
 
-    def __init__(self, arguments: tuple[Farm, Sequence[Task], Settings, socket.socket, int, Sequence[str]]) -> None:
+    def __init__(self, arguments: _Post) -> None:
         self._arguments = arguments
         self._leaving = threading.Event()
         self._lock = threading.Lock()
@@ -122,10 +129,11 @@ class _Child:
                     self._process, self._pipe = self._start()
 
 
-def _work(arguments: tuple[Any, ...], parent: Connection, log_level: str) -> None:
+def _work(arguments: _Post, parent: Connection, log_level: str) -> None:
     log_to_stderr(log_level)
+    farm, tasks, settings, listener, index, urls = arguments
     try:
-        worker = Worker(*arguments)
+        worker = Worker(farm, tasks, settings, listener, index, len(urls), Relay(index, urls))
     except ToolfarmError as error:
         log(logging.ERROR, "worker cannot start", cause=error.cause)
         parent.send(error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import gc
 import logging
 import os
 import socket
@@ -50,8 +51,21 @@ def listen(host: str, port: int) -> socket.socket:
         raise ServerError(cause, hint) from None
 
 
+def tune_process() -> None:
+    """For a process that does nothing but serve."""
+    if sys.platform != "win32":
+        import resource
+
+        # Thousands of clients each hold a connection, and the usual soft limit is 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if hard > 0 else 10_240), hard))
+    # What was imported lives for good, and walking it in each full collection would pause calls.
+    gc.freeze()
+
+
 class Worker:
-    """One event loop that serves a farm on one socket. `urls` lists every worker's, when there are several."""
+    """One event loop that serves a farm on one socket. It is number `index` of `workers`."""
 
     def __init__(
         self,
@@ -60,11 +74,12 @@ class Worker:
         settings: Settings,
         listener: socket.socket,
         index: int = 0,
-        urls: Sequence[str] = (),
+        workers: int = 1,
+        relay: Relay | None = None,
     ) -> None:
         self.url = http_url(settings.host, listener.getsockname()[1])
-        self.registry = Registry(farm, tasks, settings, worker=index, workers=len(urls) or 1)
-        self.app = FarmApp(self.registry, Relay(index, urls) if len(urls) > 1 else None)
+        self.registry = Registry(farm, tasks, settings, worker=index, workers=workers)
+        self.app = FarmApp(self.registry, relay)
         self._listener = listener
         self._server = _Uvicorn(
             uvicorn.Config(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 from urllib.parse import quote
 
@@ -22,11 +23,15 @@ class FarmClient:
 
     def __init__(self, url: str, *, token: str | None = None, timeout: float = 60.0) -> None:
         self.url = url.rstrip("/")
-        token = token or os.environ.get("TOOLFARM_TOKEN")
+        self._token = token = token or os.environ.get("TOOLFARM_TOKEN")
+        self._timeout = timeout
         self._authorization = {"Authorization": f"Bearer {token}"} if token else {}
         # A proxy named in the environment cannot reach this machine's loopback.
         direct: dict[str, httpx.BaseTransport | None] = {f"all://{h}": None for h in ("127.0.0.1", "localhost")}
         self._http = httpx.Client(timeout=timeout, mounts=direct)
+
+    def __reduce__(self) -> tuple[Callable[[], FarmClient], tuple[()]]:
+        return functools.partial(FarmClient, self.url, token=self._token, timeout=self._timeout), ()
 
     def __enter__(self) -> Self:
         return self

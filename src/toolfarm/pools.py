@@ -1,6 +1,6 @@
 """Spreading pure work over cores, or over a Ray cluster, with the same results as in one process.
 
-    with toolfarm.parallel(jobs=8):        # or parallel(ray="auto")
+    with parallel(jobs=8):  # or parallel(ray="auto")
         toolfarm.build("traces.jsonl", "farm")
 
 Code that has independent pieces of work calls `spread`. Outside such a block they run in the caller's process.

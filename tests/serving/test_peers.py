@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 from serving.wire import LEGACY, MODERN, TOOLFARM, status, value
@@ -16,7 +15,9 @@ def run(tmp_path):
     def output(*command):
         # Inspector keeps a catalogue in the home folder.
         env = os.environ | {"HOME": str(tmp_path)}
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, cwd=tmp_path, env=env)
+        done = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, timeout=300, cwd=tmp_path, env=env
+        )
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
         return done.stdout
 

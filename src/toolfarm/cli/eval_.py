@@ -17,6 +17,7 @@ from setproctitle import setproctitle
 
 from toolfarm.cli.output import JsonFlag, err, print_json, progress
 from toolfarm.cli.report import print_summaries
+from toolfarm.cli.spreading import RayAddress
 from toolfarm.client import FarmClient
 from toolfarm.environments.farm import Farm
 from toolfarm.environments.suite import read_suite
@@ -63,6 +64,7 @@ def command(
     retries: Annotated[int, _option("Retries of a rate limit or an outage.", "Models", min=0)] = 5,
     user: Annotated[str | None, _option("A model to play the user where a task withholds facts.", "Models")] = None,
     user_base_url: Annotated[str | None, _option("That model's endpoint.", "Models")] = None,
+    ray: RayAddress = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run an agent on a suite over MCP, each trial in an episode of its own, and report the result."""
@@ -96,6 +98,7 @@ def command(
             user=chat_model(user, base_url=user_base_url, retries=retries) if user else None,
             faults=faults,
             suite_name=suite.name if suite else "",
+            ray=ray,
             watch=stack.enter_context(_watching(out)),
         )
     _conclude(run, fail_under, as_json)

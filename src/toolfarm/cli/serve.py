@@ -9,6 +9,7 @@ import typer
 
 from toolfarm import server
 from toolfarm.cli.output import JsonFlag, err, out, print_json
+from toolfarm.cli.spreading import RayAddress
 from toolfarm.server.logs import log_to_stderr
 from toolfarm.server.settings import DEFAULT_PORT, Limits, Settings
 
@@ -37,6 +38,7 @@ def command(
     suite: Annotated[Path | None, typer.Option(help="Tasks to offer and grade.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Keep episodes here, so that they outlive the server.")] = None,
     workers: Annotated[int, typer.Option(help="Processes to serve from, on consecutive ports.")] = 1,
+    ray: RayAddress = None,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], typer.Option(help="`debug` logs every episode and call.")
     ] = "info",
@@ -75,7 +77,7 @@ def command(
     if public_url and not token:
         err.print("warning: whoever reaches --public-url can use the control API. Give --token to prevent that.")
     log_to_stderr(log_level)
-    server.serve(farm, suite, settings, workers=workers, on_ready=_describe if as_json else announce)
+    server.serve(farm, suite, settings, workers=workers, ray=ray, on_ready=_describe if as_json else announce)
 
 
 def _describe(worker: Worker) -> None:

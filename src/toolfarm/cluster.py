@@ -1,0 +1,140 @@
+"""A Ray cluster as a place to work. Its nodes need toolfarm installed, but no folder in common with this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import io
+import logging
+import pickle
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from importlib.metadata import version
+from types import ModuleType
+from typing import Any, Self
+
+from toolfarm.environments import farm as farms
+from toolfarm.environments.farm import Farm
+from toolfarm.errors import ToolfarmError
+from toolfarm.extras import require
+from toolfarm.pools import AHEAD, Item, Result, Shared, WorkerError
+
+_FARM_PARTS = farms.MANIFEST, farms.GRAPH, farms.REPORT, farms.TRACES
+_SAME_VERSION = "Install this version of toolfarm on every node."
+
+
+class _Packer(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Farm):
+            return _unzip, (_zip(value),)
+        if isinstance(value, ModuleType):
+            return importlib.import_module, (value.__name__,)
+        return NotImplemented
+
+
+def pack(value: object) -> bytes:
+    """A value for another machine. A farm in it travels with its files, not as a path."""
+    parcel = io.BytesIO()
+    pickle.dump(version("toolfarm"), parcel)
+    _Packer(parcel).dump(value)
+    return parcel.getvalue()
+
+
+@functools.lru_cache(maxsize=1)
+def unpack(parcel: bytes) -> Any:
+    """Ray reuses a process for many items of one job, which then share one copy."""
+    stream = io.BytesIO(parcel)
+    if (wanted := pickle.load(stream)) != version("toolfarm"):
+        raise WorkerError(f"A node has toolfarm {version('toolfarm')}, and this machine {wanted}.", _SAME_VERSION)
+    return pickle.load(stream)
+
+
+def _zip(farm: Farm) -> bytes:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as zipped:
+        for path in [*(farm.path / name for name in _FARM_PARTS), *(farm.path / farms.ENVIRONMENTS).rglob("*")]:
+            zipped.write(path, path.relative_to(farm.path))
+    return archive.getvalue()
+
+
+def _unzip(archive: bytes) -> Farm:
+    folder = tempfile.TemporaryDirectory(prefix="toolfarm-copy-")
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder.name)
+    farm = Farm.open(folder.name)
+    weakref.finalize(farm, folder.cleanup)
+    return farm
+
+
+def _do(parcel: bytes, item: object) -> Any:
+    work, shared = unpack(parcel)
+    return work(shared, item)
+
+
+class Cluster:
+    """A connection for the length of a `with` block. One that the program already has is used, and left open."""
+
+    def __init__(self, address: str, jobs: int | None = None) -> None:
+        self.ray = require("ray", "ray")
+        self._address = address
+        self._jobs = jobs
+        self._ours = not self.ray.is_initialized()
+
+    def __enter__(self) -> Self:
+        if self._ours:
+            try:
+                self.ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, RuntimeError, ValueError, self.ray.exceptions.RayError) as error:
+                raise WorkerError(
+                    f"Cannot join a Ray cluster at {self._address} ({error}).",
+                    "Start one with `ray start --head`, and run this on one of its nodes.",
+                ) from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._ours:
+            self.ray.shutdown()
+
+    def map(
+        self, work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item], *, ordered: bool = True
+    ) -> Generator[Result, None, None]:
+        """Ray runs again, on another node, whatever was under way on one that it loses."""
+        parcel = self.ray.put(pack((work, shared)))
+        remote = self.ray.remote(num_cpus=1, max_retries=5, scheduling_strategy="SPREAD")(_do)
+        begun: list[Any] = []
+
+        def take() -> Any:
+            call = begun[0] if ordered else self.ray.wait(begun)[0][0]
+            result = self.ray.get(call)
+            begun.remove(call)
+            return result
+
+        try:
+            with self.explained():
+                for item in items:
+                    begun.append(remote.remote(parcel, item))
+                    while len(begun) >= (self._jobs or AHEAD * max(1, self.ray.cluster_resources().get("CPU", 1))):
+                        yield take()
+                while begun:
+                    yield take()
+        finally:
+            for call in begun if self.ray.is_initialized() else ():
+                self.ray.cancel(call)
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Raise a node's error as it would be raised here, and Ray's own as a WorkerError."""
+        try:
+            yield
+        except self.ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            if isinstance(cause, ToolfarmError):
+                raise cause from None
+            if "No module named 'toolfarm" in str(error):
+                raise WorkerError("A node of the cluster cannot import toolfarm.", _SAME_VERSION) from None
+            if isinstance(error, self.ray.exceptions.RayTaskError):
+                raise
+            said = str(error).strip().partition("\n")[0]
+            raise WorkerError(f"The Ray cluster failed: {said}", "Check `ray status`, and try again.") from None

@@ -1,0 +1,43 @@
+import itertools
+import multiprocessing
+import os
+
+import pytest
+from scaling import pieces
+
+from toolfarm import parallel
+from toolfarm.errors import FarmError
+from toolfarm.pools import WorkerError, spread
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_results_come_in_order_from_other_processes_only_when_asked(jobs):
+    with parallel(jobs):
+        values, pids = zip(*spread(pieces.scaled, 3, range(50)))
+    assert values == tuple(range(0, 150, 3))
+    assert (os.getpid() in pids) == (jobs == 1)
+    assert {pid for _, pid in spread(pieces.scaled, 3, range(5))} == {os.getpid()}
+
+
+def test_endless_work_ends_with_its_reader():
+    before, numbers = set(multiprocessing.active_children()), itertools.count()
+    with parallel(2):
+        assert next(value for value, _ in spread(pieces.scaled, 2, numbers) if value > 10) == 12
+    assert next(numbers) < 20
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_an_error_in_a_worker_is_raised_as_it_is():
+    with parallel(2), pytest.raises(FarmError, match="Number 3") as raised:
+        list(spread(pieces.failing, 3, range(9)))
+    assert raised.value.hint == "Try another."
+
+
+def test_a_worker_that_is_killed_names_the_flag_to_lower():
+    with parallel(2), pytest.raises(WorkerError, match="--jobs"):
+        list(spread(pieces.dying, None, range(3)))
+
+
+def test_a_worker_starts_no_workers_of_its_own():
+    with parallel(2):
+        assert all(spread(pieces.nested, 1, range(2)))
