@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH:$(CURDIR)/.peers/schemathesis/bin
 
-.PHONY: demo test lint wheel peers peer-needs constraints
+.PHONY: bench demo test lint wheel peers peer-needs constraints
 
 demo: .venv/installed
 	$(BIN)/toolfarm demo
@@ -30,6 +30,10 @@ peers: peer-needs
 	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
 
 peer-needs: .peers/schemathesis/installed .venv/peers .peers/installed .peers/harbor/installed
+
+# Speed and memory, beside peers. RECORDINGS names the service whose calls are measured: see docs/performance.md.
+bench: .venv/installed .peers/fastmcp/installed
+	$(BIN)/python benchmarks/speed/run.py --fastmcp .peers/fastmcp/bin/python $(RECORDINGS)
 
 # Rewrites constraints.txt from the newest versions that pyproject.toml allows.
 constraints:
@@ -70,4 +74,9 @@ NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/confo
 .peers/schemathesis/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+	touch $@
+
+.peers/fastmcp/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check fastmcp==4.2.10 httptools uvloop
 	touch $@
