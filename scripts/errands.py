@@ -6,128 +6,11 @@ wrote, and now and then makes a mistake and corrects it.
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
-from datetime import date, timedelta
 from typing import Any
+from uuid import UUID
 
-STAFF = ["hamza", "sana", "ali"]
-STAGES = ["new", "qualified", "proposal", "negotiation", "won", "lost"]
-PRIORITIES = ["low", "med", "high"]
-ZONES = ["Asia/Dubai", "Asia/Karachi", "Asia/Riyadh", "Europe/London", "UTC"]
-SEARCHES = (
-    "Sara,Bilal,Omar,Maya,Ahmed,Fatima,Hassan,Layla,Yusuf,Noor,Tariq,Amira,Zain,Hana,Karim,Dina,Faisal,Rania,Mariam,"
-    "Khan Interiors,Blue Palm,marina dental,Gulf Fitouts,Nasser Trading,Lahore Logistics,oasis,JLT,Desert Rose,Pearl,"
-    "Al Noor Schools,Skyline,Sharjah,Abu Dhabi,karachi,Riyadh,haddad,Fernandes,Malik,rahman,Sheikh,Qureshi,Farouk,Iqbal"
-)
-SKUS = ["AC-SPLIT-18K", "AC-SPLIT-24K", "FILTER-STD", "GAS-R410A", "PUMP-0.5HP", "PIPE-PVC-20", "CLEAN-KIT-PRO"]
-SKUS += ["VAC-IND-30L", "THERMO-SMART", "DUCT-TAPE-AL"]
-VERBS = ["Send", "Review", "Prepare", "Confirm", "Update", "Sign off", "Check"]
-PAPERS = ["the quote", "the site survey", "the service report", "the warranty claim", "the rota", "the floor plan"]
-FACTS = [
-    "Prefers morning visits",
-    "Asked for a discount",
-    "Moving office in May",
-    "Wants invoices by email",
-    "Parking is at the rear",
-    "Needs a purchase order first",
-    "Happy with the last visit",
-    "Away until next week",
-    "Has a new site manager",
-    "Wants a yearly contract",
-]
-REASONS = ["The customer asked", "Waiting for parts", "The week is full", "Agreed at the stand-up"]
-
-
-class Office:
-    """One episode. `call(service, tool, arguments)` gives the decoded answer, or None if `isError` is set."""
-
-    def __init__(self, call: Callable[[str, str, dict[str, Any]], Any], seed: int) -> None:
-        self.call, self.rng = call, random.Random(seed)
-        self.pick = self.rng.choice
-
-    def crm(self, tool: str, **arguments: Any) -> Any:
-        return self.call("crm", tool, arguments)
-
-    def todo(self, tool: str, **arguments: Any) -> Any:
-        return self.call("todo", tool, arguments)
-
-    def memory(self, tool: str, **arguments: Any) -> Any:
-        return self.call("memory", tool, arguments)
-
-    def time(self, tool: str, **arguments: Any) -> Any:
-        return self.call("time", tool, arguments)
-
-    def chance(self, share: float) -> bool:
-        return self.rng.random() < share
-
-    def maybe(self, share: float, **arguments: Any) -> dict[str, Any]:
-        return arguments if self.chance(share) else {}
-
-    def day(self, first: int = 1, last: int = 45) -> str:
-        return (date(2026, 3, 2) + timedelta(self.rng.randint(first, last))).isoformat()
-
-    def chore(self) -> str:
-        return f"{self.pick(VERBS)} {self.pick(PAPERS)}"
-
-    def unknown(self, prefix: str) -> str:
-        return f"{prefix}-{self.rng.randint(6000, 9999)}"
-
-    def find_contact(self) -> dict[str, Any]:
-        if self.chance(0.06):
-            self.crm("search_contacts", query=self.pick(["Q", "z", "K", "Jonas", "Muscat"]))
-        while True:
-            limit = self.maybe(0.25, limit=self.rng.randint(1, 4))
-            if found := self.crm("search_contacts", query=self.pick(SEARCHES.split(",")), **limit):
-                return self.pick(found)
-
-    def open_contact(self) -> dict[str, Any]:
-        contact = self.find_contact()
-        if self.chance(0.08):
-            self.crm("get_contact", contact_id=self.unknown("C"))
-        return self.crm("get_contact", contact_id=contact["id"])
-
-    def read_contact(self, contact_id: str, share: float = 0.7) -> None:
-        if self.chance(share):
-            self.crm("get_contact", contact_id=contact_id)
-
-    def note(self, contact_id: str, text: str) -> None:
-        if self.chance(0.12):
-            self.crm("add_note", contact_id=self.unknown("C"), text=text)
-        self.crm("add_note", contact_id=contact_id, text=text)
-
-    def assign(self, contact: dict[str, Any], title: str, due: str) -> dict[str, Any]:
-        assignee = contact["owner"] if self.chance(0.6) else self.pick(STAFF)
-        task = {"contact_id": contact["id"], "title": title, "due_date": due, "assignee": assignee}
-        if self.chance(0.45):
-            self.crm(
-                "create_task", **task | self.pick([{"due_date": self.day(-20, -1)}, {"contact_id": self.unknown("C")}])
-            )
-        return self.crm("create_task", **task)
-
-    def remind(self, title: str, due: str | None = None) -> dict[str, Any]:
-        task = {"title": title} | ({"due": due} if due else self.maybe(0.5, due=self.day()))
-        if self.chance(0.12):
-            self.todo("add_task", **task, priority=self.pick(["urgent", "medium", "top"]))
-        added = self.todo("add_task", **task, **self.maybe(0.6, priority=self.pick(PRIORITIES)))["task"]
-        if self.chance(0.35):
-            self.todo("show_task", id=added["id"])
-        return added
-
-    def recall(self, name: str, kind: str) -> dict[str, Any]:
-        """The memory's entity of this name, made if there is none."""
-        if found := self.memory("open_nodes", names=[name])["entities"]:
-            return found[0]
-        if self.chance(0.25):
-            self.memory("add_observations", observations=[{"entityName": name, "contents": [self.pick(FACTS)]}])
-        entity = {"name": name, "entityType": kind, "observations": self.rng.sample(FACTS, self.rng.randint(1, 2))}
-        self.memory("create_entities", entities=[entity])
-        return entity
-
-    def remember(self, name: str, *facts: str) -> None:
-        self.memory("add_observations", observations=[{"entityName": name, "contents": list(facts)}])
-        if self.chance(0.5):
-            self.memory("open_nodes", names=[name])
+from office import FACTS, JOBS, PRIORITIES, REASONS, SKUS, STAFF, STAGES, ZONES, Office
 
 
 def follow_up(o: Office) -> None:
@@ -331,6 +214,84 @@ def plan_week(o: Office) -> None:
         o.assign(o.find_contact(), task["title"], max(task["due"] or "", o.day(1, 5)))
 
 
+def start_job(o: Office) -> None:
+    contact = o.find_contact()
+    urgency = o.maybe(0.6, priority=o.pick(["low", "medium", "high", "urgent"]))
+    project = o.planner("create_project", name=o.pick(JOBS), tags=[contact["company"]], **urgency)
+    if o.chance(0.6):
+        o.planner("add_project_task", project_id=project["id"], title=o.chore())
+    if o.chance(0.6):
+        o.schedule(project["name"], location=contact["city"], attendees=[contact["email"]])
+    if o.chance(0.5):
+        o.planner("get_project", project_id=project["id"])
+    elif o.chance(0.5):
+        o.planner("list_projects", status="not_started")
+    if o.chance(0.3):
+        o.note(contact["id"], project["name"])
+
+
+def review_job(o: Office) -> None:
+    statuses = ["not_started", "in_progress", "on_hold", "completed"]
+    if not (projects := o.planner("list_projects", **o.maybe(0.8, status=o.pick([*statuses[:2], *statuses])))):
+        return
+    project = o.pick(projects)
+    key, unknown = {"project_id": project["id"]}, {"project_id": str(UUID(int=o.rng.getrandbits(128), version=4))}
+    changes = [
+        ("update_project", {"status": o.pick(statuses)}),
+        ("update_project", {"progress": o.rng.randrange(10, 100, 5), **o.maybe(0.4, notes=o.pick(REASONS))}),
+        ("update_project", {"priority": o.pick(["low", "medium", "high", "urgent"])}),
+        ("add_project_task", {"title": o.chore(), **o.maybe(0.4, priority=o.pick(["low", "high"]))}),
+    ]
+    for tool, change in o.rng.sample(changes, o.rng.randint(1, 2)):
+        if o.chance(0.25):
+            o.planner(tool, **unknown, **change)
+        o.planner(tool, **key, **change)
+    if o.chance(0.15):
+        o.planner("get_project", **unknown)
+    if o.chance(0.6):
+        o.planner("get_project", **key)
+    if o.chance(0.4) and (contacts := o.crm("search_contacts", query=project["tags"][0])):
+        o.schedule(project["name"], **o.maybe(0.7, attendees=[o.pick(contacts)["email"]]))
+    elif o.chance(0.4) and project["tasks"]:
+        o.remind(o.pick(project["tasks"])["title"])
+    elif o.chance(0.4):
+        o.planner("list_calendar_events")
+
+
+def book_invoice(o: Office) -> None:
+    inbox = o.payables("invoices_list_new", **o.maybe(0.3, since=o.day(-16, -5)))
+    if o.chance(0.12):
+        o.payables("invoices_extract", invoice_id=f"invoice_{o.rng.randint(3000, 9999)}.pdf")
+    invoice = o.payables("invoices_extract", invoice_id=o.pick(inbox["invoice_ids"]))["fields"]
+    name = invoice["vendor_name"]
+    found = o.payables("erp_search_vendor", name=o.pick([name, name, name.split()[0], name.lower(), "Gulf"]))
+    vendors = [vendor for vendor in found["candidates"] if vendor["name"] == name]
+    (vendor,) = vendors or o.payables("erp_search_vendor", name=name)["candidates"]
+    if o.chance(0.15):
+        o.payables("erp_get_purchase_order", po_number=o.unknown("PO"))
+    if o.chance(0.7):
+        o.payables("erp_get_purchase_order", po_number=invoice["po_reference"])
+    claim = {"vendor_id": vendor["vendor_id"], "po_number": invoice["po_reference"]}
+    claim |= {"total": invoice["total"], "currency": invoice["currency"]}
+    if o.chance(0.25):
+        o.payables("erp_match_po", **claim | o.pick([{"vendor_id": o.unknown("V")}, {"po_number": o.unknown("PO")}]))
+    matches = o.payables("erp_match_po", **claim)["status"] == "matched"
+    if not (staged := matches and o.payables("erp_stage_invoice", invoice_id=invoice["invoice_id"], **claim)):
+        o.remind(f"Query {invoice['po_reference']} with {name}")
+    elif staged["needs_approval"] or o.chance(0.3):
+        reason = o.pick(["Over the limit", "A new price", "Asked for by accounts"])
+        if o.chance(0.25):
+            o.payables("approvals_request", staged_id=f"STG-{o.rng.getrandbits(32):08x}", reason=reason)
+        approval = o.payables("approvals_request", staged_id=staged["staged_id"], reason=reason)
+        if o.chance(0.2):
+            o.payables("approvals_get", approval_id=f"APR-{o.rng.getrandbits(32):08x}")
+        o.payables("approvals_get", approval_id=approval["approval_id"])
+        if o.chance(0.4):
+            o.remind(f"Chase {approval['approval_id']}")
+    elif o.chance(0.6):
+        o.remember(o.recall(name, "supplier")["name"], invoice["invoice_id"])
+
+
 ERRANDS = {
     follow_up: 3,
     take_order: 3,
@@ -341,6 +302,9 @@ ERRANDS = {
     meet_contact: 2,
     tidy_memory: 4,
     plan_week: 5,
+    start_job: 2,
+    review_job: 4,
+    book_invoice: 4,
 }
 
 

@@ -3,11 +3,13 @@
     python fixed_clock.py 2026-03-02T09:00:00+00:00 SECONDS_PER_MESSAGE MODULE:FUNCTION [ARGUMENT...]
 
 Servers that seed their data relative to today, or refuse dates in the past, then behave the same on any day.
+With FIXED_IDS set, its random ids are the same on every run too.
 It runs in the server's own virtual environment, which needs time-machine.
 """
 
 import os
 import pkgutil
+import random
 import sys
 import threading
 from datetime import datetime
@@ -18,6 +20,8 @@ import time_machine
 def main() -> None:
     start, step, entry, *arguments = sys.argv[1:]
     sys.argv = [entry, *arguments]
+    if "FIXED_IDS" in os.environ:
+        os.urandom = random.Random(0).randbytes
     clock = time_machine.travel(datetime.fromisoformat(start), tick=False).start()
     # Imported before the first message can move the clock, since a server may seed its data on import.
     serve = pkgutil.resolve_name(entry)

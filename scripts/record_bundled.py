@@ -33,7 +33,10 @@ def ask(callers: dict[str, Caller], episode: str, service: str, tool: str, argum
     result = callers[service](tool, arguments, meta={"toolfarm/episode": episode})
     if result.is_error:
         return None
-    value = result.structured_content or json.loads(result.content[0].text)
+    try:
+        value = result.structured_content or json.loads(result.content[0].text)
+    except ValueError:
+        return result.content[0].text
     return value["result"] if list(value) == ["result"] else value
 
 
@@ -63,7 +66,7 @@ def trimmed(traces: list[Trace]) -> list[Trace]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first", type=int, default=0, help="the first episode's seed")
-    parser.add_argument("--count", type=int, default=120, help="how many episodes")
+    parser.add_argument("--count", type=int, default=150, help="how many episodes")
     parser.add_argument("--out", type=Path, default=BUNDLED)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -43,6 +43,8 @@ class Server:
     """The environment variables that say where the server keeps its data, as paths within its world."""
     held_open: str | None = None
     """A SQLite file that the server keeps open, so that a reset must write into it."""
+    data: str | None = None
+    """A file beside this script that is the server's initial data, where its tools cannot make that."""
     seeding_clock: tuple[str, int] = (NOW, 0)
     """When the world is seeded, and the seconds between seeding calls."""
 
@@ -62,13 +64,20 @@ class Server:
         self.seed()
 
     def seed(self) -> None:
-        """Make the initial world through the server's own tools, from the calls in worlds.json."""
+        """Make the initial world through the server's own tools, from the calls in worlds.json.
+
+        There, `$id` stands for the `id` in the answer before.
+        """
         for world in ("initial", "live"):
             shutil.rmtree(self.home / world, ignore_errors=True)
         (self.home / "initial").mkdir()
         calls = json.loads((SCRIPTS / "worlds.json").read_text()).get(self.name, [])
-        with connect(self.command(*self.seeding_clock), self.environment("initial")) as call:
-            for tool, arguments in calls:
+        if self.data:
+            shutil.copy(SCRIPTS / self.data, self.home / "initial")
+        with connect(self.command(*self.seeding_clock), self.environment("initial") | {"FIXED_IDS": "1"}) as call:
+            result = None
+            for tool, given in calls:
+                arguments = {k: json.loads(result.content[0].text)["id"] if v == "$id" else v for k, v in given.items()}
                 if (result := call(tool, arguments)).is_error:
                     sys.exit(f"{self.name} refused the seeding call {tool}: {result.content}")
 
@@ -123,6 +132,21 @@ SERVERS = {
             entry=("mcp-server-memory",),
             npm=("@modelcontextprotocol/server-memory@2026.8.31",),
             paths={"MEMORY_FILE_PATH": "memory.jsonl"},
+        ),
+        Server(
+            "planner",
+            entry=("src.server:main",),
+            pip=("mcp-personal-assistant==0.2.2", "mcp==1.30.0"),
+            paths={"HOME": ".", "MCP_PA_DB_PATH": "planner.db"},
+            held_open="planner.db",
+            seeding_clock=("2026-02-24T08:00:00+00:00", 3907),
+        ),
+        Server(
+            "payables",
+            entry=("invoice_intake_mcp.server:main", "--role", "read"),
+            pip=("invoice-intake-mcp==0.1.1", "mcp==2.4.1"),
+            paths={"INVOICE_INTAKE_STATE": "payables.json", "INVOICE_INTAKE_AUDIT": "audit.jsonl"},
+            data="payables.json",
         ),
         Server("time", entry=("mcp_server_time:main", "--local-timezone", "UTC"), pip=("mcp-server-time==2026.10.19",)),
     ]
