@@ -22,6 +22,8 @@ OPERATORS = {"$any": bool, "$new": str, "$text": list, "$contains": list, "$valu
 ANY = {"$any": True}
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_ORDINAL = re.compile(r"\b(\d\d?)(?:st|nd|rd|th)\b")
+_MONTHS = re.findall(r"\w+", "january february march april may june july august september october november december")
 _NUMBER_IN_TEXT = re.compile(r"(?<![\w.])(-?)[$€£]?((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?!\w|\.\d)")
 
 
@@ -61,12 +63,26 @@ def same(expected: Json, actual: Json) -> bool:
 
 
 def mentions(text: str, value: Json) -> bool:
-    """Whether prose gives a value as a whole word or number, whatever the case and the thousands separators."""
+    """Whether prose gives a value as a whole word or number, whatever the case and the way of writing it."""
     if (number := as_number(value)) is not None:
         found = (float(sign + digits.replace(",", "")) for sign, digits in _NUMBER_IN_TEXT.findall(text))
         return any(abs(number - other) < 0.005 for other in found)
-    words = re.findall(r"[^\W_]+", str(value).casefold())
-    return bool(words) and f" {' '.join(words)} " in " " + " ".join(re.findall(r"[^\W_]+", text.casefold())) + " "
+    prose = _spaced(_ORDINAL.sub(r"\1", text))
+    return any(spelling.strip() and spelling in prose for spelling in _spellings(_ORDINAL.sub(r"\1", str(value))))
+
+
+def _spaced(text: str) -> str:
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(word.lstrip('0') or '0' if len(word) == 2 else word for word in words)} "
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """A text, and if it is an ISO date, the ways in which people write that day."""
+    yield _spaced(text)
+    if (date := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)", text)) is not None:
+        name = _MONTHS[int(date[2]) - 1]
+        for month in (name, name[:3]):
+            yield from map(_spaced, (f"{month} {date[3]} {date[1]}", f"{date[3]} {month} {date[1]}"))
 
 
 def match(pattern: Json, value: Json, bound: Bindings) -> Iterator[Bindings]:

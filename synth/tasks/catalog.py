@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 from toolfarm.environments.episode import Episode
 from toolfarm.environments.farm import Environment, Farm
@@ -16,7 +16,7 @@ from toolfarm.environments.model import Answer
 from toolfarm.environments.operation import Operation
 from toolfarm.environments.state import Row
 from toolfarm.replay.trace import Json, JsonObject
-from toolfarm.synth.tasks.values import folded, leaves, name_words, singular
+from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, name_words, singular
 
 TRUSTED = ("replay", "state")
 
@@ -126,6 +126,15 @@ class Table:
             for value in self.values[key]:
                 self.holders.setdefault(value, set()).add(key)
 
+    @cached_property
+    def columns(self) -> dict[str, dict[Json, None]]:
+        """The different values of each field name."""
+        columns: dict[str, dict[Json, None]] = {}
+        for row in self.rows.values():
+            for path, value in leaves(row):
+                columns.setdefault(last_name(path), {})[value] = None
+        return columns
+
     def holding(self, values: Iterable[str]) -> set[str]:
         keys = sorted((self.holders.get(value, set()) for value in values), key=len)
         return keys[0].intersection(*keys[1:]) if keys else set(self.rows)
@@ -141,17 +150,39 @@ class Catalog:
             self._add_actions(environment)
             self._add_tables(environment)
         self.selectors = {folded(v) for action in self.actions.values() for v in action.operation.selector.values()}
+        self._speakers: dict[str, set[str]] = defaultdict(set)
+        for action in self.actions.values():
+            self._speakers[action.noun.rpartition(" ")[2]].add(action.service)
         self._weights = {(edge["source"], edge["target"]): math.log1p(edge["count"]) for edge in farm.graph()["edges"]}
 
     def weight(self, first: Action, second: Action) -> float:
         """ln(1 + how often the second followed the first)."""
         return self._weights.get((first.name, second.name), 0.0)
 
-    def locate(self, identity: Json, values: set[str]) -> tuple[Table, str] | None:
+    def service_name(self, action: Action, noun: str) -> str:
+        """What to call the action's service. Empty where it has no brand, and no other service has such things."""
+        shared = self._speakers.get(noun.rpartition(" ")[2], set()) - {action.service}
+        return action.brand or (" ".join(name_words(action.service)) if shared else "")
+
+    def neighbours(self, environments: Collection[str]) -> list[str]:
+        """The other environments that the graph joins to these, the most closely joined first."""
+        ties: dict[str, float] = defaultdict(float)
+        for names, weight in self._weights.items():
+            ends = {self.actions[name].environment for name in names if name in self.actions}
+            if len(outside := ends.difference(environments)) == 1 and len(ends) == 2:
+                ties[outside.pop()] += weight
+        return sorted(ties, key=lambda name: (-ties[name], name))
+
+    def locate(self, identity: Json, fields: Iterable[Json]) -> tuple[Table, str] | None:
         """The initial row that a result shows, given the result's id for it and its other values."""
-        owners = self._owners.get(folded(identity), [])
+        owners, values = self._owners.get(folded(identity), []), set(map(folded, fields))
         best = max(owners, key=lambda owner: len(values & owner[0].values[owner[1]]), default=None)
         return best if best and 2 * len(values & best[0].values[best[1]]) > len(values) else None
+
+    def other_values(self, place: tuple[str, str] | None, path: Path, value: Json) -> list[Json]:
+        """What other rows of a record's table have in a field of the same name."""
+        values = self.tables[place[0]].columns.get(last_name(path), {}) if place and place[0] in self.tables else {}
+        return [other for other in values if type(other) is type(value) and folded(other) != folded(value) and other]
 
     def _add_actions(self, environment: Environment) -> None:
         definitions = dict(zip(environment.members, environment.tools))
@@ -160,7 +191,8 @@ class Catalog:
             member = operation.service, operation.tool
             if member in definitions:
                 peers = [text for (service, _), text in texts.items() if service == operation.service]
-                shared = os.path.commonprefix(peers) if len(peers) > 1 else ""
+                alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*peers))
+                shared = "".join(letters[0] for letters in alike) if len(peers) > 1 else ""
                 preamble = max(shared.rfind(". "), shared.rfind(": ")) + 1
                 description = "" if operation.selector else texts[member][preamble:].strip()
                 specs = [spec for name, spec in environment.model.tables.items() if name in operation.reads]

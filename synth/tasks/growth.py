@@ -31,8 +31,6 @@ class Growth:
         self.bound: dict[str, Ref] = {}
         """What stands in for each of the recording's entities."""
         self.picks: dict[tuple[Sample, Item], Ref] = {}
-        self.forced: dict[tuple[Sample, Item], tuple[Move, Item]] | None = None
-        """If set, the picks to make. Any other must have but one option."""
         self._moves: dict[Sample, Move] = {}
         self._swaps: dict[str, Found] = {}
 
@@ -51,7 +49,7 @@ class Growth:
             values = {path: made[path] for path in sample.origins}
             if edit is not None:
                 edit(self.walk, sample, values)
-            self._moves[sample] = self._call(sample, values, refusal)
+            self._moves[sample] = self.call(sample, values, refusal)
         return self._moves[sample]
 
     def ref(self, move: Move, item: Item) -> Ref:
@@ -115,9 +113,6 @@ class Growth:
 
     def _choose(self, sample: Sample, recorded: Item, move: Move, options: list[Item], pinned: bool) -> Item:
         bound = self.bound.get(recorded.entity or "")
-        forced = self.forced.get((sample, recorded)) if self.forced is not None else None
-        if forced is not None and forced[0] is move:
-            return forced[1]
         if bound is not None and recorded.is_listed:
             options = [item for item in options if folded(item.identity) == folded(bound.item.identity)]
         elif recorded.is_listed:
@@ -126,7 +121,7 @@ class Growth:
             options = [item for item in options if item.entity not in barred and item not in taken]
             recorded_too = [item for item in options if (item.entity, item.entity or item.fields) == _mark(recorded)]
             options = recorded_too if pinned or (self.faithful and recorded_too) else options
-        if not options or (self.forced is not None and len(options) > 1):
+        if not options:
             raise Stuck("a result lacks a needed value")
         return self.draw.choice(options)
 
@@ -135,11 +130,12 @@ class Growth:
         assert isinstance(listed, Found)
         value = self.walk.found(self.ref(listed.ref.move, member), ())
         try:
-            return self._call(move.sample, move.values | {path: value}, refusal=False)
+            return self.call(move.sample, move.values | {path: value})
         except Stuck:
             raise Stuck("a candidate record was never recorded") from None
 
-    def _call(self, sample: Sample, values: dict[Path, Value], refusal: bool) -> Move:
+    def call(self, sample: Sample, values: dict[Path, Value], refusal: bool = False) -> Move:
+        """Make a recorded call with these values. A read that the walk has made already is not made again."""
         walk, action = self.walk, sample.action
         key = action, repr(sorted((str(path), value.value) for path, value in values.items()))
         if key in walk.moves:
@@ -150,7 +146,7 @@ class Growth:
         if not trusted(answer):
             raise Stuck("the farm is unsure of an answer")
         if answer.refused != refusal or bool(answer.changes) != (sample.write and not refusal):
-            raise Stuck("the service refused a step" if answer.refused else "a step had no effect, or an unexpected one")
+            raise Stuck("the service refused a step" if answer.refused else "a step had no effect, or an odd one")
         inner = unpack(arguments_of(sample, ((path, value.value) for path, value in values.items())))[0]
         move = Move(sample, values, answer, self.samples.view(action, inner, answer), fresh_values(answer, inner))
         move.setups = [each for each in walk.moves.values() if self._prepares(each.sample, sample)]
@@ -166,14 +162,19 @@ class Growth:
         for setup in sample.setups:
             done = any(move.action is setup.action and self._prepares(move.sample, sample) for move in self._made())
             if (answer.refused or not trusted(answer)) and not done and self._prepares(setup, sample):
-                self.make(setup)
-                answer = self._try(sample, values)
+                trial = self.walk.episode.fork()
+                setup.action.call(trial, arguments_of(setup, ()))
+                arguments = arguments_of(sample, ((path, value.value) for path, value in values.items()))
+                if sample.action.call(trial, arguments).result != answer.result:
+                    self.make(setup)
+                    answer = self._try(sample, values)
         if answer.refused and sample.write and not refusal:
             amounts = [path for path, value in values.items() if isinstance(value, Stated) and len(path) > 2]
             amounts = [path for path in amounts if type(values[path].value) in (int, float)][-1:]
             numbers = [int(number) for number in re.findall(r"\b\d{1,9}\b", result_text(answer.result))][:2]
             for path, (due, given) in itertools.product(amounts, itertools.permutations(numbers, 2)):
-                mended = {path: Stated(values[path].value + due - given)}
+                amount: Json = values[path].value
+                mended = {path: Stated(amount + due - given)}
                 if mended[path].value > 0 and not (retry := self._try(sample, values | mended)).refused:
                     values |= mended
                     return retry

@@ -164,7 +164,7 @@ def _has_id(value: JsonObject) -> bool:
 def _id_field(item: Item, key_names: list[str]) -> Path | None:
     if item.is_scalar:
         return () if is_code(item.fields[()]) else None
-    usable = [path for path, value in item.fields.items() if len(path) == 1 and type(value) in (str, int) and value != ""]
+    usable = [at for at, value in item.fields.items() if len(at) == 1 and type(value) in (str, int) and value != ""]
     names = {name_words(str(path[0])): path for path in reversed(usable)}
     own = [(item.head, "id"), (*item.noun.split(), "id"), (item.head, "number")]
     for name in (("id",), *own, ("record", "id"), ("uuid",), ("key",), ("sku",), ("ts",), ("path",)):

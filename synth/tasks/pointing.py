@@ -27,7 +27,7 @@ def point_to(ref: Ref, walk: Walk, catalog: Catalog, opener: Opener) -> None:
     if item.envelope:
         return
     if item.id_field is not None and ref.owner is None:
-        ref.row = catalog.locate(item.identity, {folded(value) for value in item.fields.values()})
+        ref.row = catalog.locate(item.identity, item.fields.values())
     if (ref.owner is None or ref.move.is_goal) and _is_known(ref, walk):
         return
     try:

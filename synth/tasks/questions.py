@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 
 from toolfarm.replay.trace import Json
@@ -20,8 +21,9 @@ def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
         return
     told = {folded(value.value) for move in walk.moves.values() for value in move.values.values()}
     item = ref.item
-    paths = [path for path, value in item.fields.items() if _is_an_answer(item, path) and folded(value) not in told]
-    founds = [found for path in paths if (found := _found(walk, ref, path)) and not found.stated]
+    paths = [path for path, value in item.fields.items() if is_an_answer(item, path) and folded(value) not in told]
+    asked = [question.found for question in walk.questions]
+    founds = [found for found in hidden_fields(walk, ref, paths) if found not in asked]
     if not founds:
         raise Stuck("a result has nothing to ask about")
     # A small number or a short word is too easily guessed to stand alone.
@@ -31,14 +33,16 @@ def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
     walk.questions += [Question(found) for found in chosen]
 
 
-def _found(walk: Walk, ref: Ref, path: Path) -> Found | None:
-    try:
-        return walk.found(ref, path)
-    except Stuck:
-        return None
+def hidden_fields(walk: Walk, ref: Ref, paths: list[Path]) -> list[Found]:
+    """Those of an item's fields that the request can speak of, and whose values it does not give."""
+    founds = []
+    for path in paths:
+        with contextlib.suppress(Stuck):
+            founds.append(walk.found(ref, path))
+    return [found for found in founds if not found.stated]
 
 
-def _is_an_answer(item: Item, path: Path) -> bool:
+def is_an_answer(item: Item, path: Path) -> bool:
     value = item.fields[path]
     if type(value) not in (str, int, float) or not tokens(value) or last_name(path).startswith("_"):
         return False
@@ -53,7 +57,7 @@ def _total(walk: Walk, ref: Ref) -> Question | None:
     for child in ref.item.children:
         for path in child.fields:
             numbers: list[Json] = [sibling.fields.get(path) for sibling in child.siblings]
-            if 2 <= len(numbers) <= 6 and all(type(n) in (int, float) for n in numbers) and not names_an_id(path):
-                if path and sum(numbers) >= 10:
-                    return Question(Found(ref, path, round(sum(numbers), 2)), tuple(child.siblings))
+            are_amounts = bool(path) and not names_an_id(path) and all(type(n) in (int, float) for n in numbers)
+            if are_amounts and 2 <= len(numbers) <= 6 and sum(numbers) >= 10:
+                return Question(Found(ref, path, round(sum(numbers), 2)), tuple(child.siblings))
     return None

@@ -253,9 +253,10 @@ def _beside(linked: list[Link], path: Path, value: Json) -> Link | None:
     """A value too plain to trace alone, such as a country, that stands in an item which gave other arguments."""
     for link in linked:
         for place, other in link.item.fields.items():
-            if other == value and type(value) is str and _alike(path, place) and place[:-1] == link.field[:-1]:
-                if link.field != link.item.id_field or names_an_id(place) or is_date(value):
-                    return Link(link.sample, link.item, place)
+            if other != value or type(value) is not str or place[:-1] != link.field[:-1] or not _alike(path, place):
+                continue
+            if link.field != link.item.id_field or names_an_id(place) or is_date(value):
+                return Link(link.sample, link.item, place)
     return None
 
 

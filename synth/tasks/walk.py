@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from toolfarm.environments.episode import Episode
@@ -29,7 +30,7 @@ class Fact:
 
     field: Path
     value: Json
-    relation: Literal["is", "mentions", "lowest", "highest"] = "is"
+    relation: Literal["is", "mentions"] = "is"
     child: Item | None = None
 
 
@@ -81,7 +82,7 @@ class Ref:
     def needs(self) -> list[Move]:
         earlier = [ref for ref in (self.same, self.owner) if ref is not None and not ref.named]
         opened = self.lookups
-        if opened and not self.each and all(fact.relation == "is" for fact in self.facts):
+        if opened and not self.each:
             opened = opened[: opened.index(self.move)]  # A search stops at what it is looking for.
         listing = [self.owner.move] if self.owner else []
         return [*(move for ref in earlier for move in ref.needs()), *listing, *opened, self.move]
@@ -127,9 +128,12 @@ class Text:
 class Computed:
     """A number that was read, plus one that is stated."""
 
-    value: Json
     base: Found
     offset: float
+
+    @property
+    def value(self) -> Json:
+        return round(self.base.value + self.offset, 2)
 
     @property
     def founds(self) -> tuple[Found, ...]:
@@ -140,16 +144,26 @@ class Computed:
 class Chosen:
     """One of two stated values, depending on something that was read."""
 
-    value: Json
-    other: Json
+    then: Json
+    otherwise: Json
     tested: Found
     relation: Literal["is", "is above"]
-    against: Json
-    holds: bool
+    against: Stated | Found
+    """A second record's field, where two sources are to be reconciled."""
+
+    @property
+    def holds(self) -> bool:
+        if self.relation == "is":
+            return folded(self.tested.value) == folded(self.against.value)
+        return bool(self.tested.value > self.against.value)
+
+    @property
+    def value(self) -> Json:
+        return self.then if self.holds else self.otherwise
 
     @property
     def founds(self) -> tuple[Found, ...]:
-        return (self.tested,)
+        return (self.tested, *self.against.founds)
 
 
 Value: TypeAlias = Stated | Found | Text | Computed | Chosen
@@ -183,8 +197,18 @@ class Move:
         return self.sample.write
 
     @property
+    def arguments(self) -> JsonObject:
+        return arguments_of(self.sample, ((path, value.value) for path, value in self.values.items()))
+
+    @property
     def places(self) -> set[Place]:
         return {(change.table, change.key) for change in self.answer.changes}
+
+    @cached_property
+    def altered(self) -> set[tuple[str, str, str, str]]:
+        """Table, key, field name and value, for each value that it took from an existing record or gave to it."""
+        changes = [change for change in self.answer.changes if change.before is not None]
+        return {(c.table, c.key, *fact) for c in changes for fact in {*row_facts(c.before)} ^ {*row_facts(c.after)}}
 
     def founds(self) -> list[Found]:
         return [found for value in self.values.values() for found in value.founds]
@@ -227,6 +251,16 @@ def closure(goals: Iterable[Move]) -> list[Move]:
 class Walk:
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
+        self.facts: dict[Ref, list[Fact]] = {}
+        """What the request says of a record, where that is no longer what the record was first picked by."""
+        self.loops: dict[Ref, list[Move]] = {}
+        """For a record that stands for all of its kind, the writes that are asked for each."""
+        self.records: list[JsonObject] = []
+        """Rows of this task's initial state alone."""
+        self.decoy_reads: dict[Move, Move] = {}
+        """The call that opens a decoy, by the call that it has to come before."""
+        self.rumours: list[tuple[Found, Json]] = []
+        """What the requester wrongly believes a value to be."""
         self.moves: dict[tuple[Action, str], Move] = {}
         """Every call so far, by operation and arguments."""
         self.refs: dict[tuple[Move, Item], Ref] = {}
@@ -258,6 +292,26 @@ class Walk:
     def sightings(self, ref: Ref) -> list[Ref]:
         return [other for other in self.refs.values() if other.first is ref.first]
 
+    def facts_of(self, ref: Ref) -> list[Fact]:
+        return self.facts.get(ref, ref.facts)
+
+    def require_steady_values(self) -> None:
+        """A value that one part of the request reads and another changes could be taken before or after."""
+        goals = self.goals
+        readers: list[tuple[Move | None, Found]] = [(goal, found) for goal in goals for found in goal.founds()]
+        for reader, found in [*readers, *((None, question.found) for question in self.questions)]:
+            ref = found.ref
+            if found.is_id or found.stated:
+                continue
+            place, tables = ref.place, ref.move.action.operation.reads
+            for goal in (each for each in goals if each is not reader and each is not ref.move):
+                if place is not None:
+                    changed = (*place, last_name(found.field), folded(found.value)) in goal.altered
+                else:
+                    changed = not ref.move.is_goal and any(table in tables for table, _ in goal.places)
+                if changed:
+                    raise Stuck("a value is read by one step and changed by another")
+
     def note_changes(self, move: Move) -> None:
         self.fresh |= move.fresh
         for change in move.answer.changes:
@@ -276,7 +330,7 @@ class Walk:
                 ref, place = earlier, own
                 break
         first, text = ref.first, folded(value)
-        given = [each.value for each in ref.move.values.values() if isinstance(each, Stated)] if ref.move.is_goal else []
+        given = [each.value for each in ref.move.values.values() if isinstance(each, Stated) and ref.move.is_goal]
         facts = [fact.value for fact in first.facts if fact.relation == "is"]
         if first.named if is_id else value in given or value in facts:
             return Found(ref, place, value, stated=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.questions import ask_about
 from toolfarm.synth.tasks.samples import Sample, Samples
 from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
-from toolfarm.synth.tasks.walk import Move, Ref, Stated, Stuck, Text, Value, Walk
+from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
+_UNDOING = frozenset({"cancel", "delete", "remove", "void", "discard"})
 _MANY = 10
 """A kind of record with fewer members than this is a place, such as a channel, rather than a subject."""
 
@@ -33,6 +35,13 @@ class Shape:
     repeats: int = 2
     """How often one operation may be asked for."""
 
+    def admit(self, walk: Walk) -> Walk:
+        needed = walk.needed()
+        if len(needed) > self.most_steps or len(_environments(needed)) > self.environments:
+            raise Stuck("the walk outgrew its limits")
+        walk.require_steady_values()
+        return walk
+
 
 class Guide(Protocol):
     """A sampler that biases the choice of the next write, and learns from how it went."""
@@ -42,19 +51,11 @@ class Guide(Protocol):
     def learn(self, walk: Walk, action: Action, plausible: bool) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Extension:
-    """A write that was added, with what it takes to add it again for another record."""
-
-    walk: Walk
-    move: Move
-    growth: Growth
-    prepare: Callable[[Growth], None]
-
-
 class Walker:
-    def __init__(self, samples: Samples, draw: random.Random, guide: Guide | None = None) -> None:
-        self.samples, self.draw, self.guide = samples, draw, guide
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self.draw = random.Random(0)
+        self.guide: Guide | None = None
         self.uses = Counter[Action]()
         """How often the suite has each operation so far. Much use damps its weight."""
         self._joints: dict[tuple[str, str], dict[Action, list[tuple[Sample, Item]]]] = defaultdict(dict)
@@ -69,7 +70,19 @@ class Walker:
                         members[kind].add(folded(item.identity))
                 if _note_path(sample) is not None and all(link.field == link.item.id_field for link in sample.links()):
                     self._notes[action].append(sample)
+        self._views: dict[tuple[str, str], dict[Action, list[tuple[Sample, Item]]]] = defaultdict(dict)
+        for action, reads in samples.reads.items():
+            for sample in reads:
+                lineage = [(source, item) for source, item in sample.lineage() if _is_record(item)]
+                for kind, (_, item) in {_kind(*pair): pair for pair in reversed(lineage)}.items():
+                    self._views[kind].setdefault(action, []).append((sample, item))
         self._populous = {kind for kind, ids in members.items() if len(ids) >= _MANY}
+
+    def afresh(self, draw: random.Random, guide: Guide | None = None) -> Walker:
+        """A walker with no past. It shares this one's indexes, which are slow to make."""
+        twin = copy.copy(self)
+        twin.draw, twin.guide, twin.uses = draw, guide, Counter()
+        return twin
 
     def start(self, seed: int) -> Walk:
         return Walk(self.samples.catalog.farm.episode(seed=seed))
@@ -79,10 +92,7 @@ class Walker:
         walk, failures, reason = self.start(seed), 0, "the farm has no write that it is sure of"
         while failures < _PATIENCE and self.samples.writes and len(walk.needed()) < shape.steps:
             try:
-                longer = extend(walk, shape) if extend else self.extend(walk, shape).walk
-                needed = longer.needed()
-                if len(needed) > shape.most_steps or len(_environments(needed)) > shape.environments:
-                    raise Stuck("the walk outgrew its limits")
+                longer = shape.admit((extend or self.extend)(walk, shape))
             except Stuck as stuck:
                 failures, reason = failures + 1, str(stuck)
             else:
@@ -99,18 +109,40 @@ class Walker:
         action = self.draw.choices(actions, [1 / (1 + self.uses[each]) for each in actions])[0]
         sample = max(self.draw.choices(self.samples.reads[action], k=4), key=lambda each: len(list(each.lineage())))
         growth = Growth(self.samples, self.start(seed), self.draw, faithful=self.draw.random() < 0.3)
-        move = growth.make(sample)
-        items = [item for item in move.view.items if item.fields and not item.envelope and not item.is_listed]
-        items += [item for item in move.view.items if item.is_listed and not item.is_scalar]
-        if not items or growth.walk.goals:
+        ask_about(growth.walk, self._item_of(growth, growth.make(sample)), self.draw)
+        if growth.walk.goals:
             raise Stuck("a result has nothing to ask about")
-        ask_about(growth.walk, growth.ref(move, self.draw.choice(items)), self.draw)
-        needed = growth.walk.needed()
-        if len(needed) > shape.most_steps or len(_environments(needed)) > shape.environments:
-            raise Stuck("the walk outgrew its limits")
-        return growth.walk
+        return shape.admit(growth.walk)
 
-    def extend(self, walk: Walk, shape: Shape, edit: Editor | None = None, *, refusal: bool = False) -> Extension:
+    def look(self, walk: Walk) -> tuple[Walk, Ref]:
+        """A fork of the walk that has read something more about one of its subjects, and the thing that it found."""
+        made = Counter(move.action for move in walk.needed())
+        options = [
+            (ref, action, joints)
+            for ref in self.subjects(walk)
+            for kind in self._kinds(walk, ref)
+            for action, joints in self._views.get(kind, {}).items()
+            if not ref.new
+        ]
+        if not options:
+            raise Stuck("nothing more can be read about these records")
+        chances = [self._weight(walk, [], action) / (1 + made[action]) ** 2 for _, action, _ in options]
+        ref, _, joints = self.draw.choices(options, chances)[0]
+        sample, item = self.draw.choice(joints)
+        growth = Growth(self.samples, walk.fork(), self.draw)
+        growth.join(next(source for source, each in sample.lineage() if each is item), item, ref)
+        found = self._item_of(growth, growth.make(sample))
+        if len(growth.walk.goals) > len(walk.goals) or ref not in (each.first for each in found.lineage()):
+            raise Stuck("a step has nothing to do with the others")
+        return growth.walk, found
+
+    def ask(self, walk: Walk, shape: Shape) -> Walk:
+        """A fork of the walk that also wants to know something about one of its subjects."""
+        walk, ref = self.look(walk)
+        ask_about(walk, ref, self.draw)
+        return shape.admit(walk)
+
+    def extend(self, walk: Walk, shape: Shape, edit: Editor | None = None, *, refusal: bool = False) -> Walk:
         """A fork of the walk with one more write, about something that the walk is already concerned with."""
         action, sample, joint, prepare, quote = self._successor(walk, shape)
         growth = Growth(self.samples, walk.fork(), self.draw, faithful=joint is None and self.draw.random() < 0.4)
@@ -122,7 +154,9 @@ class Walker:
         finally:
             if self.guide is not None and not refusal:
                 self.guide.learn(walk, action, plausible)
-        about = {ref.first for ref in move.lineage()}
+        if action.words[0] in _UNDOING and any(found.ref.first.new for found in move.founds()):
+            raise Stuck("two writes cancel out")
+        about = {ref.first for found in _ties(move) for ref in found.ref.lineage()}
         if joint is not None and joint.first not in about:
             raise Stuck("a step has nothing to do with the others")
         for earlier in growth.walk.goals[:-1]:
@@ -134,7 +168,7 @@ class Walker:
                 if _is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
                     with contextlib.suppress(Stuck):
                         growth.ref(goal, item)
-        return Extension(growth.walk, move, growth, prepare)
+        return growth.walk
 
     def subjects(self, walk: Walk) -> list[Ref]:
         """The records that the request is about, and so the ones that may lead to more work."""
@@ -154,6 +188,16 @@ class Walker:
             and (ref.new or ref in quoted or ref.place in changed or _kind(ref.move.sample, ref.item) in self._populous)
         ]
 
+    def _item_of(self, growth: Growth, move: Move) -> Ref:
+        items = [item for item in move.view.items if item.fields and not item.envelope and not item.is_listed]
+        items += [item for item in move.view.items if item.is_listed and not item.is_scalar]
+        if not items:
+            raise Stuck("a result has nothing to ask about")
+        return growth.ref(move, self.draw.choice([item for item in items if _is_record(item)] * 3 + items))
+
+    def _kinds(self, walk: Walk, ref: Ref) -> list[tuple[str, str]]:
+        return list(dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref)))
+
     def _successor(
         self, walk: Walk, shape: Shape
     ) -> tuple[Action, Sample, Ref | None, Callable[[Growth], None], Editor | None]:
@@ -165,12 +209,12 @@ class Walker:
         visited, crossing = _environments(needed), self.draw.random() < shape.cross
         options: list[tuple[Ref, Action, bool]] = []
         for ref in self.subjects(walk):
-            kinds = dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref))
-            recorded = dict.fromkeys(action for kind in kinds for action in self._joints.get(kind, ()))
-            options += [(ref, action, True) for action in recorded]
+            kinds = self._kinds(walk, ref)
+            joined = dict.fromkeys(action for kind in kinds for action in self._joints.get(kind, ()))
+            options += [(ref, action, True) for action in joined]
             if not ref.named and ref.item.label_field is not None:
                 elsewhere = (each for each in self._notes if each.environment != ref.move.action.environment)
-                options += [(ref, action, False) for action in elsewhere if action not in recorded]
+                options += [(ref, action, False) for action in elsewhere if action not in joined]
         options = [
             (ref, action, recorded)
             for ref, action, recorded in options
@@ -184,7 +228,7 @@ class Walker:
         ref, action, recorded = self.draw.choices(options, chances)[0]
         if not recorded:
             return action, self.draw.choice(self._notes[action]), ref, lambda _: None, _quoting(ref)
-        kinds = dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref))
+        kinds = self._kinds(walk, ref)
         sample, item = self.draw.choice([each for kind in kinds for each in self._joints[kind].get(action, ())])
         source = next(source for source, each in sample.lineage() if each is item)
         return action, sample, ref, lambda growth: growth.join(source, item, ref), None
@@ -194,6 +238,16 @@ class Walker:
         usual = self.uses.total() / max(1, len(self.uses))
         guided = self.guide.weight(walk, action) if self.guide else 1.0
         return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
+
+
+def _ties(move: Move) -> list[Found]:
+    """What joins a write to other records. Reusing a stated value within one environment joins nothing."""
+    return [
+        found
+        for value in move.values.values()
+        for found in value.founds
+        if found.is_id or not found.stated or found is not value or found.ref.move.action.service != move.action.service
+    ]
 
 
 def _kind(sample: Sample, item: Item) -> tuple[str, str]:

@@ -1,0 +1,114 @@
+"""`toolfarm tasks`."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import typer
+
+from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
+from toolfarm.cli.spreading import Jobs, RayAddress
+from toolfarm.environments.farm import Farm
+from toolfarm.environments.suite import read_suite, write_suite
+from toolfarm.errors import SuiteError
+from toolfarm.models import chat_model
+from toolfarm.pools import parallel
+from toolfarm.replay.trace import JsonObject
+from toolfarm.synth.tasks.rewriting import rewrite
+from toolfarm.synth.tasks.settings import Settings
+from toolfarm.synth.tasks.synthesis import Synthesis, synthesize
+
+
+def _walks(text: str, **rules: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Walks", **rules)
+
+
+def _wording(text: str, *names: str, **rules: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Rewording by a model", **rules)
+
+
+def command(
+    farm: Annotated[Path, typer.Argument(help="A farm's folder.")],
+    suite: Annotated[Path, typer.Option("--out", metavar="SUITE", help="The file to write.")],
+    count: Annotated[int, typer.Option(min=1, help="How many tasks.")] = 50,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same suite.")] = 0,
+    pro: Annotated[bool, typer.Option("--pro", help="Long, varied and adversarial tasks.")] = False,
+    exclude: Annotated[
+        list[Path] | None, typer.Option(metavar="SUITE", help="Share no task with this suite. May be repeated.")
+    ] = None,
+    min_steps: Annotated[int | None, _walks("The fewest calls in a reference.", min=1)] = None,
+    max_steps: Annotated[int | None, _walks("The most calls in a reference.", min=1)] = None,
+    environments: Annotated[int | None, _walks("The most environments in a task: 3, or 6 with --pro.", min=1)] = None,
+    cross: Annotated[
+        float | None, _walks("The share of edges that leave an environment: 0.4, or 0.6 with --pro.", min=0, max=1)
+    ] = None,
+    questions: Annotated[
+        float | None, _walks("The share of walks that only ask a question: 0.1, or none with --pro.", min=0, max=1)
+    ] = None,
+    faults: Annotated[float, _walks("The share of calls that fail once, in every task.", min=0, max=1)] = 0,
+    model: Annotated[
+        str | None, _wording("openai/MODEL (any compatible endpoint) or anthropic/MODEL.", "--rewrite", metavar="MODEL")
+    ] = None,
+    base_url: Annotated[str | None, _wording("The endpoint, such as http://localhost:8000/v1.")] = None,
+    key_env: Annotated[str | None, _wording("The key's variable, if not the provider's usual one.")] = None,
+    jobs: Jobs = None,
+    ray: RayAddress = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Synthesize a suite of verified tasks. If the farm has too few, write those and exit with 1."""
+    opened = Farm.open(farm)
+    settings = Settings(pro, min_steps, max_steps, environments, cross, questions, faults)
+    excluded = [task for path in exclude or () for task in read_suite(path)]
+    if suite.is_dir() or any(path.resolve() == suite.resolve() for path in exclude or ()):
+        raise SuiteError(f"{suite} is a folder, or the excluded suite.", "Give --out another file.")
+    writer = chat_model(model, base_url=base_url, key_variable=key_env) if model else None
+    dropped = Counter[str]()
+    with progress() as advance:
+        with parallel(jobs, ray=ray):
+            made = synthesize(opened, count, seed=seed, settings=settings, exclude=excluded, progress=advance)
+        if not made.tasks:
+            raise SuiteError(f"{farm} gave no task that passes the gate.", made.limit or "")
+        write_suite(suite, made.tasks, opened)
+        if writer is not None:
+            reworded, dropped = rewrite(opened, made.tasks, writer, advance)
+            write_suite(suite, reworded, opened)
+    summary = _summary(made) | {"suite": str(suite)}
+    if writer is not None:
+        summary |= {"reworded": len(made.tasks) - dropped.total(), "rewordings_dropped": dict(dropped.most_common())}
+    if as_json:
+        print_json(summary)
+    else:
+        _print(summary)
+        out.print(f"\nNext: `toolfarm serve {shlex.quote(str(farm))} --suite {shlex.quote(str(suite))}`.")
+    if made.limit is not None:
+        raise SuiteError(f"Only {len(made.tasks)} of {count} tasks could be made. They are in {suite}.", made.limit)
+
+
+def _summary(made: Synthesis) -> JsonObject:
+    return {
+        "asked": made.asked,
+        "tasks": len(made.tasks),
+        "steps": round(fmean(len(task.reference) for task in made.tasks), 1),
+        "writes": round(fmean(sum(step.write for step in task.reference) for task in made.tasks), 1),
+        "patterns": dict(Counter(name for task in made.tasks for name in task.patterns).most_common()),
+        "rejected": dict(made.rejected.most_common()),
+        "limit": made.limit,
+    }
+
+
+def _print(summary: JsonObject) -> None:
+    out.print(
+        f"Wrote {summary['tasks']} verified tasks to {summary['suite']}: "
+        f"{summary['steps']} steps and {summary['writes']} writes on average."
+    )
+    if "reworded" in summary:
+        out.print(f"The model reworded {summary['reworded']} of them.")
+    tables = {"patterns": "pattern", "rejected": "rejected because", "rewordings_dropped": "rewording dropped because"}
+    for key, heading in tables.items():
+        if summary.get(key):
+            out.print()
+            print_table([heading, "count"], [(name, str(number)) for name, number in summary[key].items()])

@@ -1,0 +1,51 @@
+"""Ordinary tasks: a short walk or a question, drafted and put through the gate."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+
+from toolfarm.environments.task import Task
+from toolfarm.synth.tasks.walk import Stuck, Walk
+from toolfarm.synth.tasks.walker import Shape
+from toolfarm.synth.tasks.workshop import Workshop
+
+_STEPS = 4, 8
+_QUESTIONS = 0.1
+_ALSO_ASKS = 0.2
+_TOLD_EVERYTHING = 0.1
+"""How often a request is kept although it gives every id, so that nothing has to be found."""
+
+
+class OrdinaryMaker:
+    def __init__(self, workshop: Workshop, draw: random.Random, *, lenient: bool) -> None:
+        self.workshop, self.draw, self.lenient = workshop, draw, lenient
+        self.walker = workshop.walker.afresh(draw)
+
+    def make(self) -> Task:
+        settings, draw, walker = self.workshop.settings, self.draw, self.walker
+        low, high = settings.steps(*_STEPS)
+        cross = 0.4 if settings.cross is None else settings.cross
+        shape = Shape(draw.randint(low, high), settings.max_steps or high + 6, settings.environments or 3, cross)
+        seed = draw.randrange(1 << 31)
+        questions = _QUESTIONS if settings.questions is None else settings.questions
+        if draw.random() < questions or not walker.samples.writes:
+            walk = walker.question(seed, shape)
+        else:
+            walk = walker.walk(seed, shape)
+            if draw.random() < _ALSO_ASKS:
+                with contextlib.suppress(Stuck):
+                    walk = walker.ask(walk, shape)
+            if not (self.lenient or needs_discovery(walk) or draw.random() < _TOLD_EVERYTHING):
+                raise Stuck("the request leaves nothing to find")
+        length = len(walk.needed())
+        if length < (settings.min_steps or 0) or (walk.goals and length < low - 1 and not self.lenient):
+            raise Stuck("the walk ended too soon")
+        task = self.workshop.finish(walk, draw)
+        walker.uses.update(move.action for move in walk.goals or walk.needed()[-1:])
+        return task
+
+
+def needs_discovery(walk: Walk) -> bool:
+    """Whether some write takes a value that the request does not give."""
+    return any(not found.stated for goal in walk.goals if not goal.answer.refused for found in goal.founds())

@@ -1,0 +1,1 @@
+"""Pro suites: long walks with decisions, made adversarial, staged in turns and chosen for variety."""

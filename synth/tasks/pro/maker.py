@@ -1,0 +1,119 @@
+"""One Pro task: a long walk with decisions, evolved, staged, and put through the gate."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import random
+from collections.abc import Callable
+
+from toolfarm.environments.task import Task
+from toolfarm.replay.trace import Json
+from toolfarm.synth.tasks.drafting import TooLong
+from toolfarm.synth.tasks.ordinary import needs_discovery
+from toolfarm.synth.tasks.performance import asked_order
+from toolfarm.synth.tasks.pro.decisions import Decisions
+from toolfarm.synth.tasks.pro.evolution import with_a_decoy, with_a_false_fact, with_a_forbidden_wish
+from toolfarm.synth.tasks.pro.loops import for_each
+from toolfarm.synth.tasks.pro.sampler import Interleaver, Sampler
+from toolfarm.synth.tasks.pro.stages import stages
+from toolfarm.synth.tasks.walk import Stuck, Walk
+from toolfarm.synth.tasks.walker import Shape
+from toolfarm.synth.tasks.workshop import Workshop
+
+_MOST_STEPS = 40
+_MOST_QUESTIONS = 4
+_CALCULATES = 0.1
+_IN_TURNS = 0.35
+_DISTRACTED = 0.5
+_FAULTY = 0.3
+_FAULT_RATE = 0.2
+
+
+class ProMaker:
+    def __init__(self, workshop: Workshop, draw: random.Random, *, lenient: bool) -> None:
+        self.workshop, self.draw, self.lenient = workshop, draw, lenient
+        self.walker = workshop.walker.afresh(draw, Sampler(len(workshop.samples.writes) or 1))
+        self._decisions = Decisions(workshop.samples, draw)
+        self._interleave = Interleaver(draw)
+        self._calculates = False
+
+    def make(self) -> Task:
+        settings, draw, samples = self.workshop.settings, self.draw, self.workshop.samples
+        # With few operations, a longer task could only repeat itself.
+        usual = min(max(round(0.6 * len({*samples.reads, *samples.writes})), 12), 20)
+        low, high = settings.steps(usual, usual + usual // 3)
+        most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual), high + 4)
+        cross = 0.6 if settings.cross is None else settings.cross
+        shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=3)
+        self._calculates = draw.random() < _CALCULATES
+        walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
+        least = settings.min_steps or (min(4, low) if self.lenient else min(low, max(12, low * 3 // 4)))
+        if len(walk.needed()) < least:
+            raise Stuck("the walk ended too soon")
+        if not needs_discovery(walk) and not self.lenient:
+            raise Stuck("the request leaves nothing to find")
+        *evolved, _ = variants = self._evolve(walk, shape)[::-1]
+        self.walker.uses.update(move.action for move in walk.needed())
+        for variant in evolved:
+            with contextlib.suppress(Stuck):
+                return self._finish(variant)
+        return self._finish(variants[-1])
+
+    def _grow(self, walk: Walk, shape: Shape) -> Walk:
+        walker, luck = self.walker, self.draw.random()
+        if not walk.goals:
+            return walker.extend(walk, shape)
+        progress = len(walk.needed()) / shape.steps
+        if luck < 0.25 and progress > 0.4 and len(walk.loops) < 2:
+            return for_each(walker.samples, walk, self.draw)
+        if luck > 0.85 and progress > 0.5 and len(walk.questions) < _MOST_QUESTIONS:
+            return walker.ask(walk, shape)
+        if self._calculates and "calculation" not in walk.patterns:
+            return walker.extend(walk, shape, self._decisions.calculation())
+        if 0.25 < luck < 0.6:
+            source = None
+            with contextlib.suppress(Stuck):
+                walk, source = walker.look(walk)
+            return walker.extend(walk, shape, self._decisions.condition(source))
+        return walker.extend(walk, shape)
+
+    def _evolve(self, walk: Walk, shape: Shape) -> list[Walk]:
+        """The walk, and then ever harder variants of it."""
+        catalog, draw = self.workshop.catalog, self.draw
+        traps: list[tuple[float, int, Callable[[Walk], Walk]]] = [
+            (0.4, 6, lambda each: with_a_forbidden_wish(self.walker, each, shape)),
+            (0.4, 1, lambda each: with_a_false_fact(catalog, each, draw)),
+            (0.7, 2, lambda each: with_a_decoy(catalog, each, draw)),
+        ]
+        variants = [walk]
+        for chance, tries, trap in traps:
+            for _ in range(tries if draw.random() < chance else 0):
+                with contextlib.suppress(Stuck):
+                    variants.append(trap(variants[-1]))
+                    break
+        return variants
+
+    def _finish(self, walk: Walk) -> Task:
+        draw, writes = self.draw, len(asked_order(walk))
+        used = list(dict.fromkeys(move.action.environment for move in walk.needed()))
+        distractors = self.workshop.catalog.neighbours(used)[:2] if draw.random() < _DISTRACTED else []
+        faults = self._recorded_faults(walk, [*used, *distractors]) if draw.random() < _FAULTY else None
+        for count in range(2 if writes > 2 and draw.random() < _IN_TURNS else 1, writes + 1):
+            turns = stages(walk, math.ceil(writes / count), draw) if count > 1 else None
+            with contextlib.suppress(TooLong):
+                return self.workshop.finish(
+                    walk, draw, turns=turns, choose=self._interleave, distractors=distractors, faults=faults
+                )
+        raise Stuck("the request is too long")
+
+    def _recorded_faults(self, walk: Walk, environments: list[str]) -> Json:
+        """Faults for the task's tools whose own services were seen to fail and then recover."""
+        farm = self.workshop.farm
+        episode = farm.episode(environments)
+        tools = [
+            action.served_name(episode)
+            for action in dict.fromkeys(move.action for move in walk.needed())
+            if farm.environment(action.environment).recorded_faults(action.service, action.operation.tool)
+        ]
+        return {"rate": _FAULT_RATE, "tools": sorted(set(tools))} if tools else None
