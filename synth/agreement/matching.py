@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.agreement.values import MONTH, TIME, WEEKDAY, meaning
@@ -112,7 +111,7 @@ class Matcher:
                 return False
             pairs.append((token, found[0]))
             at = found.end() + len(after)
-        return at == len(got) and all([self._pair(*pair) for pair in pairs])
+        return at == len(got) and False not in [self._pair(*pair) for pair in pairs]
 
     def _pair(self, token: str, other: str) -> bool:
         if TIME.fullmatch(token) or (re.fullmatch(r"1\d{9}", token) and re.fullmatch(r"1\d{9}", other)):
@@ -152,5 +151,6 @@ def _short(value: Json) -> Json:
 
 
 def _excerpts(one: str, other: str) -> list[str]:
-    start = max(0, len(commonprefix([one, other])) - 40)
+    same = next((at for at, pair in enumerate(zip(one, other)) if pair[0] != pair[1]), min(len(one), len(other)))
+    start = max(0, same - 40)
     return [("..." if start else "") + _short(text[start:]) for text in (one, other)]

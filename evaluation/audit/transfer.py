@@ -1,0 +1,75 @@
+"""Transfer: whether a suite's references behave on the real servers as they do on the farm."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from toolfarm.environments.attempt import Attempt
+from toolfarm.environments.episode import FAULT
+from toolfarm.environments.farm import Farm
+from toolfarm.environments.model import Answer
+from toolfarm.environments.task import Task
+from toolfarm.evaluation.audit.behaviour import Mismatch, mismatches
+from toolfarm.evaluation.audit.schemas import Member
+from toolfarm.replay.trace import Call, Trace
+from toolfarm.synth.agreement import Compared
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    """A task's reference as the farm answered it, without the calls that met an injected fault."""
+
+    task: Task
+    trace: Trace
+    answers: list[Answer]
+    passed: bool
+
+    @property
+    def minted(self) -> set[str]:
+        return {str(value) for answer in self.answers for value in answer.minted}
+
+    def obstacle(self, served: Mapping[Member, Member]) -> str | None:
+        """Why it cannot be tried on servers that have these tools."""
+        if self.task.records:
+            return "has records of its own, which the real server lacks"
+        if any((call.service, call.tool) not in served for call in self.trace.calls):
+            return "uses a tool that no reference server offers"
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    tasks: int
+    tried: int
+    transferred: int
+    share: float | None
+    """Of those tried."""
+    skipped: dict[str, list[str]]
+    """Tasks' ids by the reason."""
+    differences: list[Mismatch]
+    """The first of each task that did not transfer. What the farm said is `expected`."""
+
+
+def rehearse(farm: Farm, task: Task) -> Rehearsal:
+    attempt, calls, answers = Attempt.start(farm, task), [], []
+    for step in task.reference:
+        while attempt.turn < step.turn:
+            attempt.end_turn()
+        answer = attempt.episode.call(step.tool, step.arguments)
+        if not answer.result["_meta"].get(FAULT):
+            route = attempt.episode.routes[step.tool]
+            calls.append(Call(route.tool, step.arguments, answer.result, route.service))
+            answers.append(answer)
+    return Rehearsal(task, Trace(task.id, calls), answers, attempt.grade(task.answer)["passed"])
+
+
+def tally(tried: Mapping[str, Sequence[Compared]], obstacles: Mapping[str, str]) -> Transfer:
+    differences = [first for task, episode in tried.items() if (first := next(mismatches(task, episode), None))]
+    skipped: dict[str, list[str]] = {}
+    for task, reason in obstacles.items():
+        skipped.setdefault(reason, []).append(task)
+    same = len(tried) - len(differences)
+    return Transfer(
+        len(tried) + len(obstacles), len(tried), same, same / len(tried) if tried else None, skipped, differences
+    )

@@ -1,0 +1,67 @@
+import gzip
+import json
+import random
+
+import pytest
+
+from toolfarm.replay.reading import read_traces
+from toolfarm.replay.trace import Call, Trace, text_result
+from toolfarm.synth.agreement import find_fresh
+from toolfarm.synth.agreement.matching import Matcher
+
+
+def result(value):
+    return text_result(value if isinstance(value, str) else json.dumps(value))
+
+
+def call(tool, value, **arguments):
+    return Call(tool, arguments, result(value))
+
+
+def test_random_ids_and_clock_readings_are_fresh_and_nothing_else_is():
+    draw, traces, expected = random.Random(0), [], []
+    old = {"id": "ab12cd34ef56", "at": "2020-01-05T10:11:12"}
+    for number in range(12):
+        new = {"id": f"{draw.getrandbits(48):012x}", "at": f"2026-03-02T09:{number:02}:17"}
+        due = f"2026-04-{number + 1:02}"
+        worked_out = {"ticket_id": "TK-0042", "total": 1000 + 37 * number, "due": f"{due}T17:00:00"}
+        calls = [call("list_notes", [old])] * (number % 2)
+        calls += [call("add_note", {"ok": True, **worked_out}, due=due), call("list_notes", [old, new])]
+        traces.append(Trace(str(number), calls))
+        expected.append(set(new.values()))
+    assert find_fresh(traces) == expected
+
+
+def test_the_exams_own_lists_of_minted_values_are_found(shared):
+    path = shared / "exams/automation/exam.jsonl.gz"
+    minted = [set(json.loads(line).get("minted", ())) for line in gzip.decompress(path.read_bytes()).splitlines()]
+    assert find_fresh(list(read_traces(path))) == minted
+
+
+def test_a_fresh_id_keeps_its_partner_and_shares_it_with_no_other():
+    matcher = Matcher({"aaa111", "bbb222"})
+    assert matcher.difference(result("Made aaa111."), result("Made xxx777.")) is None
+    assert matcher.carried({"ids": ["aaa111"], "q": "see aaa111"}) == {"ids": ["xxx777"], "q": "see xxx777"}
+    assert matcher.difference(result({"id": "aaa111"}), result({"id": "yyy888"})).path == "content[0].id"
+    assert matcher.difference(result({"id": "bbb222"}), result({"id": "xxx777"}))
+    assert matcher.difference(result({"bbb222": 1, "aaa111": 2}), result({"xxx777": 2, "yyy888": 1})) is None
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "same"),
+    [
+        ('{"a": 1, "b": 2.0}', '{"b":2,"a":1}\n', True),
+        ('{"a": 1}', '{"a": true}', False),
+        ('{"a": 1}', '{"a": 1, "b": null}', False),
+        ("[1, 2]", "[2, 1]", False),
+        ("[NaN]", "[NaN]", True),
+        ("[12345678901234567890]", "[12345678901234567891]", False),
+        ("at 2026-03-02T09:00:17Z, done", "at 2031-11-30T23:59:01Z, done", True),
+        ("at 2026-03-02T09:00:17Z, done", "at 2026-03-02 09:00:17, done", False),
+        ("at 2026-03-02T09:00:17Z, done", "at 2026-03-02T09:00:17Z, done badly", False),
+        ('{"id": 52000}', '{"id": 7311}', True),
+        ('{"id": 52000}', '{"id": "52000"}', False),
+    ],
+)
+def test_layout_does_not_count_but_values_types_and_order_do(expected, actual, same):
+    assert (Matcher({"2026-03-02T09:00:17Z", "52000"}).difference(result(expected), result(actual)) is None) == same
