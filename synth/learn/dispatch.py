@@ -9,7 +9,8 @@ from collections import Counter, defaultdict
 
 from toolfarm.environments.operation import Operation
 from toolfarm.replay.canonical import schema_defaults
-from toolfarm.replay.trace import Call, Json, JsonObject
+from toolfarm.replay.trace import Call, Json, JsonObject, result_text
+from toolfarm.synth.learn.layouts import is_refusal
 from toolfarm.synth.learn.naming import identifier
 from toolfarm.synth.words import words
 
@@ -68,8 +69,13 @@ def _selectors(calls: list[Call]) -> list[JsonObject]:
         named = [word for word in words(name) if word != "name"][-1:]
         counts = Counter(value for value in values if re.fullmatch(r"[\w.\-/]{2,80}", value))
         if _ACTIONS & {*named} and counts.total() >= 0.9 * len(values) and _differ(calls, name):
-            return [{name: value} for value in counts]
+            accepted = {str(call.arguments.get(name)) for call in calls if not _is_refused(call)}
+            return [{name: value} for value in counts if value in accepted]
     return []
+
+
+def _is_refused(call: Call) -> bool:
+    return bool(call.result.get("isError")) or is_refusal(result_text(call.result))
 
 
 def _differ(calls: list[Call], selector: str) -> bool:

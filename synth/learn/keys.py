@@ -70,12 +70,15 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     ]
     arguments = [name for name, times in spot.names.items() if name[:1] == "$" and times == count and name != MAP_KEY]
     arguments = [name for name in arguments if not naming.is_bookkeeping(name)]
+    ids = [name for name in columns if naming.is_id(name)]
 
     def merit(name: str) -> float:
         sample = spot.instances[:: max(1, count // 60)]
         echoed = any(all(one.shown[name] == one.shown[other] for one in sample) for other in arguments)
         used = sum(key_text(one.shown[name]) in asked for one in sample) / len(sample)
         likeness = 3.5 if name == MAP_KEY else naming.key_likeness(name, spot.context)
+        # What a listing was filtered by is seldom its key, and what comes first often is.
+        likeness += (name == columns[0]) - echoed if spot.many and naming.is_id(name) and len(ids) > 1 else 0
         return likeness + 1.5 * (echoed and not spot.many) + used * (0.9 if likeness else 0.4)
 
     merits = {name: merit(name) for name in columns}

@@ -99,6 +99,8 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
         bare = [with_arguments(event, {BARE: value}) for event, value in found if type(value) in (str, int)]
         if bare and path[-1:] == (ITEM,) and not outcome.op.writes:
             yield Spot(outcome, path, bare, scalar=True)
+    elif path and ITEM not in path and all(value == event.args for event, value in objects):
+        return
     elif is_map([value for _, value in objects]):
         if all(type(item) is dict for _, value in objects for item in value.values()):
             yield from deeper(ENTRY)

@@ -62,7 +62,7 @@ class _Gatherer:
         for spot in sorted(spots, key=rank):
             key = keys[spot]
             if not self.attach(spot, key):
-                if key:
+                if key and not (spot.outcome.op.writes and self.is_held(spot, key)):
                     self.found(spot, key, naming.plural(spot.context or "record"))
                 else:
                     waiting.append(spot)
@@ -77,6 +77,12 @@ class _Gatherer:
                 self.keep_answers(op)
         for site in list(self.spots):
             self.lift_children(site)
+
+    def is_held(self, spot: Spot, key: tuple[str, ...]) -> bool:
+        """Whether the spot only reports on records that the call names and a table already has."""
+        named = [one.shown[key[0]] for one in spot.instances if one.shown[key[0]] in one.event.args.values()]
+        held = (known.rows for table, known in self.known.items() if table.key == key)
+        return any(sum(key_text(value) in rows for value in named) > 0.7 * len(spot.instances) for rows in held)
 
     def found(self, spot: Spot, key: tuple[str, ...], name: str) -> Site:
         fields = {name: _stored(name) for name in (*spot.own, *key, *scopes(spot, key))}
@@ -117,6 +123,8 @@ class _Gatherer:
     def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
         """Make the spot a site of the table whose records it shows, if there is one."""
         offers = [(*offer, table) for table in list(self.known) if table.key for offer in self.offers(spot, table)]
+        # A record with an id of its own only refers to a table that has no such id.
+        offers = [offer for offer in offers if not key or not _is_own_id(spot, key[-1]) or key[-1] in offer[1]]
         if not offers and key and not strict:
             offers = [(0, fields, table) for table in self.known if (fields := _same_shape(spot, key, table))]
         if not offers:
@@ -168,6 +176,10 @@ class _Gatherer:
                 both = [shown[name] == row[stored] for shown, row in pairs if name in shown and stored in row]
                 if both and stored not in fields.values():
                     rates[stored] = sum(both) / len(both)
+            reads = [site for site in table.sites if not site.outcome.op.writes]
+            if spot.outcome.op.writes and len(pairs) > 2 and reads and all(name in site.fields for site in reads):
+                # Every read would show it, and none did for these records.
+                rates.setdefault(name, 0)
             if name in table.fields and name not in fields.values() and rates.get(name, 1) > 0.3:
                 fields[name] = name
                 agreed += name in rates and known.is_telling(name)
@@ -233,6 +245,10 @@ class _Gatherer:
 def _stored(name: str) -> str:
     """Arguments and parents' keys are stored as hidden fields."""
     return {PARENT: "_parent", "$#": "_key"}.get(name) or (f"_{name[1:]}" if name.startswith("$") else name)
+
+
+def _is_own_id(spot: Spot, name: str) -> bool:
+    return naming.is_id(name) and (spot.many or spot.outcome.op.writes)
 
 
 def _arguments(event: Event) -> dict[str, Json]:

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 from toolfarm.environments.values import key_text, leaves
-from toolfarm.replay.trace import Json
+from toolfarm.replay.trace import Json, result_text
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.outcomes import mark_soft_refusals
 from toolfarm.synth.learn.study import Event, Op, Study
@@ -19,6 +19,8 @@ from toolfarm.synth.learn.study import Event, Op, Study
 WINDOW = 60
 """How many earlier calls are ever suspected."""
 _PRIORS = {1: 0.5, 0: 0.1, -1: 0.005}
+_DONE = re.compile(r"(?i)^[^{\[]*(?:ed successfully|successfully \w+ed\b|\bconfirmed\W*$)")
+_FETCHED = re.compile(r"(?i)retrieved|fetched|loaded|listed|searched|queried|executed|completed")
 
 
 def hint_of(op: Op) -> int:
@@ -121,5 +123,8 @@ def _acts(op: Op, successes: list[Event]) -> bool:
     action = naming.verb(" ".join(described.split()[:2]))
     if action:
         return action in naming.WRITES
+    openings = [result_text(event.call.result)[:200].partition("\n")[0] for event in successes]
+    if openings and all(_DONE.search(text) and not _FETCHED.search(text) for text in openings):
+        return True
     said = [str(event.value) for event in successes]
     return bool(said) and all(len(text) < 200 and re.search(r"(?i)success|\bsent\b|\bdone\b|\bok\b", text) for text in said)
