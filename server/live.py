@@ -89,7 +89,7 @@ class LiveServer:
         parameters = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
         self._log: IO[str] = self._running.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
         client = Client(
-            program if is_url else stdio_client(parameters, self._log),  # type: ignore[arg-type]
+            program if is_url else stdio_client(parameters, self._log),
             read_timeout_seconds=max(self._timeout, _START_SECONDS),
             validate_tool_results=False,
             cache=None,
