@@ -77,7 +77,7 @@ class Gate:
                 yield Flaw("the request names a tool", name)
         effective: list[Step] = []
         yield from _reference_flaws(attempt, effective)
-        if Attempt.start(self.farm, task).grade()["passed"]:
+        if all(check["passed"] for check in Attempt.start(self.farm, task).grade()["checks"]):
             yield Flaw("an idle agent passes")
         if any(isinstance(each, AnswerAssertion) for each in task.assertions) and attempt.grade(request)["passed"]:
             yield Flaw("the request gives the answer away")
