@@ -20,7 +20,10 @@ _TAU2_ENDINGS = ("user_stop", "agent_stop")
 def read_results(path: str | Path) -> Run:
     path = Path(path)
     if path.is_dir():
-        return Run.open(path)
+        held = [] if (path / "run.json").exists() else sorted(path.glob("*.json*"))
+        if len(held) > 1:
+            raise RunError(f"{path} is not a run, and holds several files.", f"Name one, such as {held[0]}.")
+        return read_results(held[0]) if held and held[0].is_file() else Run.open(path)
     if path.name in ("run.json", "trials.jsonl") and (path.parent / "run.json").exists():
         return Run.open(path.parent)
     objects = read_objects(path, RunError, _HINT)

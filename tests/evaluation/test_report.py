@@ -34,7 +34,7 @@ def report(*arguments):
 
 
 def test_tau_bench_results_give_the_published_pass_hat(shared):
-    figures = json.loads(report(shared / "corpora/tau-airline-gpt4o/gpt-4o-airline.json.gz", "--json"))
+    figures = json.loads(report(shared / "corpora/tau-airline-gpt4o", "--json"))
     assert figures["pass_hat"] == pytest.approx({"1": 0.420, "2": 0.273, "3": 0.220, "4": 0.200}, abs=5e-4)
     assert (figures["planned"], figures["graded"], figures["errored"]) == (200, 200, 0)
 
