@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
@@ -92,11 +92,7 @@ def _registry(request: Request) -> Registry:
     return registry
 
 
-async def _addressed(id: str, request: Request) -> Hosted:
-    return _registry(request).get(id)
-
-
-Addressed = Annotated[Hosted, Depends(_addressed)]
+# Handlers look their episode up themselves: a FastAPI dependency would cost more than a fork does.
 router = APIRouter(responses={status: {"model": Problem} for status in ("4XX", "5XX")})
 
 
@@ -130,45 +126,48 @@ async def create_episode(request: Request, wanted: NewEpisode | None = None) -> 
 
 
 @router.post("/episodes/{id}/reset", response_model=Created)
-async def reset_episode(request: Request, hosted: Addressed) -> Response:
+async def reset_episode(id: str, request: Request) -> Response:
     """Go back to the initial state, with the same URL and seed."""
+    hosted = _registry(request).get(id)
     _registry(request).reset(hosted)
     return reply(_created(request, hosted))
 
 
 @router.post("/episodes/{id}/fork", status_code=201, response_model=Created)
-async def fork_episode(request: Request, hosted: Addressed) -> Response:
+async def fork_episode(id: str, request: Request) -> Response:
     """Copy the episode as it is now."""
-    return reply(_created(request, _registry(request).fork(hosted)), 201)
+    registry = _registry(request)
+    return reply(_created(request, registry.fork(registry.get(id))), 201)
 
 
 @router.post("/episodes/{id}/turn", response_model=NextTurn)
-async def end_turn(hosted: Addressed) -> Response:
+async def end_turn(id: str, request: Request) -> Response:
     """End the turn, and get the next instruction if there is one."""
-    return reply({"instruction": hosted.end_turn()})
+    return reply({"instruction": _registry(request).get(id).end_turn()})
 
 
 @router.post("/episodes/{id}/grade", response_model=Verdict)
-async def grade_episode(request: Request, hosted: Addressed, final: FinalAnswer | None = None) -> Response:
+async def grade_episode(id: str, request: Request, final: FinalAnswer | None = None) -> Response:
     """Check the episode against its task. It stays usable."""
-    return reply(_registry(request).grade(hosted, final.answer if final else None))
+    registry = _registry(request)
+    return reply(registry.grade(registry.get(id), final.answer if final else None))
 
 
 @router.get("/episodes/{id}/diff", response_model=list[JsonObject])
-async def read_diff(hosted: Addressed) -> Response:
+async def read_diff(id: str, request: Request) -> Response:
     """The changes to records since the initial state."""
-    return reply(hosted.episode.diff())
+    return reply(_registry(request).get(id).episode.diff())
 
 
 @router.get("/episodes/{id}/calls", response_model=list[JsonObject])
-async def read_calls(hosted: Addressed) -> Response:
+async def read_calls(id: str, request: Request) -> Response:
     """The call log."""
-    return reply(hosted.episode.calls)
+    return reply(_registry(request).get(id).episode.calls)
 
 
 @router.get("/episodes/{id}", response_model=Summary)
-async def read_episode(request: Request, hosted: Addressed) -> Response:
-    return reply(_summary(request, hosted))
+async def read_episode(id: str, request: Request) -> Response:
+    return reply(_summary(request, _registry(request).get(id)))
 
 
 @router.delete("/episodes/{id}", status_code=204)

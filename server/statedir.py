@@ -161,6 +161,7 @@ class JournalFile(Journal):
 
     def _content(self) -> bytes:
         try:
-            return (self._folder.path / self.name).read_bytes()
+            with open(f"{self._folder.path}/{self.name}", "rb", buffering=0) as file:
+                return file.read()
         except OSError as error:
             raise self.damaged(str(error.strerror)) from None

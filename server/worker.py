@@ -62,6 +62,7 @@ def tune_process() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if hard > 0 else 10_240), hard))
     # What was imported lives for good, and walking it in each full collection would pause calls.
     gc.freeze()
+    gc.enable()
 
 
 class Worker:

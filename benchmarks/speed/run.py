@@ -1,6 +1,8 @@
 """Measure speed and memory beside peers, and print the tables of docs/performance.md."""
 
 import argparse
+import compileall
+import glob
 import os
 import platform
 import tempfile
@@ -54,6 +56,9 @@ def main():
     parser.add_argument("--only", action="append", choices=PARTS)
     options = parser.parse_args()
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
+    # The peers are installed with their bytecode, as toolfarm is from a wheel. A checkout may have none.
+    for source in glob.glob(f"{toolfarm.__path__[0]}/**/*.py", recursive=True):
+        compileall.compile_file(source, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(Path(scratch), options.recordings, options.farm, options.fastmcp)
         for name in options.only or PARTS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -77,7 +78,11 @@ def command(
     if public_url and not token:
         err.print("warning: whoever reaches --public-url can use the control API. Give --token to prevent that.")
     log_to_stderr(log_level)
-    server.serve(farm, suite, settings, workers=workers, ray=ray, on_ready=_describe if as_json else announce)
+    gc.disable()  # until the server is loaded: collecting during its imports adds a tenth to the start
+    try:
+        server.serve(farm, suite, settings, workers=workers, ray=ray, on_ready=_describe if as_json else announce)
+    finally:
+        gc.enable()
 
 
 def _describe(worker: Worker) -> None:
