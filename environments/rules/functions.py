@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from toolfarm.environments.rules import matching, texts, times
 from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves, same
@@ -168,6 +168,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "capitalize": str.capitalize,
     "strip": str.strip,
     "replace": lambda value, old, new: value.replace(old, new),
+    "replace_first": lambda value, old, new: value.replace(old, new, 1),
     "replace_each": texts.replace_each,
     "split": texts.split,
     "lines": lambda value: value.split("\n"),
@@ -185,12 +186,20 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "is_email": texts.is_email,
     # times
     "seconds": times.seconds,
+    "is_iso": lambda value: value[4:5] == "-" and times.read_time(value) is not None,
     "time": times.write_time,
     # matching
     "alike": matching.alike,
     "mentions": matching.mentions,
     "mentions_words": matching.mentions_words,
     "holds": matching.holds,
+    "contains": lambda value, part: part in value,
+    "includes": lambda items, wanted: all(matching.holds(items, item) for item in _values(wanted)),
+    "overlaps": lambda items, wanted: any(matching.holds(items, item) for item in _values(wanted)),
+    "listed_in": lambda value, listed: any(matching.holds(value, item) for item in texts.split(listed, ",")),
+    "child_of": lambda path, folder: path.rpartition("/")[0] == folder.rstrip("/"),
+    "below": lambda path, folder: path.startswith(folder.rstrip("/") + "/"),
+    "by_day": lambda value, day: times.seconds(value) < times.seconds(day) + 86400,
     "starts": lambda value, start: value.startswith(start),
     "ends": lambda value, end: value.endswith(end),
     "wildcard": matching.wildcard,
@@ -204,6 +213,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
 LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "bool"})
 
 
+@cache
 def total(name: str) -> Callable[..., Json]:
     """The operator as a function that never raises."""
     function, strict = FUNCTIONS[name], name not in LENIENT

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from toolfarm.environments.rules.times import write_time
 from toolfarm.environments.state import Key, State
-from toolfarm.environments.values import ABSENT
+from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.replay.trace import Json
 
 WORK_LIMIT = 5_000_000
@@ -23,7 +23,7 @@ class Unanswerable(Exception):
 
 
 class Run:
-    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "work", "written")
+    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "viewed", "work", "written")
 
     def __init__(self, state: State, names: dict[str, Json], salt: str = "") -> None:
         self.db = self.after = state
@@ -34,6 +34,8 @@ class Run:
         self.minted: list[Json] = []
         self.given: dict[int, Json] = {}
         """Values to mint in place of made-up ones, by position: a recording's own, when it is replayed."""
+        self.viewed: list[Json] | None = None
+        """If it is a list, it gathers the records that the rule shows."""
         self.written: dict[tuple[str, Key], None] = {}
 
     def writable(self, table: str, key: Key) -> State:
@@ -75,7 +77,7 @@ def _fresh(run: Run, pattern: str, numeric: bool = False) -> Json:
 
 def _now(run: Run, spelling: str, start: float) -> Json:
     """The clock starts at `start`, in seconds since 1970, and moves a second with each change."""
-    fraction = (int.from_bytes(run.noise(3, -1)) % 998_000 + 1001) / 1e6
+    fraction = (int.from_bytes(run.noise(3, -1)) % 900_000 + 1001 * min(90, len(run.minted) + 1)) / 1e6
     return run.mint(write_time(start + run.db.ticks + fraction, spelling))
 
 
@@ -84,6 +86,8 @@ def _view(run: Run, row: Json, *fields: str) -> Json:
 
     With no fields, all but the hidden ones, in the record's own order.
     """
+    if run.viewed is not None:
+        run.viewed.append(row)
     if UNSURE in row:
         run.doubt = True
     if not fields:
@@ -103,6 +107,12 @@ def _columns(fields: tuple[str, ...]) -> list[tuple[str, str, bool]]:
     return [(shown, stored or shown, optional) for shown, _, stored, optional in parts]
 
 
+def _lookup(run: Run, listed: dict[str, Json], key: Json) -> Json:
+    """A value from a list of those that were seen. Any other key is beyond the evidence."""
+    run.doubt |= key_text(key) not in listed
+    return listed.get(key_text(key), ABSENT)
+
+
 def _known(run: Run, value: Json) -> Json:
     if value is ABSENT:
         raise Unanswerable("the recordings never showed what it asks for")
@@ -113,7 +123,8 @@ RUN_FUNCTIONS: dict[str, Callable[..., Json]] = {
     "fresh": _fresh,
     "now": _now,
     "view": _view,
+    "lookup": _lookup,
     "known": _known,
     "step": lambda run: run.db.ticks + 1,
-    "added": lambda run, table: run.after.layer(table).added,
+    "added": lambda run, table, so_far=False: (run.after if so_far else run.db).layer(table).added,
 }

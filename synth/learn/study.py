@@ -14,6 +14,8 @@ from toolfarm.replay.trace import Call, Json, JsonObject
 
 Place: TypeAlias = tuple[str, Key]
 """A table's name and a key in it."""
+UNKNOWN: Json = object()
+"""Stands for a value that the recordings do not reveal."""
 ITEM = "*"
 ENTRY = "{}"
 """Steps of a path into a result: any item of a list, and any value of an object that is keyed by data."""
@@ -130,6 +132,8 @@ class Event:
     call: Call
     args: JsonObject
     key: bytes
+    position: int
+    """Its place among all the calls of its trace."""
     held_out: bool = False
     value: Json = None
     outcome: Outcome = field(init=False)

@@ -16,12 +16,9 @@ from toolfarm.environments.state import Row, State
 from toolfarm.environments.values import ABSENT, same
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.births import Births
-from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Study
+from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Place, Sighting, Study
 from toolfarm.synth.learn.unify import substitute, unify
 from toolfarm.synth.learn.writes import WINDOW, share_blame, texts_in
-
-UNKNOWN: Json = object()
-"""Stands for a value that the recordings do not reveal."""
 
 
 class Surprise(NamedTuple):

@@ -1,0 +1,259 @@
+"""Enumerate terms, cheapest first. A lookup is tried only where the values on its two sides overlap."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import count, product
+from typing import TYPE_CHECKING, NamedTuple
+
+from toolfarm.environments.rules.functions import select, total
+from toolfarm.environments.rules.syntax import Node, call, get, lit
+from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, is_number, key_text
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.spots import is_map
+
+if TYPE_CHECKING:
+    from toolfarm.synth.learn.search.scope import Scope
+
+_DEAREST = 14
+_FIELDS = 45
+_PROBES = 24
+
+
+class _Offer(NamedTuple):
+    cost: float
+    turn: int
+    node: Node
+    values: Callable[[], list[Json] | None]
+    name: str
+    table: str
+    sources: frozenset[int]
+
+
+class Grower:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._offers: list[_Offer] = []
+        self._turns = count()
+        self._keys: list[Term] = []
+        self._containers: list[tuple[Term, dict[tuple[int, str], list[str]]]] = []
+        self._parts: dict[tuple[str, str], list[Term]] = defaultdict(list)
+        self._probes: list[int] = spread(range(scope.size), _PROBES)
+        self._waiting: list[Term] = []
+
+    def offer_tables(self) -> None:
+        """What can be said of a service's tables without any argument."""
+        search = self.scope.search
+        for name, table in search.study.tables.items():
+            cost = 2 + search.toll(name)
+            if table.service != search.op.operation.service or name in search.hidden:
+                continue
+            if table.is_log:
+                self._offer(cost, get(("rows", "db", name), -1), lambda: None, name, name)
+            elif not table.key:
+                self._offer(cost - 1, ("row", "db", name), lambda: None, name, name)
+
+    def grow(self, seed: Term, limit: int) -> None:
+        scope, stop = self.scope, len(self.scope.terms) + limit
+        for term in self._waiting:
+            self._register(term, pair=False)
+        self._waiting = []
+        scope.add(seed)
+        self._expand(seed)
+        while self._offers and len(scope.terms) < stop and not scope.search.exhausted:
+            offer = heapq.heappop(self._offers)
+            term = scope.term(offer.node, offer.cost, offer.values(), offer.name, offer.table)
+            term.sources = offer.sources
+            if term.ids.any() and scope.add(term) is term:
+                self._expand(term)
+        self._offers = []
+
+    def admit(self, term: Term) -> None:
+        """A term of the enclosing scope, which new terms may be combined with."""
+        self._waiting.append(term)
+
+    def _offer(
+        self, cost: float, node: Node, values: Callable[[], Json], name: str, table: str = "", *parents: Term
+    ) -> None:
+        if cost <= _DEAREST:
+            sources = frozenset().union(*(one.sources for one in parents), map(id, parents))
+            heapq.heappush(self._offers, _Offer(cost, next(self._turns), node, values, name, table, sources))
+
+    def _apply(self, extra: float, name: str, table: str, function: str, *operands: Term | Json) -> None:
+        terms = [one for one in operands if isinstance(one, Term)]
+        node = call(function, *(one.node if isinstance(one, Term) else lit(one) for one in operands))
+        columns = [one.values if isinstance(one, Term) else [one] * self.scope.size for one in operands]
+        cost = extra + max(one.cost for one in terms) + 0.3 * sum(sorted(one.cost for one in terms)[:-1])
+        self._offer(cost, node, lambda: list(map(total(function), *columns)), name, table, *terms)
+
+    def _expand(self, term: Term) -> None:
+        if dict in term.kinds:
+            self._open_object(term)
+        if list in term.kinds:
+            self._open_list(term)
+        if str in term.kinds and term.cost <= NEAR:
+            self._apply(2.5, "length", "", "len", term)
+            if any(type(value) is str and value[:1] in ("{", "[") for value in term.values):
+                self._apply(0.5, term.name, "", "parsed", term)
+        self._register(term, pair=True)
+
+    def _open_object(self, term: Term) -> None:
+        objects = [value for value in term.values if type(value) is dict]
+        if term.cost and not term.table and is_map(objects):
+            self._apply(1, term.name, "", "values", term)
+            self._apply(1.5, term.name, "", "keys", term)
+            return
+        if 0 < term.cost <= NEAR and not term.table:
+            self._apply(1.5, term.name, "", "keys", term)
+        for name, _ in Counter(name for one in objects for name in one).most_common(_FIELDS):
+
+            def values(name: str = name) -> list[Json]:
+                return [value.get(name, ABSENT) if type(value) is dict else ABSENT for value in term.values]
+
+            if name != "_unsure":
+                self._offer(term.cost + 1, get(term.node, name), values, name, "", term)
+
+    def _open_list(self, term: Term) -> None:
+        lists = [value for value in term.values if type(value) is list]
+        items = [item for one in spread(lists, 40) for item in one[:6]]
+        is_long = any(len(one) > 1 for one in lists)
+        self._apply(1, term.name, "", "len", term)
+        self._apply(1.5 if is_long else 0.3, term.name, term.table, "get", term, 0)
+        if is_long:
+            self._apply(1.6, term.name, term.table, "get", term, -1)
+        if items and all(map(is_number, items)):
+            self._apply(0.5, term.name, "", "sum", term)
+        fields = {name: value for item in items if type(item) is dict for name, value in item.items()}
+        for name, value in list(fields.items())[:_FIELDS]:
+            if is_number(value) or (is_long and type(value) is str and (term.cost <= NEAR or naming.is_id(name))):
+                self._apply(1.2, name, "", "pluck", term, name)
+
+    def _register(self, term: Term, pair: bool) -> None:
+        if term.is_container and term.cost and (list in term.kinds or not term.table):
+            index = self._index(term)
+            if index:
+                self._containers.append((term, index))
+                for key in self._keys if pair else ():
+                    self._pair(term, index, key)
+        if term.is_key:
+            is_name = term.cost <= NEAR or naming.key_likeness(term.name, "") > 0 or term.node[:2] == ("call", "paired")
+            if is_name:
+                self._keys.append(term)
+                for container, index in self._containers if pair else ():
+                    self._pair(container, index, term)
+            self._look_up(term, is_name, pair)
+
+    def _index(self, term: Term) -> dict[tuple[int, str], list[str]]:
+        """For some examples and each text, where the container holds it: as a key "{}", an item "" or in a field."""
+        index: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for at in self._probes:
+            value = term.values[at]
+            if type(value) is dict:
+                for name in value:
+                    index[at, name].append("{}")
+            for item in value[:30] if type(value) is list else ():
+                for name, part in item.items() if type(item) is dict else [("", item)]:
+                    if type(part) is str or type(part) is int:
+                        index[at, str(part)].append(name)
+        self.scope.search.work += len(index) // 2
+        return index
+
+    def _pair(self, container: Term, index: dict[tuple[int, str], list[str]], key: Term) -> None:
+        if id(container) in key.sources or container.cost + 0.3 * key.cost > _DEAREST - 2:
+            return
+        texts = [(at, str(value)) for at in self._probes if type(value := key.values[at]) in (str, int)]
+        places = Counter(place for text in texts if text in index for place in dict.fromkeys(index[text]))
+        for place, times in places.items():
+            is_alike = naming.related(key.name, place)
+            if times < (1 if is_alike else 0.25 * len(texts)) or (int in key.kinds and place and not is_alike):
+                continue
+            if place == "{}":
+                self._apply(0.7, container.name, "", "get", container, key)
+            elif place:
+                if is_alike or key.cost <= NEAR:
+                    self._apply(0.7, container.name, container.table, "select", container, place, key)
+            elif container.cost <= NEAR:
+                self._zip(container, key)
+
+    def _zip(self, firsts: Term, key: Term) -> None:
+        for seconds in self.scope.near(list):
+            lengths = [(a, b) for a, b in zip(firsts.values, seconds.values) if type(a) is type(b) is list]
+            fits = sum(len(a) == len(b) for a, b in lengths) > 0.7 * len(lengths)
+            if fits and seconds.node != firsts.node and seconds.node[1] == "get" == firsts.node[1]:
+                self._apply(0.2, seconds.name, "", "paired", firsts, seconds, key)
+
+    def _look_up(self, term: Term, is_name: bool, pair: bool) -> None:
+        search = self.scope.search
+        texts = spread(list(dict.fromkeys(str(v).lower() for v in term.values if type(v) in (str, int))), 30)
+        owners, bare = search.study.owners, [text.lstrip("#@") for text in texts]
+        held = Counter(owner for text, plain in zip(texts, bare) for owner in owners.get(text) or owners.get(plain, ()))
+        is_small = all(len(text) < 4 for text in texts)
+        paths: dict[str, list[str]] = defaultdict(list)
+        for (name, path), times in held.items():
+            table = search.study.tables.get(name)
+            if table is None or name in search.hidden:
+                continue
+            is_alike = naming.related(term.name, path) or (path in table.key and naming.related(term.name, name))
+            is_own = table.service == search.op.operation.service
+            is_bare_id = naming.is_id(term.name) and path in table.key and is_own
+            if times < 0.12 * len(texts) or (is_small and not (is_alike or is_bare_id)):
+                continue
+            if not is_own and (table.is_log or table.is_view or is_small or times < 0.5 * len(texts)):
+                continue
+            if path in table.key:
+                self._parts[name, path].append(term)
+                if pair:
+                    self._by_key(name, path, term, 0 if is_alike else 0.4)
+            if pair and is_name and table.key != (path,) and (is_alike or times > 0.3 * len(texts)):
+                self._by_field(name, path, term, 0 if is_alike else 0.5)
+            paths[name] += [path] * (not table.is_log)
+        for name, found in paths.items() if pair and term.cost <= NEAR else ():
+            self._resolve(name, found, term)
+
+    def _by_key(self, table: str, part: str, term: Term, extra: float) -> None:
+        key = self.scope.search.study.tables[table].key
+        choices = [[term] if name == part else sorted(self._parts[table, name], key=_cost)[:3] for name in key]
+        for parts in product(*choices):
+            if len(set(map(id, parts))) < len(parts):
+                continue
+
+            def values(parts: tuple[Term, ...] = parts) -> list[Json]:
+                keys = (KEY_SEPARATOR.join(map(key_text, one)) for one in zip(*(each.values for each in parts)))
+                return [run.db.get(table, wanted) or ABSENT for run, wanted in zip(self.scope.runs, keys)]
+
+            cost = max(map(_cost, parts)) + 0.3 * sum(sorted(map(_cost, parts))[:-1])
+            node = ("row", "db", table, *(one.node for one in parts))
+            self._offer(cost + 1 + extra + self.scope.search.toll(table), node, values, table, table, *parts)
+
+    def _by_field(self, table: str, path: str, term: Term, extra: float) -> None:
+        def values() -> list[Json]:
+            return [
+                ABSENT if value is ABSENT else select(run.db.having(table, path, value), path, value)
+                for run, value in zip(self.scope.runs, term.values)
+            ]
+
+        node = call("select", ("rows", "db", table), lit(path), term.node)
+        self._offer(term.cost + 2 + extra + self.scope.search.toll(table), node, values, table, table, term)
+
+    def _resolve(self, table: str, paths: list[str], term: Term) -> None:
+        """An argument that may name a record by any of several fields, or in any case."""
+        search = self.scope.search
+        key = search.study.tables[table].key
+        if paths and str in term.kinds and len(search.study.rows[table]) <= 300:
+            ordered = sorted(paths, key=lambda path: path not in key)[:4]
+            node = call("resolve", ("rows", "db", table), term.node, *map(lit, ordered))
+            if len(ordered) > 1 or _varies_in_case(term):
+                self._offer(term.cost + 2.6 + search.toll(table), node, lambda: None, table, table, term)
+
+
+def _varies_in_case(term: Term) -> bool:
+    texts = {value for value in term.values if type(value) is str}
+    return len({text.lower().lstrip("#@") for text in texts}) < len(texts)
+
+
+def _cost(term: Term) -> float:
+    return term.cost

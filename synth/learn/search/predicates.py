@@ -1,0 +1,237 @@
+"""The yes-or-no questions that can be asked in a scope, with their answers on each example."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolfarm.environments.rules.functions import total
+from toolfarm.environments.rules.syntax import Node, call, lit, negate
+from toolfarm.environments.rules.times import read_time, seconds
+from toolfarm.environments.values import ABSENT, is_number, key_text
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.terms import NEAR, Mask, Term, spread
+
+_BASE = 2.0
+_QUANTITIES = 70
+
+
+class Predicates:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.nodes: list[Node] = []
+        self.costs: list[float] = []
+        self.rows: list[Mask] = []
+        self.quantities: list[tuple[Term, NDArray[np.float64], str]] = []
+        """The terms that can be ordered, their values as numbers, and what they measure."""
+        self._positions: dict[bytes, int] = {}
+        self._done = 0
+
+    @classmethod
+    def of(cls, scope: Scope) -> Predicates:
+        known = scope.predicates = scope.predicates or cls(scope)
+        while known._done < len(scope.terms):
+            known._ask(scope.terms[known._done], known._done)
+            known._done += 1
+        return known
+
+    def add(self, node: Node, cost: float, answers: Mask | list[Json]) -> None:
+        row = np.array(list(map(bool, answers)), dtype=bool) if isinstance(answers, list) else answers
+        self.scope.search.work += len(row) // (2 if isinstance(answers, list) else 20)
+        if len(row) and row[0]:
+            row, node = ~row, negate(node)
+        if not row.any():
+            return
+        at = self._positions.setdefault(row.tobytes(), len(self.nodes))
+        if at == len(self.nodes):
+            self.nodes.append(node)
+            self.costs.append(cost)
+            self.rows.append(row)
+        elif cost < self.costs[at]:
+            self.nodes[at], self.costs[at] = node, cost
+
+    def _test(self, cost: float, function: str, *operands: Term | Json) -> None:
+        node = call(function, *(one.node if isinstance(one, Term) else lit(one) for one in operands))
+        columns = [one.values if isinstance(one, Term) else [one] * self.scope.size for one in operands]
+        cost += _BASE + sum(one.cost for one in operands if isinstance(one, Term))
+        self.add(node, cost, list(map(total(function), *columns)))
+
+    def _ask(self, term: Term, position: int) -> None:
+        if type(ABSENT) in term.kinds or type(None) in term.kinds:
+            given = [value is not ABSENT and value is not None for value in term.values]
+            self.add(call("exists", term.node), _BASE + term.cost - 1, given)
+        self.add(term.node, _BASE + term.cost - (0.5 if bool in term.kinds or term.is_container else 0), term.values)
+        if term.is_key or float in term.kinds or bool in term.kinds:
+            self._constants(term)
+            self._order(term)
+        self._equalities(term, position)
+        earlier = self.scope.terms[:position]
+        if term.is_key and term.cost <= NEAR + 2:
+            for other in earlier:
+                self._membership(term, other)
+        if term.is_container:
+            for other in earlier:
+                if other.is_key and other.cost <= NEAR + 2:
+                    self._membership(other, term)
+                elif list in other.kinds and list in term.kinds and min(term.cost, other.cost) <= NEAR:
+                    self._inclusion(*sorted((term, other), key=lambda one: one.cost))
+        if term.cost <= NEAR:
+            self._forms(term)
+
+    def _constants(self, term: Term) -> None:
+        numbers, first, times = np.unique(term.ids, return_index=True, return_counts=True)
+        is_label = len(numbers) <= 3 + self.scope.size // 12
+        for at in sorted(range(len(numbers)), key=lambda at: (-times[at], first[at]))[: 8 if is_label else 2]:
+            value = term.values[first[at]]
+            if type(value) in (str, int, float, bool) and times[at] > 1 and len(str(value)) < 80:
+                is_data = (not is_label) + (type(value) is str and bool(re.search(r"\d\d|@", value)))
+                cost = _BASE + term.cost + 1 + 3 * is_data
+                self.add(call("==", term.node, lit(value)), cost, term.ids == numbers[at])
+
+    def _equalities(self, term: Term, position: int) -> None:
+        if bool in term.kinds or term.cost > 10:
+            return
+        equal = self.scope.matrix[:position] == term.ids
+        times = (equal & (term.ids != 0)).sum(axis=1)
+        self.scope.search.work += position // 4
+        for at in np.flatnonzero(times > 1).tolist():
+            other = self.scope.terms[at]
+            cost = term.cost + other.cost + 2 * (not naming.related(term.name, other.name))
+            if cost < 14:
+                self.add(call("==", other.node, term.node), _BASE + 0.75 * cost, equal[at])
+
+    def _order(self, term: Term) -> None:
+        given = [value for value in spread(term.values, 20) if value is not ABSENT and value is not None]
+        is_time = str in term.kinds and bool(given) and sum(bool(read_time(one)) for one in given) > 0.7 * len(given)
+        if not (is_time or term.is_number) or (len(self.quantities) > _QUANTITIES and term.cost > NEAR + 2):
+            return
+        measure = "time" if is_time else "step" if term.name == "_step" else "number"
+        read: Callable[[Json], float] = _moment if is_time else _amount
+        column, node = np.array(list(map(read, term.values))), term.node
+        if measure == "step":
+            column, node = np.nan_to_num(column), call("default", node, lit(0))
+        for other, against, what in self.quantities:
+            cost = _BASE + 0.75 * (term.cost + other.cost) + (not naming.related(term.name, other.name))
+            if what == measure and cost < 15:
+                left = call("default", other.node, lit(0)) if measure == "step" else other.node
+                cost -= 3 * (measure == "step")
+                self.add(call("<", left, node), cost, against < column - 1e-9)
+                self.add(call("<", node, left), cost, column < against - 1e-9)
+        self.quantities.append((term, column, measure))
+        if measure == "number":
+            self.add(call("<", node, lit(0)), _BASE + term.cost + 1, column < 0)
+            self.add(call(">", node, lit(0)), _BASE + term.cost + 1, column > 0)
+
+    def _membership(self, item: Term, container: Term) -> None:
+        if not container.is_container or container.table or not container.cost or id(container) in item.sources:
+            return
+        for at in spread(range(self.scope.size), 30):
+            value, held = item.values[at], container.values[at]
+            if (type(held) is list and value in held) or (type(held) is dict and key_text(value) in held):
+                self._test(-1, "in", item, container)
+                return
+
+    def _inclusion(self, part: Term, whole: Term) -> None:
+        pairs = [(a, b) for a, b in spread(list(zip(part.values, whole.values)), 20) if type(a) is type(b) is list]
+        if any(a and a[0] in b for a, b in pairs):
+            self._test(0, "remove", part, whole)
+            self._test(0.2, "without", part, whole)
+
+    def _forms(self, term: Term) -> None:
+        """Whether an argument is well formed."""
+        if len(term.kinds - {type(ABSENT), type(None)}) > 1:
+            for kind in ("text", "object", "list", "number"):
+                self._where_given(term, call("!=", call("kind", term.node), lit(kind)), 1.5)
+        texts = [value for value in term.values if type(value) is str]
+        if not texts:
+            return
+        tests = [call("strip", term.node), call("exists", call("number", term.node))]
+        if any("@" in text for text in texts):
+            tests.append(call("is_email", term.node))
+        if any(text[:1] in ("{", "[") for text in texts):
+            tests.append(call("exists", call("parsed", term.node)))
+        if any(re.search(r"[=<>]", text) for text in spread(texts, 20)):
+            tests += [call("is_condition", term.node, lit(quoted)) for quoted in (False, True)]
+        if any(map(read_time, spread(texts, 20))):
+            tests += [call("exists", call("seconds", term.node)), call("is_iso", term.node)]
+        shapes = Counter(map(total("shape"), texts))
+        common = [shape for shape, times in shapes.most_common(2) if times > 0.25 * len(texts)]
+        for test in tests:
+            self._where_given(term, negate(test), 1)
+        for shape in common:
+            self._where_given(term, call("!=", call("shape", term.node), lit(shape)), 3)
+        starts = Counter(found[0] for text in texts if (found := re.match(r"\W|[A-Za-z]+(?=[_:\-])", text)))
+        for start, _ in starts.most_common(4):
+            self._test(3, "starts", term, start)
+
+    def _where_given(self, term: Term, test: Node, cost: float) -> None:
+        node = ("and", call("exists", term.node), test) if term.kinds & {type(ABSENT), type(None)} else test
+        self.add(node, _BASE + term.cost + cost, self.scope.evaluate(node))
+
+    def add_bounds(self, odd: Mask, usual: Mask) -> None:
+        """Ask whether a value lies outside what the usual examples have, where some of the odd ones do."""
+        for term, column, measure in self.quantities:
+            within = column[usual & ~np.isnan(column)]
+            if measure == "step" or len(within) < 3 or term.cost > 8:
+                continue
+            above, below = column[odd & (column > within.max())], column[odd & (column < within.min())]
+            tests: list[tuple[Node, Mask]] = []
+            if len(above):
+                high = _roundest(float(within.max()), float(above.min()))
+                tests.append((call(">", _measured(term, measure), lit(high)), column > high))
+            if len(below):
+                low = -_roundest(-float(within.min()), -float(below.max()))
+                tests.append((call("<", _measured(term, measure), lit(low)), column < low))
+            for node, row in tests:
+                self.add(node, _BASE + term.cost + 4, row)
+            if len(tests) == 2:
+                self.add(("or", tests[1][0], tests[0][0]), _BASE + term.cost + 5, tests[0][1] | tests[1][1])
+        for term in self.scope.terms:
+            if term.cost <= 6 and (str in term.kinds or list in term.kinds):
+                self._allowed(term, odd, usual)
+
+    def _allowed(self, term: Term, odd: Mask, usual: Mask) -> None:
+        is_list = list in term.kinds
+        chosen = [term.values[at] for at in np.flatnonzero(usual).tolist()]
+        items = [item for value in chosen if type(value) is list for item in value] if is_list else chosen
+        seen = Counter(item for item in items if type(item) is str)
+        listed = self.scope.search.op.properties.get(term.name, {}).get("enum") if term.cost == 1 else None
+        if type(listed) is list and all(item in listed for item in seen):
+            allowed, cost = listed, 0.0
+        elif 0 < len(seen) <= 14 and sum(times == 1 for times in seen.values()) <= 0.12 * seen.total():
+            allowed, cost = sorted(seen), 2 + 0.4 * len(seen) + 3 * any(re.search(r"\d\d|@", text) for text in seen)
+        else:
+            return
+        if is_list:
+            self._test(cost, "without", term, allowed)
+        elif any(term.values[at] not in allowed for at in np.flatnonzero(odd).tolist()):
+            self._where_given(term, negate(call("in", term.node, lit(allowed))), cost)
+
+
+def _amount(value: Json) -> float:
+    return float(value) if is_number(value) and abs(value) < 1e18 else math.nan
+
+
+def _moment(value: Json) -> float:
+    return seconds(value) if type(value) is str and read_time(value) else math.nan
+
+
+def _measured(term: Term, measure: str) -> Node:
+    return call("seconds", term.node) if measure == "time" else term.node
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits from `low` up to, but not, `high`."""
+    for power in range(12, -3, -1):
+        for unit in (10.0**power, 10.0**power / 2):
+            rounded = round(math.ceil(low / unit - 1e-9) * unit, 4)
+            if low <= rounded < high:
+                return int(rounded) if rounded == int(rounded) else rounded
+    return low

@@ -1,0 +1,189 @@
+"""A scope: some examples, and the terms that a rule could use on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.run import Run, Unanswerable
+from toolfarm.environments.rules.syntax import ARGS, Node, var, variables
+from toolfarm.environments.state import State
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.search.growth import Grower
+from toolfarm.synth.learn.search.terms import NEAR, Ids, Interner, Term
+from toolfarm.synth.learn.study import Event, Op, Study
+
+if TYPE_CHECKING:
+    from toolfarm.synth.learn.search.predicates import Predicates
+    from toolfarm.synth.learn.search.problem import Fit
+
+WORK = 5_000_000
+"""How many values may be computed in one attempt at one operation. After that only plain terms are tried."""
+_LOOP_EXAMPLES = 450
+
+
+@dataclass(eq=False)
+class Search:
+    """What the scopes of one attempt at one operation share."""
+
+    study: Study
+    op: Op
+    hidden: set[str] = field(default_factory=set)
+    """Tables that may not be used."""
+    interner: Interner = field(default_factory=Interner)
+    work: int = 0
+    mints: dict[str, tuple[Node, str]] = field(default_factory=dict)
+    """For each variable that holds a new id or time: how it is made, and the loop that it belongs to."""
+    found: list[Node] = field(default_factory=list)
+    """Expressions that explained something, and so may explain more."""
+
+    @property
+    def exhausted(self) -> bool:
+        return self.work > WORK
+
+    def toll(self, table: str) -> float:
+        """What it costs extra to use a table."""
+        used = self.study.tables[table]
+        return 4 * (used.service != self.op.operation.service) + 2 * used.is_log + used.is_view
+
+
+class Scope:
+    def __init__(self, search: Search, events: list[Event], runs: list[Run]) -> None:
+        self.search, self.events, self.runs = search, events, runs
+        self.size = len(runs)
+        self.terms: list[Term] = []
+        self.parent: Scope | None = None
+        self.origin: list[int] = []
+        """In a loop, the parent's example that each example belongs to."""
+        self.variable = ""
+        self.level = 0
+        self.predicates: Predicates | None = None
+        self.solved: dict[tuple[bytes, str, int, object], Fit] = {}
+        self.grower = Grower(self)
+        self._known: dict[bytes, Term] = {}
+        self._matrix: Ids = np.zeros((0, self.size), np.int32)
+        self._loops: dict[bytes, Scope] = {}
+        self._inherited = 0
+
+    @classmethod
+    def of(cls, search: Search, events: list[Event], states: Sequence[State], arguments: Sequence[Json]) -> Scope:
+        scope = cls(search, events, [Run(state, {"args": args}) for state, args in zip(states, arguments)])
+        scope.grower.offer_tables()
+        scope.learn(ARGS, 0, limit=420)
+        return scope
+
+    def evaluate(self, node: Node, examples: Iterable[int] | None = None) -> list[Json]:
+        """The value on each example. It is absent on those not asked for."""
+        compiled, values = expression(node), [ABSENT] * self.size
+        for at in range(self.size) if examples is None else examples:
+            run = self.runs[at]
+            run.work = 0
+            try:
+                values[at] = compiled(run)
+            except Unanswerable:
+                continue
+            self.search.work += 2 + run.work
+        return values
+
+    def add(self, term: Term) -> Term:
+        """The term as the scope keeps it: the cheapest that has these values."""
+        known = self._known.setdefault(term.ids.tobytes(), term)
+        if known is term:
+            self.terms.append(term)
+        elif term.cost < known.cost:
+            known.cost = term.cost
+        return known
+
+    def term(self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "") -> Term:
+        """A term that the scope does not keep."""
+        values = self.evaluate(node) if values is None else values
+        self.search.work += self.size
+        return Term(node, cost, values, self.search.interner.many(values), name, table)
+
+    def learn(
+        self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "", limit: int = 90
+    ) -> Term:
+        """Add a term, and what can be made from it."""
+        term = self.term(node, cost, values, name, table)
+        self.grower.grow(term, limit)
+        return term
+
+    def remember(self, node: Node, name: str = "", table: str = "") -> None:
+        """Make an expression that explained something cheap to use again."""
+        if self.parent is not None and not variables(node) & self._own_variables():
+            self.parent.remember(node, name, table)
+            self._inherit()
+        elif self.parent is not None or node not in self.search.found:
+            self.learn(node, 2, name=name, table=table)
+            self.search.found += [node] * (self.parent is None)
+
+    def _own_variables(self) -> set[str]:
+        return {self.variable, *(name for name, (_, loop) in self.search.mints.items() if loop == self.variable)}
+
+    def mint(self, node: Node, values: list[Json], name: str) -> Node:
+        """A variable for a value that the service made up."""
+        stem = naming.identifier(f"new_{name or 'id'}")
+        variable = stem if stem not in self.search.mints else f"{stem}_{len(self.search.mints) + 1}"
+        self.search.mints[variable] = node, self.variable
+        for run, value in zip(self.runs, values):
+            run.names[variable] = value
+        self.learn(var(variable), 3, values, name, limit=8)
+        return var(variable)
+
+    @property
+    def matrix(self) -> Ids:
+        if len(self._matrix) < len(self.terms):
+            self._matrix = np.vstack([self._matrix, *(term.ids for term in self.terms[len(self._matrix) :])])
+        return self._matrix
+
+    def near(self, kind: type) -> list[Term]:
+        return [term for term in self.terms if kind in term.kinds and term.cost <= NEAR]
+
+    def loop(self, source: Term) -> Scope:
+        """The scope inside a loop over a list. Where there are too many items, whole examples are left out."""
+        inner = self._loops.get(source.ids.tobytes())
+        if inner is None:
+            lists = [(at, items) for at, items in enumerate(source.values) if type(items) is list and len(items) < 80]
+            step = 1 + sum(len(items) for _, items in lists) // (2 * _LOOP_EXAMPLES)
+            pairs = [(at, item) for at, items in lists[::step] for item in items]
+            inner = self._loops[source.ids.tobytes()] = self.inside(pairs, source.name, source.table)
+        inner._inherit()
+        return inner
+
+    def inside(self, pairs: Sequence[tuple[int, Json]], name: str = "", table: str = "") -> Scope:
+        """A scope in which a new variable holds each of these items, each beside one of the examples."""
+        variable = f"item{self.level + 1 if self.level else ''}"
+        runs = [Run(self.runs[at].db, {**self.runs[at].names, variable: item}) for at, item in pairs]
+        inner = Scope(self.search, [self.events[at] for at, _ in pairs], runs)
+        inner.parent, inner.origin = self, [at for at, _ in pairs]
+        inner.variable, inner.level = variable, self.level + 1
+        inner._inherit()
+        inner.learn(var(variable), 0.5, [item for _, item in pairs], name, table, limit=220)
+        return inner
+
+    def _inherit(self) -> None:
+        assert self.parent is not None
+        for run, at in zip(self.runs, self.origin):
+            outer = self.parent.runs[at]
+            run.after = outer.after if run.after is run.db else run.after
+            if len(outer.names) >= len(run.names) - 1:
+                run.names = {**outer.names, **run.names}
+        for outer_term in self.parent.terms[self._inherited :]:
+            values = list(map(outer_term.values.__getitem__, self.origin))
+            ids = outer_term.ids[self.origin]
+            if ids.any():
+                term = Term(outer_term.node, outer_term.cost, values, ids, outer_term.name, outer_term.table)
+                if self.add(term) is term:
+                    self.grower.admit(term)
+        self.search.work += (len(self.parent.terms) - self._inherited) * self.size // 8
+        self._inherited = len(self.parent.terms)
+
+    def is_local(self, term: Term) -> bool:
+        """Whether a term depends on this loop's item."""
+        return self.variable in variables(term.node)

@@ -1,0 +1,74 @@
+"""Terms: expressions with their value on each example, numbered so that whole columns compare at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolfarm.environments.rules.syntax import Node
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.canonical import encoded
+from toolfarm.replay.trace import Json
+
+Mask: TypeAlias = NDArray[np.bool_]
+Ids: TypeAlias = NDArray[np.int32]
+NEAR = 2.5
+"""The cost up to which a term is an argument, a part of one, or as good."""
+
+
+class Interner:
+    """Gives equal values the same number. Absent is 0."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Json, int] = {ABSENT: 0}
+        self._containers: dict[int, tuple[Json, int]] = {}
+
+    def one(self, value: Json) -> int:
+        kind, numbers = type(value), self._numbers
+        if kind is dict or kind is list:
+            known = self._containers.get(id(value))
+            if known is None:
+                key = encoded(value) if kind is dict else tuple(map(self.one, value))
+                known = self._containers[id(value)] = value, numbers.setdefault(key, len(numbers))
+            return known[1]
+        key = round(value, 6) if kind is float else (None, value) if kind is bool else value
+        return numbers.setdefault(key, len(numbers))
+
+    def many(self, values: Sequence[Json]) -> Ids:
+        known, one = self._numbers.get, self.one
+        return np.array([(type(value) is str and known(value)) or one(value) for value in values], dtype=np.int32)
+
+
+class Term:
+    __slots__ = ("cost", "ids", "kinds", "name", "node", "sources", "table", "values")
+
+    def __init__(
+        self, node: Node, cost: float, values: list[Json], ids: Ids, name: str = "", table: str = ""
+    ) -> None:
+        self.node, self.cost, self.values, self.ids = node, cost, values, ids
+        self.name = name
+        self.table = table
+        """The table whose row, or list of rows, it is."""
+        self.kinds = frozenset(map(type, values))
+        self.sources: frozenset[int] = frozenset()
+        """The positions in the scope of the terms that it is made from."""
+
+    @property
+    def is_key(self) -> bool:
+        return str in self.kinds or int in self.kinds
+
+    @property
+    def is_number(self) -> bool:
+        return int in self.kinds or float in self.kinds
+
+    @property
+    def is_container(self) -> bool:
+        return dict in self.kinds or list in self.kinds
+
+
+def spread(items: Sequence[Json], count: int) -> list[Json]:
+    """Up to `count` items from all over a sequence."""
+    return list(items) if len(items) <= count else [items[at * len(items) // count] for at in range(count)]

@@ -1,0 +1,64 @@
+"""Sort the recorded calls into studies, and make the passes that need no rules: outcomes, writes and tables."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from toolfarm.environments.model import Model
+from toolfarm.replay.canonical import canonical
+from toolfarm.replay.definitions import Tools
+from toolfarm.replay.trace import Call, Trace
+from toolfarm.synth.learn.dispatch import operations_of
+from toolfarm.synth.learn.outcomes import decode, group_outcomes
+from toolfarm.synth.learn.study import Event, Op, Study
+from toolfarm.synth.learn.tables import find_tables
+from toolfarm.synth.learn.writes import find_writes, hint_of
+
+HELD_OUT = 3
+"""One trace in this many is kept back when a rule is first fitted."""
+
+
+def open_study(traces: Sequence[Trace], tools: Tools, services: Sequence[str]) -> Study:
+    """The calls to these services. `Event.index` counts those alone."""
+    calls: dict[tuple[str, str], list[Call]] = defaultdict(list)
+    for trace in traces:
+        for call in trace.calls:
+            calls[call.service, call.tool].append(call)
+    uses = Counter(tool["name"] for definitions in tools.values() for tool in definitions)
+    ops: dict[str, Op] = {}
+    for service in services:
+        for tool in tools[service]:
+            operations = operations_of(service, tool, calls[service, tool["name"]])
+            if uses[tool["name"]] > 1:
+                operations = [dataclasses.replace(one, name=f"{service}__{one.name}") for one in operations]
+            front = Op(operations[-1], tool)
+            for operation in operations[:-1]:
+                while operation.name in ops:
+                    operation.name += "_"
+                ops[operation.name] = Op(operation, tool, front=front)
+            ops[front.name] = front
+    model = Model({}, {name: op.operation for name, op in ops.items()})
+    study = Study(list(ops.values()), [])
+    for number, trace in enumerate(traces):
+        events: list[Event] = []
+        for position, call in enumerate(trace.calls):
+            operation = None if call.damaged else model.operation_for(call.service, call.tool, call.arguments)
+            if operation is not None:
+                own, op = operation.unwrap(call.arguments), ops[operation.name]
+                key = canonical(own, operation.defaults)
+                events.append(Event(number, len(events), op, call, {**operation.defaults, **own}, key, position))
+                events[-1].held_out = (number if len(traces) >= 2 * HELD_OUT else len(op.events)) % HELD_OUT == 1
+                op.events.append(events[-1])
+        study.traces.append(events)
+    return study
+
+
+def survey(study: Study) -> None:
+    for op in study.ops:
+        op.hint = hint_of(op)
+    decode(study)
+    group_outcomes(study)
+    find_writes(study)
+    find_tables(study)
