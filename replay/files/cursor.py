@@ -14,6 +14,7 @@ from toolfarm.replay.trace import Json
 
 # Files joined with `cat` keep their byte order marks, and JSON text sequences start each record with \x1e.
 _SPACE = re.compile(r"[\s\ufeff\x1e\0]*")
+_TOKEN_START = re.compile(r"[\w\\.+-]{0,6}\s*")
 
 
 class Cursor:
@@ -109,7 +110,7 @@ class Cursor:
                 at_end = self._text.find("\n", error.pos) < 0
                 if at_end and self._extend():
                     continue
-                cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip()) - 5
+                cut = error.msg.startswith("Unterminated") or _TOKEN_START.fullmatch(self._text, error.pos) is not None
                 raise BrokenJson(self.line + lines, cut=at_end and cut) from None
             except RecursionError:
                 raise BrokenJson(self.line, deep=True) from None

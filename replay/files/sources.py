@@ -124,7 +124,7 @@ def _encoding(head: bytes, path: str) -> str:
         return "utf-16-le"
     if len(head) >= 4 and head[0] == head[2] == 0 != head[1]:
         return "utf-16-be"
-    if b"\0" in head[:256]:
+    if head.count(b"\0", 0, 256) > 2:
         raise TraceError(f"{path}: this is not a text file.", "Export the recording as JSON or JSON Lines.")
     return "utf-8-sig"
 

@@ -36,18 +36,22 @@ class CallRows(Reader):
     def read(self, record: JsonObject) -> Iterator[Trace]:
         fields = _fields(record)
         output, error = first(fields, *_RESULT), first(fields, "is_error", "iserror", "error")
-        failed = str(error).lower() not in ("none", "false", "0", "")
+        flag = str(error).strip().lower()
+        failed = flag not in ("none", "null", "false", "no", "0", "")
+        if failed and flag not in ("true", "yes", "1") and error is not fields.get("error"):
+            self.place.skip("a call whose error flag is neither true nor false")
+            return
         if output is None and not (failed and isinstance(fields.get("error"), (str, dict))):
             self.place.skip(NO_RESULT)
             return
         conversation = self._open[session_of(fields)]
         conversation.next_batch()
         conversation.finished(
-            first(fields, *_TOOL),
+            first(fields, *_TOOL).strip(),
             first(fields, *_ARGUMENTS),
             fields["error"] if output is None else output,
             is_error=failed,
-            service=first(fields, "service", "server"),
+            service=str(first(fields, "service", "server") or "").strip(),
         )
         yield from self._open.overflow()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from toolfarm.replay.formats.conversation import Conversations
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
-from toolfarm.replay.formats.results import text_of
+from toolfarm.replay.formats.results import message_content, text_of
 from toolfarm.replay.trace import Json, JsonObject, Trace
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
@@ -54,7 +54,7 @@ class ClaudeCode(Reader):
                     block.get("id"), block.get("name"), block.get("input"), batch=record["message"].get("id")
                 )
             elif block.get("type") == "tool_result":
-                output = _without_reminders(block.get("content"))
+                output = _without_reminders(message_content(block.get("content")))
                 conversation.result(block.get("tool_use_id"), output, is_error=block.get("is_error"))
         yield from self._open.overflow()
 

@@ -18,6 +18,8 @@ NO_CALL = "a result without a call"
 NO_NAME = "a call without a tool name"
 BAD_ARGUMENTS = "a call whose arguments are not a JSON object"
 
+_OTHER_ROLES = ("assistant", "model", "agent", "gpt", "tool", "function", "function_call")
+
 
 def as_arguments(arguments: Json) -> JsonObject | None:
     """Arguments as an object, whether they were logged as one, as its text, or not at all."""
@@ -81,10 +83,13 @@ class Conversation:
         return str(next(iter(names))) if len(names) == 1 and not isinstance(unpacked(text), dict) else None
 
     def said(self, role: Json, content: Json) -> None:
+        role = str(role).strip().lower()
         if role in ("system", "developer"):
             self.instruct(content)
-        elif role == "user":
+        elif role in ("user", "human"):
             self.user(content)
+        elif role not in _OTHER_ROLES and text_of(content):
+            self.place.skip("the text of a message whose role toolfarm does not know")
 
     def user(self, content: Json) -> None:
         if text := text_of(content):

@@ -44,6 +44,9 @@ class Har(Reader):
                 session = str(headers.get("mcp-session-id") or parse_qs(url.query))
                 for message in sent + (received or _replies(sent, streamed.get(host, []))):
                     yield from wire.message(message, host + url.path.rstrip("/"), session)
+        for reply in (reply for stream in streamed.values() for reply in stream):
+            if "result" in reply:
+                self.place.skip("an MCP response whose request is missing or not JSON")
         yield from wire.close()
         yield from chats.finish()
 

@@ -29,12 +29,12 @@ class Inspect(Reader):
         conversation = Conversation(self.place, f"sample-{sample.get('id')}-epoch-{sample.get('epoch')}")
         # Events also hold the calls of sub-agents, and those that compaction took out of the messages.
         events = objects(sample.get("events"))
-        has_events = any(event.get("event") == "tool" for event in events)
+        has_events = any(map(_is_call, events))
         for event in events:
             if event.get("event") == "model":
                 conversation.define(_resolved(event.get("tools"), attachments))
                 conversation.next_batch()
-            elif event.get("event") == "tool" and not event.get("pending"):
+            elif _is_call(event) and not event.get("pending"):
                 name, arguments, result = _resolved(
                     [event.get(key) for key in ("function", "arguments", "result")], attachments
                 )
@@ -51,6 +51,10 @@ class Inspect(Reader):
                 output = dig(message, "error", "message") or message.get("content")
                 _mark(conversation.result(message.get("tool_call_id"), output, is_error=message.get("error")), message)
         return conversation.traces()
+
+
+def _is_call(event: JsonObject) -> bool:
+    return "function" in event and "arguments" in event
 
 
 def _mark(call: Call | None, record: JsonObject) -> None:

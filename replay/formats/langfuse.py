@@ -14,7 +14,7 @@ _TYPES = ("TOOL", "GENERATION", "SPAN", "EVENT", "AGENT", "CHAIN", "RETRIEVER", 
 
 def _observations(record: JsonObject) -> list[JsonObject]:
     given = first(record, "observations", "data") or dig(record, "trace", "observations") or [record]
-    return [item for item in objects(given) if item.get("type") in _TYPES and first(item, "traceId", "trace_id")]
+    return [item for item in objects(given) if "type" in item and first(item, "traceId", "trace_id")]
 
 
 class Langfuse(SpanReader):
@@ -22,7 +22,7 @@ class Langfuse(SpanReader):
 
     @staticmethod
     def matches(record: JsonObject) -> bool:
-        return bool(_observations(record))
+        return any(item["type"] in _TYPES for item in _observations(record))
 
     def read(self, record: JsonObject) -> Iterator[Trace]:
         session = dig(record, "trace", "sessionId") or first(record, "sessionId", "session_id")
@@ -45,4 +45,6 @@ class Langfuse(SpanReader):
                         self.place.line,
                     )
                 )
+            elif item["type"] not in _TYPES:
+                self.place.skip("an observation of a type that toolfarm does not know")
         return self.overflow()

@@ -69,6 +69,16 @@ def _block(block: JsonObject) -> JsonObject | None:
     return None
 
 
+def message_content(content: Json) -> Json:
+    """What can only be a string or a provider's blocks, without the fields that the provider adds to text."""
+    if not isinstance(content, list):
+        return content
+    return [
+        {"type": "text", "text": block.get("text") or ""} if dig(block, "type") in _TEXT_TYPES else block
+        for block in content
+    ]
+
+
 def text_of(content: Json) -> str:
     """The words of a message, whether it is a string or a list of parts."""
     if isinstance(content, str):

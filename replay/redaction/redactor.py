@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import parse_json, parse_repr
+from toolfarm.replay.formats.native import dump, trace_to_json
 from toolfarm.replay.redaction import credentials, personal
 from toolfarm.replay.redaction.key import KEY_SETTING, key_place, load_key
 from toolfarm.replay.redaction.known import KnownValues
@@ -24,6 +25,7 @@ from toolfarm.replay.trace import Call, Json, JsonObject, Trace
 
 _ESCAPED_STRING = re.compile(rf"(?<!\\){credentials.QUOTED}|(?:(?<=[:,] )|(?<=[\[{{])){credentials.SINGLE_QUOTED}")
 _WORDS = re.compile(r"""[^\s"'\\]{6,}"""), re.compile(r"\w[\w.~+-]{4,}\w")
+_PASSES = 8
 _VERBATIM = ("type", "mimeType", "data", "blob")
 
 _log = logging.getLogger("toolfarm")
@@ -106,7 +108,11 @@ class Redactor:
         return len(self._secrets.stand_ins) + len(self._people.stand_ins) + len(self._plain_secrets.stand_ins)
 
     def _caught_up(self, trace: Trace, learned: int) -> Trace:
-        return trace if learned == self.learned else self._trace(trace)
+        if learned == self.learned:
+            return trace
+        text = dump(trace_to_json(trace)).decode()
+        is_stale = any(known.candidates(text) for known in (self._secrets, self._people, self._plain_secrets))
+        return self._trace(trace) if is_stale else trace
 
     def trace(self, trace: Trace) -> Trace:
         """A redacted copy. Values that were recognised in earlier traces are replaced in this one too."""
@@ -217,13 +223,18 @@ class Redactor:
 
     def _text(self, text: str, named: bool = True) -> str:
         suspect = self._credentials and credentials.may_hold_secret(text)
-        if not (suspect or self._secrets.stand_ins or self._personal or self._patterns):
+        if not (suspect or self._personal or self._patterns or self._secrets.candidates(text)):
             return text
         if "\\" in text:
             text = _ESCAPED_STRING.sub(lambda match: self._literal(match[0], named), text)
-        if suspect:
-            text = credentials.hide_in_text(text, self._hide, self._hide_number, named=named)
-        text = self._spread(self._secrets, text)
+        # A stand-in and the text beside it can look like another secret, which a second redaction would replace.
+        for _ in range(_PASSES):
+            before = text
+            if suspect:
+                text = credentials.hide_in_text(text, self._hide, self._hide_number, named=named)
+            text = self._spread(self._secrets, text)
+            if text == before:
+                break
         return self._disguise(text) if self._personal or self._patterns else text
 
     def _literal(self, literal: str, named: bool) -> str:

@@ -103,6 +103,7 @@ def test_a_file_that_is_cut_short_gives_what_came_before(save, content):
         (b" \n\n", "the file is empty"),
         (b"Dear diary\n", "not a recording in a known format"),
         (b'{"name": "left-pad"}', "line 1: a record in no format"),
+        (FIRST.replace("]}\n", "],}").encode(), "line 1: not valid JSON"),
         (b"PK\x03\x04", "a zip archive"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a text file"),
         (lines(story.chat()[:3]).encode(), "line 3: a call without a result"),

@@ -282,6 +282,26 @@ def test_ids_arguments_and_outputs_may_be_spelled_in_other_ways(save, respelled)
     assert told(trace) == CALLS and not report.skipped
 
 
+def test_fields_that_a_provider_adds_to_a_text_block_are_dropped(save):
+    request = anthropic()
+    request["messages"][2]["content"][0]["content"][0]["index"] = 0
+    assert told(read(save(request))[0][0]) == CALLS
+
+
+@pytest.mark.parametrize(
+    ("write", "old", "new", "cause"),
+    [
+        (anthropic, '"user"', '"guest"', "whose role"),
+        (langfuse, '"TOOL"', '"GADGET"', "observation of a type"),
+        (har, '"postData"', '"lost"', "whose request is missing"),
+        (call_rows, "False", "maybe", "neither true nor false"),
+    ],
+)
+def test_a_part_that_is_not_understood_is_reported(save, write, old, new, cause):
+    text = write() if write is call_rows else json.dumps(write())
+    assert cause in read(save(text.replace(old, new, 1)))[1].warnings()[0]
+
+
 def test_a_result_that_only_resembles_an_mcp_result_is_left_as_text(save):
     page = json.dumps({"title": "Notes", "content": [{"type": "text", "text": "hello"}]})
     (trace,), _ = read(save({"messages": story.chat(output=lambda _: page)}))

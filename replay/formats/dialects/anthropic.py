@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import objects
+from toolfarm.replay.formats.results import message_content
 from toolfarm.replay.trace import JsonObject
 
 _USES = ("tool_use", "mcp_tool_use")
@@ -21,4 +22,5 @@ def add(conversation: Conversation, message: JsonObject) -> None:
         if block.get("type") in _USES:
             conversation.call(block.get("id"), block.get("name"), block.get("input"), service=block.get("server_name"))
         elif block.get("type") in _RESULTS:
-            conversation.result(block.get("tool_use_id"), block.get("content"), is_error=block.get("is_error"))
+            output = message_content(block.get("content"))
+            conversation.result(block.get("tool_use_id"), output, is_error=block.get("is_error"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversation
 from toolfarm.replay.formats.reader import dig, first
+from toolfarm.replay.formats.results import message_content
 from toolfarm.replay.formats.tools import namespace_service
 from toolfarm.replay.trace import JsonObject
 
@@ -23,7 +24,7 @@ def add(conversation: Conversation, item: JsonObject) -> None:
         arguments = item.get("arguments") if kind == "function_call" else {"input": item.get("input")}
         conversation.call(item.get("call_id"), name, arguments, service=namespace_service(item.get("namespace")))
     elif kind in _OUTPUTS:
-        conversation.result(item.get("call_id"), item.get("output"))
+        conversation.result(item.get("call_id"), message_content(item.get("output")))
     elif kind == "mcp_list_tools":
         conversation.define(item.get("tools"), str(item.get("server_label") or ""))
     elif kind == "mcp_call":
@@ -33,4 +34,5 @@ def add(conversation: Conversation, item: JsonObject) -> None:
             conversation.place.skip(NO_RESULT)
             return
         conversation.next_batch()
+        output = message_content(output)
         conversation.finished(name, item.get("arguments"), output, is_error=error, service=item.get("server_label"))

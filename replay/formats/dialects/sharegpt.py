@@ -31,7 +31,7 @@ def add(conversation: Conversation, turn: JsonObject) -> None:
         for output in outputs if isinstance(outputs, list) and len(outputs) == conversation.awaited > 1 else [text]:
             conversation.result(None, output)
         return
-    conversation.said("user" if speaker == "human" else speaker, text)
+    conversation.said(speaker, text)
     conversation.next_batch()
     calls = unpacked(text) if speaker == "function_call" else _tagged(text, "tool_call") if speaker == "gpt" else []
     for call in map(unpacked, calls if isinstance(calls, list) else [calls]):
