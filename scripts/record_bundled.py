@@ -24,6 +24,7 @@ from servers import SCRIPTS, SERVERS, Caller, connect
 
 from toolfarm.replay.reading import read_traces, write_traces
 from toolfarm.replay.trace import Trace
+from toolfarm.synth.worlds.continuity import find_worlds
 
 BUNDLED = SCRIPTS.parent / "environments/bundled/recordings.jsonl.gz"
 
@@ -73,6 +74,10 @@ def main() -> None:
         raw = Path(scratch, "traces.jsonl")
         record(range(options.first, options.first + options.count), raw)
         episodes = trimmed(list(read_traces(raw)))
+    if unreset := [
+        name for name, found in find_worlds(episodes, episodes[0].tools).assumed.items() if found != "reset"
+    ]:
+        sys.exit(f"The episodes of {', '.join(unreset)} do not all start from one world. Check the reset.")
     write_traces(episodes, options.out)
     print(f"{len(episodes)} episodes, {sum(len(episode.calls) for episode in episodes)} calls, in {options.out}")
 

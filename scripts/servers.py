@@ -137,7 +137,7 @@ SERVERS = {
             "planner",
             entry=("src.server:main",),
             pip=("mcp-personal-assistant==0.2.2", "mcp==1.30.0"),
-            paths={"HOME": ".", "MCP_PA_DB_PATH": "planner.db"},
+            paths={"HOME": ".", "MCP_LOCAL_DATABASE_PATH": "planner.db"},
             held_open="planner.db",
             seeding_clock=("2026-02-24T08:00:00+00:00", 3907),
         ),
