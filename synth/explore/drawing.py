@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import TypeVar, cast
 
 from toolfarm.environments.values import dig, key_text, leaves
 from toolfarm.replay.trace import Call, Json, JsonObject
 from toolfarm.synth.explore import inventions
-from toolfarm.synth.explore.origins import ACCEPTED, FRAGMENT, GIVEN, INVENTED, OMITTED, Origin, Origins, as_type
+from toolfarm.synth.explore.origins import (
+    ACCEPTED,
+    ANCHOR,
+    FRAGMENT,
+    GIVEN,
+    INVENTED,
+    OMITTED,
+    Origin,
+    Origins,
+    as_type,
+)
 from toolfarm.synth.explore.service import Tool
 from toolfarm.synth.explore.sightings import Column, Record, Stock, decode, is_refusal
 from toolfarm.synth.explore.slots import Slot
@@ -47,7 +57,7 @@ class Draft:
     arguments: JsonObject
     fillings: list[Filling] = field(default_factory=list)
     options: list[tuple[Slot, Origin]] = field(default_factory=list)
-    """For each optional argument, whether it was given."""
+    """The other choices that were made, such as whether to give each optional argument."""
 
     def subjects(self) -> list[str]:
         """The values that say which records the call is about."""
@@ -61,6 +71,8 @@ class _Context:
     stock: Stock
     focus: Collection[str]
     wide: bool
+    copies: bool
+    """Whether every argument that a chosen record has a field for takes that field's value."""
 
 
 class Drawer:
@@ -80,9 +92,12 @@ class Drawer:
 
     def draw(self, tool: Tool, stock: Stock, focus: Collection[str] = (), *, wide: bool = False) -> Draft:
         """Arguments that favour the records with a value in `focus`. `wide` ones ask for as much as can be had."""
+        # Some calls must repeat what a record says, such as its total and currency, and others must change it.
+        odds = 0.15 * (self.origins.rate(tool.arguments, ANCHOR) / self.origins.rate(tool.arguments, GIVEN)) ** 3
+        copies = self._rng.random() < odds / (1 + odds)
         for _ in range(ATTEMPTS):
-            draft = Draft(tool, {})
-            self._fill_object(draft.arguments, tool.arguments, _Context(draft, stock, focus, wide), {})
+            draft = Draft(tool, {}, options=[(tool.arguments, ANCHOR if copies else GIVEN)])
+            self._fill_object(draft.arguments, tool.arguments, _Context(draft, stock, focus, wide, copies), {})
             if not tool.check.breaches(draft.arguments):
                 break
         return draft
@@ -140,7 +155,7 @@ class Drawer:
             for index in range(len(items)):
                 # A list of keys names several records, whereas other lists hold several values of one.
                 shared = {} if slot.parts[0].is_key else anchors
-                again = _Context(context.draft, context.stock, () if index else context.focus, context.wide)
+                again = replace(context, focus=()) if index else context
                 self._fill(items, index, slot.parts[0], again, shared)
         else:
             origin, holder[at] = self._scalar(slot, context, anchors)
@@ -148,6 +163,9 @@ class Drawer:
 
     def _scalar(self, slot: Slot, context: _Context, anchors: dict[str, Record]) -> tuple[Origin, Json]:
         rng, tool = self._rng, context.draft.tool
+        own = [record.fields[slot.name][0] for record in anchors.values() if slot.name in record.fields]
+        if context.copies and own and (copied := as_type(own[-1], slot)) is not None:
+            return ANCHOR, copied
         if slot.choices:
             return GIVEN, rng.choice(slot.choices)
         if slot.type == "boolean":
@@ -169,7 +187,7 @@ class Drawer:
     def _from_column(self, column: Column, slot: Slot, context: _Context, anchors: dict[str, Record]) -> Json:
         rng, tool, (kind, name) = self._rng, context.draft.tool, column
         # A write that took its new values from the record that it changes would change nothing.
-        anchored = rng.random() < (0.92 if tool.removes or not tool.writes or slot.is_key else 0.15)
+        anchored = (tool.removes or not tool.writes or slot.is_key) and rng.random() < 0.92
         if anchored and kind in anchors and name in anchors[kind].fields:
             record = anchors[kind]
         else:

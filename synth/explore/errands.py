@@ -8,7 +8,8 @@ from toolfarm.environments.values import key_text
 from toolfarm.synth.explore.aiming import Aim
 from toolfarm.synth.explore.drawing import Draft, weighted
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.session import Reply, Session, call_key
+from toolfarm.synth.explore.session import Reply, Session, View, call_key
+from toolfarm.synth.learn import naming
 
 LENGTH = 12
 """An episode ends with the errand that takes it to this many calls."""
@@ -38,13 +39,16 @@ class Errands:
             focus = self._write(draft) if tool.writes else _subjects(session.call(draft))
 
     def _weight(self, tool: Tool) -> float:
-        """A tool waits for records to act on, one without arguments has little to teach, and none is left behind."""
+        """A tool waits for records to act on, and goes at once if only this episode has them. None is left behind."""
         session = self._session
-        needed = [part for part in tool.arguments.leaves() if part.required and part.is_key]
-        fits = (session.drawer.origins.columns(tool, slot, session.view.stock).values() for slot in needed)
-        ready = all(max(fit, default=0) >= 1 for fit in fits)
-        share = (2.5 if tool.writes else 1) * (1 if ready else 0.3) * (1 if tool.arguments.parts else 0.15)
-        return share / (2 + self._turns[tool])
+        readiness = 0.1 if not self._is_ready(tool, session.view) else 1 if self._is_ready(tool, session.initial) else 4
+        return readiness * (2.5 if tool.writes else 1) * (1 if tool.arguments.parts else 0.15) / (2 + self._turns[tool])
+
+    def _is_ready(self, tool: Tool, view: View) -> bool:
+        """Whether there is a record for each id that it needs."""
+        needed = [slot for slot in tool.arguments.leaves() if slot.required and naming.is_id(slot.name)]
+        fits = (self._session.drawer.origins.columns(tool, slot, view.stock).values() for slot in needed)
+        return all(max(fit, default=0) >= 1 for fit in fits)
 
     def _choose(self, tool: Tool, focus: list[str], aim: Aim | None) -> Draft:
         session, spoiled = self._session, self._rng.random() < SPOILED
@@ -80,7 +84,7 @@ class Errands:
         """Reads by different tools that are likely to show what the write does to these records."""
         session, rng = self._session, self._rng
         candidates: dict[Tool, list[Draft]] = {}
-        for tool in session.reads if count > 0 else ():
+        for tool in [one for one in session.reads if count > 0 and self._is_ready(one, session.view)]:
             drawn = [session.drawer.draw(tool, session.view.stock, subjects) for _ in range(3)]
             about = [one for one in drawn if _mentions(one, subjects)]
             if again := self._earlier_read(tool, subjects):

@@ -54,11 +54,14 @@ def invent(slot: Slot, dates: Sequence[str], rng: Random) -> Json:
     if slot.type in ("integer", "number"):
         return _number(slot, rng)
     trait, thing = rng.choice(_TRAITS), rng.choice(_THINGS)
-    day = _shifted(max(rng.choices(dates, k=2)) if dates else date.today().isoformat(), rng.randint(-10, 40))
+    day = _shifted(max(rng.choices(dates, k=2))[:10] if dates else date.today().isoformat(), rng.randint(-10, 40))
     time = f"{rng.randint(8, 18):02}:{rng.choice(['00', '15', '30', '45'])}"
+    # Many services cannot compare a time that has a zone with one that has none, so it does as they do.
+    instants = [shown for shown in dates if len(shown) > 10]
+    zoned = bool(re.search(r"(Z|[+-]\d\d:?\d\d)$", instants[0])) if instants else rng.random() < 0.5
     # Addresses are in a domain and a range that are reserved, so a server that acts on one reaches nobody.
     formed = {
-        "date-time": f"{day}T{time}:00{'Z' if rng.random() < 0.2 else ''}",
+        "date-time": f"{day}T{time}:00{'Z' if zoned else ''}",
         "date": day,
         "timezone": rng.choice(_ZONES),
         "time": time,

@@ -123,6 +123,7 @@ class _Rounds:
         self._session, self._notebook, self._report = session, notebook, report
         self._redactor, self._advance = redactor, advance
         self._errands = Errands(session)
+        self._surveyed = 0
         self._earlier = [own for trace in notebook.earlier if (own := _of_service(trace, session.name)).calls]
         session.drawer.recall(call for trace in self._earlier for call in trace.calls)
 
@@ -143,7 +144,9 @@ class _Rounds:
                 return
             errors = {tool: (calls - right + 0.5) / (calls + 1) for tool, (right, calls) in check.tools.items()}
             # The last calls are kept for a check, so that the figure is of a farm that has learned from the rest.
-            room = budget - session.spent - int(CHECK * budget)
+            last = budget - int(CHECK * budget)
+            self._survey(min((last - session.spent) // 2, int(SURVEY * budget) - self._surveyed))
+            room = last - session.spent
             calls = room if room < (2 * AIMED + CHECK / 2) * budget else int(AIMED * budget)
             self._play(calls, "Asking where the farm is unsure", self._aims(farm, rival, errors))
             rival = farm
@@ -161,16 +164,18 @@ class _Rounds:
             self._session.end()
 
     def _survey(self, calls: int) -> None:
-        session, reads = self._session, survey(self._session)
+        """It is taken up again in each round, since a build may show that more of the tools only read."""
+        session, reads, start = self._session, survey(self._session), self._session.spent
         draft = next(reads, None)
-        while draft and session.spent < calls:
+        while draft and session.spent < start + calls and session.continuity != "continuous":
             with self._episode("Reading the initial data"):
                 session.begin()
-                while draft and session.spent < calls and len(session.calls) < LENGTH:
+                while draft and session.spent < start + calls and len(session.calls) < LENGTH:
                     try:
                         session.call(draft)
                     finally:
                         draft = next(reads, None)
+        self._surveyed += session.spent - start
 
     def _play(self, calls: int, stage: str, aims: Callable[[], Aim] | None = None) -> None:
         session = self._session
@@ -189,7 +194,9 @@ class _Rounds:
             one.tool for each in farm.environments.values() for one in each.model.operations.values() if one.writes
         }
         for tool in session.tools:
-            tool.writes |= tool.name in written
+            tool.writes = tool.name in written or (
+                tool.writes and (tool.sounds_like_write or not session.successes[tool.name])
+            )
         return farm
 
     def _past(self, episodes: int) -> list[Call]:

@@ -22,12 +22,12 @@ _STRANGER = 0.02
 
 class Origin(NamedTuple):
     way: str
-    """`column`, `fragment`, `example`, `accepted`, `invented` or `omitted`."""
+    """`column`, `anchor`, `fragment`, `example`, `accepted`, `invented`, `given` or `omitted`."""
     detail: Hashable = None
 
 
 INVENTED, FRAGMENT, ACCEPTED, OMITTED = map(Origin, ("invented", "fragment", "accepted", "omitted"))
-GIVEN = Origin("given")
+ANCHOR, GIVEN = Origin("anchor"), Origin("given")
 
 
 class Origins:
@@ -102,7 +102,7 @@ def as_type(value: Json, slot: Slot) -> Json:
 def _names_new(tool: Tool, slot: Slot) -> bool:
     """Whether a label, such as a name, may be that of the record that the tool makes, rather than one it acts on."""
     is_own = len(words(slot.name)) == 1 or set(words(slot.name)[:-1]) <= set(naming.nouns(tool.name))
-    return is_own and naming.verb(tool.name) not in naming.UPDATES
+    return is_own and naming.verb(tool.name) in naming.WRITES - naming.UPDATES
 
 
 def _fit(tool: Tool, slot: Slot, column: Column, sample: Json) -> float:

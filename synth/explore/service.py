@@ -59,6 +59,10 @@ class Tool:
         return naming.verb(self.name) in naming.REMOVES
 
     @cached_property
+    def sounds_like_write(self) -> bool:
+        return _leaning(self.definition) == "write"
+
+    @cached_property
     def arguments(self) -> slots.Slot:
         return slots.parse(self.definition.get("inputSchema"))
 
@@ -89,14 +93,23 @@ def choose_tools(definitions: Sequence[JsonObject], permissions: Permissions) ->
         elif not (harmless or permissions.writes):
             left_out[name] = "not marked read-only; --allow-writes or --read-only permits it"
         else:
-            reads = harmless or (hints.get("readOnlyHint") is None and naming.verb(name) in naming.READS)
-            tools.append(Tool(definition, writes=not reads))
+            tools.append(Tool(definition, writes=not harmless and _leaning(definition) != "read"))
     if not tools:
         raise ServerError(
             "None of the server's tools may be called." if names else "The server lists no tools.",
             "\n".join(f"{name}: {reason}" for name, reason in left_out.items()) or "Check its command.",
         )
     return tools, left_out
+
+
+def _leaning(definition: JsonObject) -> str:
+    """`read`, `write` or nothing, by its annotations, its name, or the first word of its description."""
+    if isinstance(stated := (definition.get("annotations") or {}).get("readOnlyHint"), bool):
+        return "read" if stated else "write"
+    opening = "".join(str(definition.get("description") or "").split()[:1])
+    if verb := naming.verb(definition["name"]) or naming.verb(opening):
+        return "read" if verb in naming.READS else "write"
+    return "read" if opening.lower().startswith(("return", "extract")) else ""
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:

@@ -163,9 +163,9 @@ class Session:
         for record in reply.records:
             # A record that was listed under a parent may name it nowhere else.
             parents = {one.slot.name: [one.value] for one in given if [one.value] not in record.fields.values()}
-            record.fields = {name: value for name, value in parents.items() if name != "id"} | record.fields
+            record.fields |= {name: value for name, value in parents.items() if name not in ("id", *record.fields)}
             reply.news |= self.view.stock.add(record)
             for text in record.texts():
                 self.shown_by[text][key] = reply.draft
                 if len(self.drawer.dates) < MAX_DATES and DATE.match(text):
-                    self.drawer.dates.append(text[:10])
+                    self.drawer.dates.append(text)

@@ -21,7 +21,7 @@ MAX_TEXT = 200
 """Longer values are no use as arguments."""
 MAX_RECORDS = 2000
 """How many records one result may add."""
-_WRAPPERS = frozenset(["result", "data", "item", "value", "row", "record", "content"])
+_WRAPPERS = frozenset(["result", "data", "item", "value", "row", "record", "field", "content"])
 _LABELLED = re.compile(r"""(?:^|[,;|(]\s*)[\s*#>-]*([A-Za-z][\w ]{0,24}?)\**\s*[:=]\**\s+([^,;|\n]+)""")
 _ID = re.compile(r"(?<![\w.:/-])(?:#(\d+)|(?!\d{4}-\d\d-)(?=[\w-]*\d)(?=[\w-]*[A-Za-z])(\w[\w-]{2,}))")
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{1,80})\1(?!\w)""")
@@ -145,9 +145,11 @@ class Stock:
     def add(self, record: Record) -> bool:
         """Whether the record, or one of its fields, is new."""
         single = [name for name, values in record.fields.items() if len(values) == 1]
-        best = max(single, key=lambda name: naming.key_likeness(name, record.kind), default="")
-        if naming.key_likeness(best, record.kind) >= 1:
-            record.key = key_text(record.fields[best][0])
+        likeness = {name: naming.key_likeness(name, record.kind) for name in single}
+        best = max(single, key=likeness.__getitem__, default="")
+        # Another record's id is no key, unless it comes first, as keys do.
+        if name := best if likeness.get(best, 0) >= 2 else next((one for one in single[:1] if likeness[one]), ""):
+            record.key = key_text(record.fields[name][0])
         identity = record.key or repr(record.fields)
         records = self._kinds.setdefault(record.kind, {})
         earlier = records[identity].fields if identity in records else {}
