@@ -77,6 +77,15 @@ def identifier(text: str) -> str:
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"t_{name}".rstrip("_")
 
 
+def is_session(name: str) -> bool:
+    """Whether a tool only opens or closes the way for others, as a login does."""
+    return bool(re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name))))
+
+
+def singular(noun: str) -> str:
+    return re.sub(r"(?<!s)s$", "", re.sub(r"ies$", "y", noun))
+
+
 def plural(noun: str) -> str:
     if re.search(r"[^aeiou]y$", noun):
         return noun[:-1] + "ies"

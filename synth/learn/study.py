@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from toolfarm.environments.operation import Operation
 from toolfarm.environments.rules.compiler import Statement
-from toolfarm.environments.rules.syntax import Block, Node
+from toolfarm.environments.rules.syntax import Block, Node, tables_read, tables_written
 from toolfarm.environments.state import Base, Key, Row, State, TableSpec
 from toolfarm.environments.values import Path
 from toolfarm.replay.trace import Call, Json, JsonObject
@@ -36,6 +36,12 @@ class Op:
     """The table of its successful calls, which stands in for state that no read shows."""
     front: Op | None = None
     """Behind a dispatcher: the operation that holds the dispatcher's own refusals."""
+    behind: list[Op] = field(default_factory=list)
+    found: list[Node] = field(default_factory=list)
+    """Expressions that explained its results, and so may explain its refusals."""
+    fallback: Node | None = None
+    """For a read that is stored as a table of its answers: a guess at those that the table lacks."""
+    held_out: tuple[int, int] = (0, 0)
     guards: list[Guard] = field(default_factory=list)
     main: Outcome | None = None
 
@@ -63,10 +69,12 @@ class Outcome:
     response: Node | None = None
     run: Statement | None = None
     """The effects and the response, compiled."""
-    culprit: Node | None = None
-    """For a refusal about one item of a list: that item."""
     held_out: tuple[int, int] = (0, 0)
     """Right answers and all answers, on calls that it was not fitted to."""
+
+    def tables(self) -> set[str]:
+        statements = [*self.effects, *([self.response] if self.response else [])]
+        return tables_read(statements) | tables_written(statements)
 
 
 class Guard(NamedTuple):
@@ -84,6 +92,8 @@ class Table:
     is_view: bool = False
     """It holds a read's answers under its arguments, for want of records in them."""
     is_log: bool = False
+    incidental: bool = False
+    marks: list[str] = field(default_factory=list)
     derived: set[str] = field(default_factory=set)
     """Fields that results show but that are worked out from other records, not stored."""
 
@@ -142,6 +152,10 @@ class Event:
     sightings: list[Sighting] = field(default_factory=list)
     state: State = field(init=False)
     """The best estimate of the state that it found."""
+    after: State = field(init=False)
+    """The same once its own result has been taken in."""
+    routed: Outcome | None = None
+    """The outcome that the guards choose."""
     born: list[Place] = field(default_factory=list)
     changed: dict[Place, set[str]] = field(default_factory=dict)
     right: bool = False

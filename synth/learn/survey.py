@@ -20,15 +20,14 @@ HELD_OUT = 3
 """One trace in this many is kept back when a rule is first fitted."""
 
 
-def open_study(traces: Sequence[Trace], tools: Tools, services: Sequence[str]) -> Study:
-    """The calls to these services. `Event.index` counts those alone."""
+def open_study(traces: Sequence[Trace], tools: Tools) -> Study:
     calls: dict[tuple[str, str], list[Call]] = defaultdict(list)
     for trace in traces:
         for call in trace.calls:
             calls[call.service, call.tool].append(call)
     uses = Counter(tool["name"] for definitions in tools.values() for tool in definitions)
     ops: dict[str, Op] = {}
-    for service in services:
+    for service in tools:
         for tool in tools[service]:
             operations = operations_of(service, tool, calls[service, tool["name"]])
             if uses[tool["name"]] > 1:
@@ -38,6 +37,7 @@ def open_study(traces: Sequence[Trace], tools: Tools, services: Sequence[str]) -
                 while operation.name in ops:
                     operation.name += "_"
                 ops[operation.name] = Op(operation, tool, front=front)
+                front.behind.append(ops[operation.name])
             ops[front.name] = front
     model = Model({}, {name: op.operation for name, op in ops.items()})
     study = Study(list(ops.values()), [])

@@ -141,9 +141,9 @@ class History:
                 self.moves[trace, place].append((surprise.seen.index, field))
 
 
-def run_outcome(event: Event, state: State) -> tuple[Run, Returned | None]:
+def run_outcome(event: Event, state: State, given: dict[int, Json] | None = None) -> tuple[Run, Returned | None]:
     """Run the statements of the call's recorded outcome, with the service's own ids and times where it shows them."""
-    statement, given = event.outcome.run, {}
+    statement, given = event.outcome.run, given or {}
     while True:
         run = Run(state, {"args": event.args}, f"{event.trace}/{event.index}")
         run.given = given
@@ -191,6 +191,7 @@ class _Replay:
         for sighting in event.sightings:
             if sighting.place not in run.written or self.state.get(*sighting.place) is not None:
                 self.reconcile(event, sighting)
+        event.after = self.state.fork()
 
     def note_prediction(self, event: Event, place: Place, before: Row | None, after: Row | None) -> None:
         moves = self.history.moves[event.trace, place]

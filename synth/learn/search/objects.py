@@ -17,11 +17,11 @@ from toolfarm.synth.learn.spots import is_map
 _WIDEST = 120
 
 
-def solve_fields(parts: dict[str, Problem]) -> dict[str, Fit]:
+def solve_fields(parts: dict[str, Problem], by_kind: bool = True) -> dict[str, Fit]:
     """Containers come first, since counts and totals are made from them. What fails gets a second try."""
 
     def is_scalar(name: str) -> bool:
-        return not parts[name].of_kind(dict, list)
+        return by_kind and not parts[name].of_kind(dict, list)
 
     fits, sizes = {}, {}
     for name in sorted(parts, key=is_scalar):

@@ -126,14 +126,14 @@ class Scope:
     def _own_variables(self) -> set[str]:
         return {self.variable, *(name for name, (_, loop) in self.search.mints.items() if loop == self.variable)}
 
-    def mint(self, node: Node, values: list[Json], name: str) -> Node:
+    def mint(self, node: Node, values: list[Json], name: str, cost: float = 2) -> Node:
         """A variable for a value that the service made up."""
         stem = naming.identifier(f"new_{name or 'id'}")
         variable = stem if stem not in self.search.mints else f"{stem}_{len(self.search.mints) + 1}"
         self.search.mints[variable] = node, self.variable
         for run, value in zip(self.runs, values):
             run.names[variable] = value
-        self.learn(var(variable), 3, values, name, limit=8)
+        self.learn(var(variable), cost, values, name, limit=8)
         return var(variable)
 
     @property

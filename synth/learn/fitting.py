@@ -1,0 +1,167 @@
+"""Fit one operation's effects and responses to its examples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from toolfarm.environments.rules.compiler import block
+from toolfarm.environments.rules.run import Run, Unanswerable
+from toolfarm.environments.rules.syntax import Block, Node, call, rewrite, variables, walk
+from toolfarm.environments.values import ABSENT
+from toolfarm.synth.learn.inserts import inserts
+from toolfarm.synth.learn.removals import Fates, removals
+from toolfarm.synth.learn.search.objects import solve_fields
+from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.scope import WORK, Scope, Search
+from toolfarm.synth.learn.search.solver import solve
+from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Outcome, Study, Table
+from toolfarm.synth.learn.updates import updates
+
+_SUCCESSES, _REFUSALS = 160, 36
+
+
+class Fitted(NamedTuple):
+    bodies: list[tuple[Block, Node | None]]
+    """For each outcome, its effects and its response."""
+    found: list[Node]
+
+
+def sample(outcome: Outcome, most: int, everything: bool, is_hard: Callable[[Event], bool]) -> list[Event]:
+    """Some of an outcome's calls: a part of those that went wrong last time, and others from all over."""
+    events = [event for event in outcome.events if everything or not event.held_out]
+    if not outcome.op.writes:
+        events = list({(e.key, e.clean or id(e.value)): e for e in reversed(events)}.values())[::-1] if len(events) > most else events
+    hard = spread([event for event in events if is_hard(event)], most // 6)
+    chosen = {*hard, *spread(events, most - len(hard))}
+    return [event for event in events if event in chosen]
+
+
+def scope_of(search: Search, events: list[Event]) -> Scope:
+    """A read's own result corrects the state that it is learned in. A write's shows the state after it."""
+    states = [event.state if event.op.writes or event.op is not search.op else event.after for event in events]
+    return Scope.of(search, events, states, [one.args if one.op is search.op else one.call.arguments for one in events])
+
+
+def _examples(op: Op, everything: bool) -> list[Event]:
+    def is_hard(event: Event) -> bool:
+        return event.outcome.response is not None and (not event.right or event.blamed)
+
+    most = max(_REFUSALS, _SUCCESSES // max(1, sum(not one.refused for one in op.outcomes)))
+    return [e for one in op.outcomes for e in sample(one, _REFUSALS if one.refused else most, everything, is_hard)]
+
+
+def respond(scope: Scope, outcome: Outcome, skipped: Iterable[int] = (), plain: bool = False) -> Fit | None:
+    wanted = [event.value if event.outcome is outcome else UNKNOWN for event in scope.events]
+    for at in skipped:
+        wanted[at] = UNKNOWN
+    problem = Problem(scope, wanted, solve, sites={} if plain else outcome.sites)
+    return problem.solve() if problem.live else None
+
+
+def derive(study: Study, op: Op, view: Table) -> tuple[Node, float] | None:
+    """An expression for a read that is stored as a table of its answers, and the share that it gets right."""
+    outcome = view.sites[0].outcome
+    search = Search(study, op, {view.name}, work=WORK // 2)
+    events = sample(outcome, _SUCCESSES, False, lambda _: False)
+    fit = respond(scope_of(search, events), outcome, plain=True) if events else None
+    if fit is None or variables(fit.node) - {"args"} or any(node[:2] == ("call", "lookup") for node in walk(fit.node)):
+        return None
+    return fit.node, (1 - fit.errors / len(events)) * (fit.cost < 30 + len(events))
+
+
+def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitted:
+    search, events = Search(study, op), _examples(op, everything)
+    if not events:
+        return Fitted([([], None) for _ in op.outcomes], [])
+    scope = scope_of(search, events)
+    acting = _acting(op)
+    examples = [at for at, event in enumerate(events) if event.outcome in acting]
+    effects = _effects(scope, examples, fates) if examples else []
+    _apply(scope, examples, effects)
+    bodies: list[tuple[Block, Node | None]] = []
+    for outcome in op.outcomes:
+        search.work = min(search.work, WORK * (3 if outcome.refused else 2) // 4)
+        own = effects if outcome in acting else []
+        made_up = [name for name in variables(own) if name in search.mints and not search.mints[name][1]]
+        unseen = [at for at in examples if any(scope.runs[at].names[name] is ABSENT for name in made_up)]
+        is_enough = sum(events[at].outcome is outcome for at in set(examples) - set(unseen)) >= 3
+        fit = respond(scope, outcome, unseen if is_enough and not outcome.sites else ())
+        node = None if fit is None else fit.node
+        if node is not None and op.fallback is not None and outcome.sites:
+            node = call("default", node, op.fallback)
+        bodies.append(bind(search, own, node))
+    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node)]
+    return Fitted(bodies, pure)
+
+
+def _is_late(node: Node) -> bool:
+    return any(part[:2] in (("row", "after"), ("rows", "after"), ("call", "fresh")) for part in walk(node))
+
+
+def _acting(op: Op) -> list[Outcome]:
+    """The successes that change something. One that never does, where others mostly do, is a polite refusal."""
+    successes = [outcome for outcome in op.outcomes if op.writes and not outcome.refused]
+    rates = {one: sum(bool(e.born or e.changed) for e in one.events) / len(one.events) for one in successes}
+    top = max(rates.values(), default=0)
+    return [one for one in successes if rates[one] > 0.15 * top or top * len(one.events) < 3]
+
+
+def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
+    removed = removals(scope, examples, fates)
+    edits = [*inserts(scope, examples, fates.history), *updates(scope, examples, fates.history)]
+    shown = {site.table for outcome in scope.search.op.outcomes for site in outcome.sites.values()}
+    edits.sort(key=lambda edit: edit.table not in shown)
+    parts = {f"{at}/{name}": part for at, edit in enumerate(edits) for name, part in edit.parts.items() if name not in edit.fits}
+    for label, fit in solve_fields(parts, by_kind=False).items():
+        at, _, name = label.partition("/")
+        edits[int(at)].fits[name] = fit
+    statements: Block = []
+    for position, edit in enumerate(edits):
+        statements += edit.statements(is_first=all(other.table is not edit.table for other in edits[:position]))
+    return statements + removed
+
+
+def _apply(scope: Scope, examples: list[int], effects: Block) -> None:
+    """Give each example the state after the call, as its own result shows it."""
+    statement = block(effects)
+    for at in examples:
+        run = Run(scope.runs[at].db, dict(scope.runs[at].names))
+        try:
+            statement(run)
+        except Unanswerable:
+            continue
+        after = run.after.fork()
+        for sighting in scope.events[at].sightings:
+            row = after.get(*sighting.place)
+            if row is not None or sighting.place not in run.written:
+                shown = {**(row or {}), **sighting.row}
+                if shown != row:
+                    after.put(*sighting.place, shown)
+        scope.runs[at].after = after
+
+
+def bind(search: Search, effects: Block, response: Node | None) -> tuple[Block, Node | None]:
+    """Put in the statements that make the new ids and times, each in the loop that it belongs to."""
+
+    def lets(used: Block | Node, loop: str) -> Block:
+        names = variables(used)
+        for name in reversed(search.mints):
+            names |= variables(search.mints[name][0]) if name in names else set()
+        return [("let", name, node) for name, (node, home) in search.mints.items() if name in names and home == loop]
+
+    def inline(node: Node, bound: set[str]) -> Node:
+        def replace(part: Node) -> Node | None:
+            is_loose = part[0] == "var" and part[1] in search.mints and search.mints[part[1]][1] and part[1] not in bound
+            return inline(search.mints[part[1]][0], bound) if is_loose else None
+
+        return rewrite(node, replace)
+
+    statements = []
+    for statement in effects:
+        own = lets(statement, statement[1]) if statement[0] == "for" else []
+        whole = (*statement[:3], own + statement[3]) if own else statement
+        statements.append(inline(whole, {one[1] for one in own}))
+    response = None if response is None else inline(response, set())
+    return lets([*statements, *[response] * (response is not None)], "") + statements, response

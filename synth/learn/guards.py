@@ -1,0 +1,130 @@
+"""Guards: the ordered conditions that decide which outcome a call has.
+
+A refusal's condition looks clean only once the refusals that take precedence have been set aside. So taking the
+cleanest condition each time finds the service's own order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from toolfarm.environments.rules.syntax import Block, Node, get, negate, var, walk
+from toolfarm.environments.values import leaves
+from toolfarm.synth.learn.fitting import bind, respond, sample, scope_of
+from toolfarm.synth.learn.search.conditions import Condition, Questions
+from toolfarm.synth.learn.search.predicates import Predicates
+from toolfarm.synth.learn.search.scope import Scope, Search
+from toolfarm.synth.learn.search.terms import Mask, spread
+from toolfarm.synth.learn.study import Event, Op, Outcome, Study
+from toolfarm.synth.words import words
+
+
+class Guarded(NamedTuple):
+    guards: list[tuple[Node, int]]
+    """Each condition with the position of its outcome."""
+    bodies: dict[int, tuple[Block, Node | None]]
+    """New responses for refusals that name what their guard found."""
+
+
+def main_outcome(op: Op) -> Outcome | None:
+    """What happens when no guard applies. For a dispatcher's own refusals, that is another operation's matter."""
+    successes = [outcome for outcome in op.outcomes if not outcome.refused]
+    return successes[0] if successes else op.outcomes[0] if op.outcomes and not op.behind else None
+
+
+def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
+    main = main_outcome(op)
+
+    def is_hard(event: Event) -> bool:
+        return event.routed is not event.outcome and bool(op.guards)
+
+    events = [e for one in op.outcomes for e in sample(one, 200 if one is main else 60, everything, is_hard)]
+    events += spread([event for other in op.behind for event in other.events if everything or not event.held_out], 200)
+    others = [outcome for outcome in op.outcomes if outcome is not main]
+    if not others or not events:
+        return Guarded([], {})
+    scope = scope_of(Search(study, op), events)
+    for node in op.found:
+        scope.learn(node, 2, limit=40)
+    masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
+    known = _questions(scope, masks)
+    guards = _decide(known, masks)
+    bodies = {}
+    for outcome in dict.fromkeys(outcome for _, outcome in guards):
+        if outcome.refused and not all(event.right for event in events if event.outcome is outcome):
+            scope.search.work = 0
+            for condition in [condition for condition, other in guards if other is outcome]:
+                for node in [node for node in walk(condition.node) if node[0] == "each" or node[1] in ("remove", "without")][:2]:
+                    scope.learn(node, 2, limit=1)
+                    scope.learn(get(node, 0), 1.5)
+            fit = respond(scope, outcome)
+            if fit is not None and fit.hits.sum() > sum(event.right for event in events if event.outcome is outcome):
+                bodies[op.outcomes.index(outcome)] = bind(scope.search, [], fit.node)
+    return Guarded([(condition.node, op.outcomes.index(outcome)) for condition, outcome in guards], bodies)
+
+
+def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
+    """The scope's predicates, and for each list argument whether any of its items meets one of theirs."""
+    known = Predicates.of(scope)
+    usual = ~np.logical_or.reduce(list(masks.values()))
+    for mask in masks.values():
+        known.add_bounds(mask, usual)
+    for source in [term for term in scope.near(list) if not term.table and term.cost < 2][:4]:
+        inner = scope.loop(source)
+        if not inner.size or len(set(inner.origin)) < sum(map(bool, source.values)):
+            pairs = [(at, item) for at, items in enumerate(source.values) if type(items) is list for item in items[:6]]
+            inner = scope.inside(pairs, source.name)
+        if not inner.size:
+            continue
+        own, origin = Predicates.of(inner), np.array(inner.origin)
+        for mask in masks.values():
+            own.add_bounds(mask[origin], usual[origin])
+        for node, cost, row in zip(own.nodes, own.costs, own.rows):
+            for test, holds in ((node, row), (negate(node), ~row)):
+                some = np.bincount(origin, holds, minlength=scope.size) > 0
+                if some[usual].mean() < 0.05 if usual.any() else True:
+                    known.add(("each", inner.variable, source.node, test, var(inner.variable)), cost + 1.5, some)
+    return known
+
+
+def _affinity(outcome: Outcome) -> Callable[[Node], float]:
+    """A condition is likelier if the outcome's own words name what it tests."""
+    said = {word for leaf in leaves(outcome.events[0].value) if type(leaf) is str for word in words(leaf[:300])}
+    said -= {"id", "the", "a", "to", "of", "is"}
+
+    def discount(node: Node) -> float:
+        names = [part[2] if part[0] in ("row", "rows") else part[1] for part in walk(node) if part[0] in ("row", "rows", "lit")]
+        shared = {word for name in names if type(name) is str for word in words(name)} & said
+        return min(3.0, 1.2 * len(shared)) if outcome.refused else 0
+
+    return discount
+
+
+def _decide(known: Predicates, masks: dict[Outcome, Mask]) -> list[tuple[Condition, Outcome]]:
+    questions = Questions(known)
+    left = np.ones(known.scope.size, dtype=bool)
+    guards: list[tuple[Condition, Outcome]] = []
+    while len(guards) < 3 * len(masks) + 2:
+        offers = []
+        for outcome, mask in masks.items():
+            yes, no = mask & left, ~mask & left
+            if not yes.any():
+                continue
+            questions.discount = _affinity(outcome)
+            gain = float(np.clip(np.log2(left.sum() / yes.sum()) + 1.5, 4, 7))
+            found = questions.conjunction(yes, no, gain, 1.5 * gain)
+            if found is not None and found[0] > 0:
+                worth, condition = found
+                taken, wrong = (condition.holds & yes).sum(), (condition.holds & no).sum()
+                is_whole = taken >= 0.9 * yes.sum() and wrong <= 0.03 * taken
+                is_simple = condition.length == 1 and wrong <= 0.03 * taken
+                offers.append(((is_whole and is_simple, is_simple and taken > 4, is_whole, worth / (gain * yes.sum())), condition, outcome))
+        if not offers:
+            break
+        _, condition, outcome = max(offers, key=lambda offer: offer[0])
+        guards.append((condition, outcome))
+        left &= ~condition.holds
+    return guards

@@ -1,0 +1,142 @@
+"""The records that a write makes."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from toolfarm.environments.rules.syntax import Node, call, lit, negate, walk
+from toolfarm.environments.values import ABSENT
+from toolfarm.replay.trace import Json
+from toolfarm.synth.learn.edits import Edit
+from toolfarm.synth.learn.search.conditions import separate
+from toolfarm.synth.learn.search.problem import Problem, present
+from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.solver import solve
+from toolfarm.synth.learn.search.terms import NEAR
+from toolfarm.synth.learn.study import UNKNOWN, Place, Table
+from toolfarm.synth.learn.timeline import History
+from toolfarm.synth.learn.writes import texts_in
+
+
+def inserts(scope: Scope, examples: list[int], history: History) -> Iterator[Edit]:
+    born: dict[str, dict[int, list[Place]]] = defaultdict(dict)
+    for at in examples:
+        for place in dict.fromkeys(scope.events[at].born):
+            born[place[0]].setdefault(at, []).append(place)
+    for name, made in sorted(born.items(), key=lambda one: -len(one[1])):
+        table = history.study.tables.get(name)
+        if table is None or len(made) < min(4, 0.06 * len(examples)):
+            continue
+        batch = _batch(scope, table, made, history)
+        if batch is not None:
+            yield batch
+            continue
+        for slot in _slots(scope, made):
+            edit = _insert(scope, table, slot, history)
+            edit.condition = _condition(scope, examples, table, slot)
+            yield edit
+
+
+def _slots(scope: Scope, made: dict[int, list[Place]]) -> list[dict[int, Place]]:
+    """Several records of one table are told apart by where the result shows them, or else by their order."""
+    slots: dict[Json, dict[int, Place]] = defaultdict(dict)
+    for at, places in made.items():
+        paths = {one.place: one.site.path for one in scope.events[at].sightings}
+        unshown = [place for place in places if place not in paths]
+        for place in places:
+            slots[paths[place] if place in paths else unshown.index(place)].setdefault(at, place)
+    most = max(map(len, slots.values()))
+    return [slot for slot in slots.values() if len(slot) >= 0.3 * most][:4]
+
+
+def _batch(scope: Scope, table: Table, made: dict[int, list[Place]], history: History) -> Edit | None:
+    """A record for each item of a list argument."""
+    for source in scope.near(list):
+        pairs: list[tuple[int, Json]] = []
+        places: dict[int, Place] = {}
+        for at, born in made.items():
+            rows = {one: texts_in([v for f in table.fields if present(v := history.after(scope.events[at], one, f))]) for one in born}
+            for item in source.values[at] if type(source.values[at]) is list else ():
+                own = texts_in(item)
+                best = max(rows, key=lambda one: len(own & rows[one]), default=None)
+                if best is not None and own and len(own & rows[best]) >= 0.7 * len(own):
+                    places[len(pairs)] = best
+                    del rows[best]
+                pairs.append((at, item))
+        several = sum(count > 1 for count in Counter(pairs[number][0] for number in places).values())
+        is_keyed = sum(place[1].split(" | ")[-1] in texts_in(pairs[number][1]) for number, place in places.items())
+        if len(places) >= 0.7 * sum(map(len, made.values())) and (several > 0.05 * len(made) or is_keyed > 0.8 * len(places)):
+            inner = scope.inside(pairs, source.name)
+            _advance(inner, table, places, history)
+            edit = _insert(inner, table, places, history)
+            edit.loop = source.node
+            return edit
+    return None
+
+
+def _advance(inner: Scope, table: Table, places: dict[int, Place], history: History) -> None:
+    """Let each turn of the loop see the records that earlier turns made."""
+    for number, run in enumerate(inner.runs):
+        if number and inner.origin[number - 1] == inner.origin[number]:
+            run.after = inner.runs[number - 1].after.fork()
+            if (place := places.get(number - 1)) is not None:
+                run.after.put(*place, {name: history.after(inner.events[number], place, name) for name in table.key})
+
+
+def _insert(scope: Scope, table: Table, places: dict[int, Place], history: History) -> Edit:
+    def problem(name: str) -> Problem:
+        wanted = [history.after(event, places[at], name) if at in places else UNKNOWN for at, event in enumerate(scope.events)]
+        return Problem(scope, wanted, solve, name)
+
+    parts = {name: problem(name) for name in dict.fromkeys((*table.fields, *table.key)) if name not in table.derived}
+    parts = {name: part for name, part in parts.items() if any(part.wanted[at] is not ABSENT for at in part.live)}
+    _offer_counters(scope, table, parts)
+    edit = Edit(scope, table, parts)
+    for name in table.key:
+        if name not in parts:
+            continue
+        fit = edit.fits[name] = parts[name].solve()
+        if any(node[0] == "rows" or node[:2] in (("call", "added"), ("call", "fresh")) for node in walk(fit.node)):
+            made = scope.evaluate(fit.node)
+            values = [made[at] if value is UNKNOWN else value for at, value in enumerate(parts[name].wanted)]
+            edit.fits[name] = fit._replace(node=scope.mint(fit.node, values, name, cost=1))
+    return edit
+
+
+def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> None:
+    when = "after" if scope.level else "db"
+    rows = ("rows", when, table.name)
+    scope.learn(call("added", lit(table.name), *[lit(True)] * bool(scope.level)), 2, limit=1)
+    scope.learn(call("len", rows), 3, limit=1)
+    groups = [term for term in scope.terms if term.table == table.name and list in term.kinds and term.cost < 5][:3]
+    for name, part in parts.items():
+        values = part.of_kind(int, str)
+        is_numbered = bool(values) and all(str(value)[-1:].isdigit() and len(str(value)) < 24 for value in values.values())
+        if is_numbered and (name in table.key or int in map(type, values.values())):
+            for source, cost in [(rows, 2.2), *((term.node, term.cost) for term in groups)]:
+                scope.learn(call("highest", source, lit(name)), cost, name=name, limit=1)
+
+
+def _condition(scope: Scope, examples: list[int], table: Table, places: dict[int, Place]) -> Node | None:
+    """Where results do not show the record, its absence from some calls is weak evidence: it may not have been read."""
+    yes, no = np.zeros(scope.size, dtype=bool), np.zeros(scope.size, dtype=bool)
+    no[examples] = True
+    yes[list(places)], no[list(places)] = True, False
+    shown = sum(any(one.place == place for one in scope.events[at].sightings) for at, place in places.items())
+    if shown > 0.8 * len(places):
+        found = separate(scope, yes, no) if no.sum() > 0.04 * len(places) else None
+        return found.node if found else None
+    best, strongest = None, 9.0
+    for term in scope.terms:
+        if term.cost <= NEAR or (term.table == table.name and term.cost < 6):
+            truth = np.array(list(map(bool, term.values)), dtype=bool)
+            for node, holds in [(term.node, truth)] * (term.cost <= NEAR) + [(negate(term.node), ~truth)] * bool(term.table):
+                if holds[yes].all():
+                    rate = yes.sum() / (1 + (holds & (yes | no)).sum())
+                    strength = -math.log2(1 - rate) * (no & ~holds).sum() - term.cost
+                    best, strongest = (node, strength) if strength > strongest else (best, strongest)
+    return best

@@ -1,0 +1,133 @@
+"""The records that a write removes.
+
+No result shows a removal. The evidence is that a record is never seen again, and is missing where it used to be.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from toolfarm.environments.rules.syntax import Block, Node, var
+from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.search.conditions import separate
+from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.study import Event, Op, Place, Table
+from toolfarm.synth.learn.timeline import History
+from toolfarm.synth.learn.writes import WINDOW, texts_in
+
+_GONE, _UNSEEN, _ALIVE = -1, 0, 1
+
+
+class Fates:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.listed: dict[tuple[Op, bytes], set[Place]] = defaultdict(set)
+        """The initial records that each read has shown."""
+        self.tables: dict[Op, set[str]] = defaultdict(set)
+        self._fates: dict[tuple[Event, Place], int] = {}
+        for event in history.study.events():
+            for sighting in event.sightings:
+                self.tables[event.op].add(sighting.place[0])
+                if event.clean:
+                    self.listed[event.op, event.key].add(sighting.place)
+
+    def of(self, write: Event, place: Place) -> int:
+        if (write, place) not in self._fates:
+            self._fates[write, place] = self._judge(write, place)
+        return self._fates[write, place]
+
+    def _judge(self, write: Event, place: Place) -> int:
+        history, trace, fate = self.history, self.history.study.traces[write.trace], _UNSEEN
+        seen = history.seen.get((write.trace, place), ())
+        before = {(trace[at].op, trace[at].key) for at, _ in seen if at < write.index}
+        again = next((at for at, _ in seen if at > write.index), len(trace))
+        row, parts = write.state.get(*place) or {}, set(place[1].split(" | "))
+        held = {text.lower() for text in texts_in(row)}
+        for later in trace[write.index + 1 : min(again + 1, write.index + WINDOW)]:
+            given = texts_in(later.args)
+            if later.wrote and (place in later.born or (parts <= given and naming.verb(later.op.name) in naming.REMOVES)):
+                return fate
+            if later.wrote and history.births.rates[later.op, place[0]] > 0.05 and (parts <= given or place[1].isdecimal()):
+                return fate
+            if later.index == again:
+                return _ALIVE
+            if later.outcome.refused:
+                is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])
+                fate = _GONE if is_about else fate
+            if not later.op.writes and place[0] in self.tables[later.op]:
+                call = later.op, later.key
+                is_named = bool(given) and len(later.sightings) < 5 and all(text.lower() in held for text in given)
+                fate = _GONE if call in before or place in self.listed.get(call, ()) or is_named else fate
+        return fate
+
+
+class _Removal(NamedTuple):
+    table: Table
+    scope: Scope
+    node: Node
+    is_list: bool
+    loop: Node | None
+    cost: float
+    places: list[tuple[int, Event, Place]]
+
+
+def _candidates(scope: Scope, examples: set[int]) -> Iterator[_Removal]:
+    loops = [(scope.loop(term), term.node) for term in scope.near(list)[:4] if not term.table]
+    for inner, loop in [(scope, None), *loops]:
+        origin = inner.origin or range(inner.size)
+        for term in inner.terms:
+            table = scope.search.study.tables.get(term.table)
+            if table is None or table.is_log or not table.key or term.cost > 7 or (loop and not inner.is_local(term)):
+                continue
+            places = [
+                (at, inner.events[at], (table.name, table.spec.key_of(row)))
+                for at, value in enumerate(term.values)
+                for row in (value[:20] if type(value) is list else [value])
+                if type(row) is dict and origin[at] in examples
+            ]
+            yield _Removal(table, inner, term.node, list in term.kinds, loop, term.cost, places)
+
+
+def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
+    op = scope.search.op
+    is_named = naming.verb(" ".join(op.operation.selector.values()) or op.name) in naming.REMOVES
+    is_named = is_named and not any(scope.events[at].changed for at in examples[:: max(1, len(examples) // 6)][:2])
+    candidates = sorted(_candidates(scope, set(examples)), key=lambda one: one.cost)
+    explained: set[tuple[Event, Place]] = set()
+    block: Block = []
+    while len(block) < 5:
+        best: tuple[float, _Removal, Node | None] | None = None
+        for one in candidates:
+            judged = [(at, fates.of(event, place)) for at, event, place in one.places if (event, place) not in explained]
+            gone, alive = ([at for at, fate in judged if fate == kind] for kind in (_GONE, _ALIVE))
+            prior = 2.5 * (is_named and not block and one.cost < 4.6 and len(judged) > 0.5 * len(examples))
+            prior += 0.5 * bool(prior and naming.related(op.name, one.table.name))
+            worth, condition = len(gone) + prior - 1.5 - 0.15 * one.cost, None
+            if len(alive) > 0.08 * len(gone) + 0.5:
+                condition = _condition(one, gone, alive)
+                worth = worth - 3 if condition else 0
+            if worth - len(alive) * (condition is None) > (best[0] if best else 0):
+                best = worth - len(alive) * (condition is None), one, condition
+        if best is None:
+            return block
+        _, one, condition = best
+        explained |= {(event, place) for _, event, place in one.places}
+        inner: Block = [("delete", one.table.name, var("row") if one.is_list else one.node)]
+        inner = [("for", "row", one.node, inner)] if one.is_list else inner
+        inner = [("when", condition, inner, [])] if condition else inner
+        block += inner if one.loop is None else [("for", one.scope.variable, one.loop, inner)]
+    return block
+
+
+def _condition(removal: _Removal, gone: list[int], alive: list[int]) -> Node | None:
+    if len(set(gone)) < max(5, 0.15 * len(alive)) or removal.cost > 4:
+        return None
+    yes, no = np.zeros(removal.scope.size, dtype=bool), np.zeros(removal.scope.size, dtype=bool)
+    yes[gone], no[alive] = True, True
+    found = separate(removal.scope, yes & ~no, no)
+    is_clean = found is not None and found.length == 1 and not (found.holds & no).any()
+    return found.node if found and is_clean and (found.holds & yes).sum() > 0.8 * yes.sum() else None

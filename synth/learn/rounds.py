@@ -1,0 +1,199 @@
+"""Learn in rounds. Better rules give a better estimate of the state at each call, and that gives better examples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from toolfarm.environments.rules.compiler import block, expression
+from toolfarm.environments.rules.run import Run, Unanswerable
+from toolfarm.environments.rules.syntax import Block, Node, tables_read, tables_written
+from toolfarm.synth.learn.births import Births
+from toolfarm.synth.learn.fitting import Fitted, derive, fit_operation
+from toolfarm.synth.learn.guards import Guarded, learn_guards, main_outcome
+from toolfarm.synth.learn.removals import Fates
+from toolfarm.synth.learn.study import Event, Guard, Op, Outcome, Study, Table
+from toolfarm.synth.learn.timeline import replay
+from toolfarm.synth.learn.workers import in_parallel
+from toolfarm.synth.learn.world import build_world
+
+Progress = Callable[[str, int, int], None]
+_STEPS = 7
+
+
+def set_body(outcome: Outcome, effects: Block, response: Node | None) -> None:
+    outcome.effects, outcome.response = effects, response
+    ending = [] if response is None else [("return", "answer", 0, response)]
+    outcome.run = block(effects + ending)
+
+
+def route(op: Op) -> None:
+    """Note the outcome that the guards choose for each call."""
+    tests = [(expression(guard.condition), guard.outcome) for guard in op.guards]
+    for event in op.events:
+        run = Run(event.state, {"args": event.args})
+        try:
+            event.routed = next((outcome for test, outcome in tests if test(run)), op.main)
+        except Unanswerable:
+            event.routed = None
+
+
+def is_right(event: Event) -> bool:
+    return event.right and event.routed is event.outcome
+
+
+class Rounds:
+    def __init__(self, study: Study, progress: Progress) -> None:
+        self.study, self.progress = study, progress
+        self.ops = [op for op in study.ops if op.events]
+        self.births = Births(study)
+        self.tried: dict[Op, list[Event]] = {}
+        self.done = 0
+        build_world(study, self.births, None)
+        self.history = replay(study, self.births)
+
+    def run(self) -> None:
+        writes = [op for op in self.ops if op.writes]
+        self.fit(writes)
+        self.refresh()
+        self.derive_views()
+        self.fit([op for op in self.ops if not op.writes or self.is_unsettled(op)])
+        self.refresh()
+        self.derive_views()
+        self.fit([op for op in self.ops if self.is_unsettled(op)])
+        self.refresh()
+        self.fit([op for op in self.ops if self.is_unsettled(op)])
+        self.refresh()
+        self.guard(self.ops, everything=False)
+        self.guard([op for op in self.ops if any(not e.held_out and e.routed is not e.outcome for e in op.events)], False)
+        self.history = replay(self.study, self.births)
+        for op in self.ops:
+            for outcome in op.outcomes:
+                tested = [event for event in op.events if event.held_out and event.routed is outcome]
+                outcome.held_out = sum(map(is_right, tested)), len(tested)
+            op.held_out = sum(is_right(e) for e in op.events if e.held_out), sum(e.held_out for e in op.events)
+        self.finish()
+
+    def advance(self) -> None:
+        self.done += 1
+        self.progress("Learning rules", min(self.done, _STEPS), _STEPS)
+
+    def refresh(self) -> None:
+        self.history = replay(self.study, self.births)
+        before = self.study.rows
+        build_world(self.study, self.births, self.history)
+        if self.study.rows != before or any(list(before.get(name, ())) != list(rows) for name, rows in self.study.rows.items()):
+            self.history = replay(self.study, self.births)
+
+    def is_unsettled(self, op: Op) -> bool:
+        """Whether it gets examples wrong that it has not already been refitted to."""
+        wrong = [event for event in op.events if not event.held_out and (not event.right or event.blamed)]
+        wrong = [event for event in wrong if not event.outcome.refused or event.outcome.response is None]
+        last, self.tried[op] = self.tried.get(op), wrong
+        return bool(wrong) and (last is None or len({*wrong} ^ {*last}) > 0.1 * len(wrong))
+
+    def fit(self, ops: list[Op], everything: bool = False) -> None:
+        fates = Fates(self.history)
+        for op, fitted in zip(ops, in_parallel(lambda op: fit_operation(self.study, op, fates, everything), ops)):
+            self.adopt(op, fitted)
+        self.advance()
+
+    def adopt(self, op: Op, fitted: Fitted) -> None:
+        op.found = fitted.found
+        for outcome, body in zip(op.outcomes, fitted.bodies):
+            if not (outcome.refused and outcome.response and all(event.right for event in outcome.events)):
+                set_body(outcome, *body)
+
+    def guard(self, ops: list[Op], everything: bool) -> None:
+        def mistakes(op: Op) -> int:
+            return sum(event.routed is not event.outcome for event in op.events if everything or not event.held_out)
+
+        found: list[Guarded] = in_parallel(lambda op: learn_guards(self.study, op, everything), ops)
+        for op, guarded in zip(ops, found):
+            earlier, before = op.guards, mistakes(op)
+            op.main, op.guards = main_outcome(op), [Guard(node, op.outcomes[at]) for node, at in guarded.guards]
+            route(op)
+            if earlier and mistakes(op) > before:
+                op.guards = earlier
+                route(op)
+                continue
+            for at, body in guarded.bodies.items():
+                set_body(op.outcomes[at], *body)
+        self.advance()
+
+    def derive_views(self) -> None:
+        """A table of one read's answers is dropped where other tables explain them."""
+        views = [table for table in self.study.tables.values() if table.is_view]
+        views = [one for one in views if all(site.outcome is one.sites[0].outcome or not site.fields.keys() - {*_arguments(site.fields)} for site in one.sites)]
+        ops = [view.sites[0].outcome.op for view in views]
+        by_op = dict(zip(ops, views))
+        found = in_parallel(lambda op: derive(self.study, op, by_op[op]), ops)
+        needed: set[str] = set()
+        dropped: list[Table] = []
+        for op, view, derived in sorted(zip(ops, views, found), key=lambda one: len(self.study.rows[one[1].name]) < 2):
+            op.fallback = None
+            if derived is None or tables_read(derived[0]) & {one.name for one in dropped}:
+                continue
+            outcome = view.sites[0].outcome
+            stored = sum(event.right for event in outcome.events) / len(outcome.events)
+            is_pure = not tables_read(derived[0]) or bool(view.key)
+            if derived[1] >= (0.9 if is_pure else max(0.9, stored)) and view.name not in needed:
+                dropped.append(view)
+                needed |= tables_read(derived[0])
+                set_body(outcome, [], derived[0])
+            elif derived[1] >= 0.25 and not any(self.study.tables[name].is_view for name in tables_read(derived[0])):
+                op.fallback = derived[0]
+        if dropped:
+            self.drop(dropped)
+
+    def drop(self, views: list[Table]) -> None:
+        names = {view.name for view in views}
+        for view in views:
+            del self.study.tables[view.name]
+            for site in view.sites:
+                del site.outcome.sites[site.path]
+                for event in site.outcome.events:
+                    event.sightings = [one for one in event.sightings if one.site is not site]
+        stale = []
+        for op in self.ops:
+            op.found = [node for node in op.found if not tables_read(node) & names]
+            if any(outcome.tables() & names for outcome in op.outcomes):
+                stale.append(op)
+        build_world(self.study, self.births, self.history)
+        for op in stale:
+            for outcome in op.outcomes:
+                if outcome.tables() & names:
+                    kept = [one for one in outcome.effects if not _touches(one, names)]
+                    set_body(outcome, kept, None)
+            self.tried.pop(op, None)
+        self.history = replay(self.study, self.births)
+
+    def finish(self) -> None:
+        """Use the held-out calls too, for what went wrong on them, and keep the result unless it is worse."""
+
+        def mistakes(op: Op) -> int:
+            return sum(not event.right or event.blamed for event in op.events)
+
+        ops = [op for op in self.ops if any(e.held_out and (not e.right or e.blamed) for e in op.events)]
+        ops += [op for op in self.ops if op not in ops and any(one.response is None for one in op.outcomes)]
+        before = {op: (mistakes(op), Fitted([(o.effects, o.response) for o in op.outcomes], op.found)) for op in ops}
+        self.fit(ops, everything=True)
+        self.history = replay(self.study, self.births)
+        for op in ops:
+            count, fitted = before[op]
+            if mistakes(op) > count:
+                op.found = fitted.found
+                for outcome, body in zip(op.outcomes, fitted.bodies):
+                    set_body(outcome, *(body if body[1] else (outcome.effects, outcome.response)))
+        self.refresh()
+        for op in self.ops:
+            route(op)
+        self.guard([op for op in self.ops if any(not is_right(e) and (e.outcome.refused or e.right) for e in op.events)], True)
+        self.history = replay(self.study, self.births)
+
+
+def _arguments(fields: dict[str, str]) -> list[str]:
+    return [name for name in fields if name.startswith("$")]
+
+
+def _touches(statement: Node, names: set[str]) -> bool:
+    return bool((tables_read(statement) | tables_written(statement)) & names)
