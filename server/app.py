@@ -68,6 +68,18 @@ class FarmApp:
             for _ in self._registry.expire():
                 await asyncio.sleep(0)
 
+    def answer_at_once(self, path: str, headers: Headers, body: bytes) -> bytes | None:
+        """The direct lane's reply to a POST for a live episode. None, with nothing done, leaves it to `asgi`."""
+        hosted = self._registry.awake_at(path)
+        # A page's request may need CORS headers in its reply.
+        if hosted is None or self._lane is None or b"origin" in headers:
+            return None
+        try:
+            self._access.check_place(headers.get(b"host", b""), None)
+            return self._lane.answer(hosted, headers, body)
+        except ToolfarmError:
+            return None
+
     async def _gate(self, scope: Scope, receive: Receive, send: Send) -> None:
         path: str = scope["path"]
         headers: Headers = dict(scope["headers"])

@@ -83,10 +83,14 @@ class Registry:
         hosted.used = self._clock()
         return hosted
 
-    def at(self, path: str) -> Hosted:
-        """The episode whose MCP endpoint this is."""
+    def awake_at(self, path: str) -> Hosted | None:
         if hosted := self._by_path.get(path):
             hosted.used = self._clock()
+        return hosted
+
+    def at(self, path: str) -> Hosted:
+        """The episode whose MCP endpoint this is, restored or begun if need be."""
+        if hosted := self.awake_at(path):
             return hosted
         if path.endswith("/"):
             return self.at(path.rstrip("/"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import functools
 import gc
 import logging
 import os
@@ -14,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import uvicorn
 
@@ -24,6 +25,7 @@ from toolfarm.environments.suite import read_suite
 from toolfarm.environments.task import Task
 from toolfarm.errors import ServerError
 from toolfarm.server.app import FarmApp
+from toolfarm.server.connection import Connection
 from toolfarm.server.logs import log
 from toolfarm.server.registry import Registry
 from toolfarm.server.relay import Relay
@@ -82,11 +84,12 @@ class Worker:
         self.registry = Registry(farm, tasks, settings, worker=index, workers=workers)
         self.app = FarmApp(self.registry, relay)
         self._listener = listener
+        connection = functools.partial(Connection, self.app.answer_at_once, settings.limits.max_body)
         self._server = _Uvicorn(
             uvicorn.Config(
                 self.app.asgi,
                 interface="asgi3",
-                http="httptools",
+                http=cast(type[asyncio.Protocol], connection),
                 ws="none",
                 lifespan="off",
                 log_config=None,
