@@ -50,7 +50,7 @@ def build(
     if grow < 0:
         raise FarmError(f"Cannot grow tables by {grow} records.", "Give --grow a number from 0 up.")
     check_destination(out)
-    overrides = _read_overrides(out / OVERRIDES)
+    overrides = read_overrides(out / OVERRIDES)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
     traces, reading = _read(sources, out, advance)
 
@@ -108,7 +108,7 @@ def _read(
     return traces, reading
 
 
-def _read_overrides(path: Path) -> tuple[str, str] | None:
+def read_overrides(path: Path) -> tuple[str, str] | None:
     try:
         return OVERRIDES, path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
