@@ -78,8 +78,8 @@ def _steps(
                 refused=is_refusal(call.result),
                 wrote=bool(written),
                 value=content[0] if len(content) == 1 else content,
-                read=frozenset((table, key) for table, key in earlier if table in tables and key in named),
-                written=frozenset(written),
+                read={(table, key) for table, key in earlier if table in tables and key in named},
+                written=written,
             )
         )
         earlier |= written
