@@ -94,7 +94,7 @@ def _route(address: str) -> str:
     segments = address.split("/")
     for position, segment in enumerate(segments):
         is_host = position == 2 and segments[0].endswith(":")
-        if not is_host and re.search(r"[\d@!%]", segment) and not re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment):
+        if not is_host and re.search(r"[\d@!%{}]", segment) and not re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment):
             segments[position] = f"{{id{position}}}"
         elif segment.isdecimal() and position > 1 and segments[position - 1].endswith("s"):
             segments[position] = f"{{id{position}}}"
