@@ -43,7 +43,8 @@ class CutShort(Exception):
 def find_files(sources: Iterable[Source]) -> list[tuple[str, bool]]:
     """Each file once, in a stable order, with whether the user named it (rather than its folder or a pattern)."""
     found: dict[str, tuple[str, bool]] = {}
-    for source in map(os.fspath, sources):
+    for given in sources:
+        source = os.fspath(given)
         if source == STDIN or (os.path.exists(source) and not os.path.isdir(source)):
             found[os.path.realpath(source)] = source, True
             continue

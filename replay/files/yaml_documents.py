@@ -19,7 +19,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves dates as the text that they were written as."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def looks_like_yaml(head: str) -> bool:

@@ -45,7 +45,8 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
     "JSON Web Token": (("eyj",), r"(?<![_-])eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*"),
     "PEM private key": (
         ("private key",),
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[\w+/=\s\\:,]|-(?!-))++(?:-----END [A-Z ]{0,40}-----)?",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[\w+/=\s:,]|\\++[nr/]|-(?!-))++"
+        r"(?:-----END [A-Z ]{0,40}-----)?",
     ),
     "Bearer token": (("bearer ",), r"[Bb]earer (?P<secret>(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{11,}[\w~+/-]=*)"),
     "password in a URL": (("://",), r"[a-z]{2,12}://[^\s/:@\"'\\]{0,128}:(?P<secret>[^\s/@\"'\\]{1,256})@"),

@@ -111,7 +111,7 @@ class _Proxy:
 
     async def _send(self, request: Request, body: bytes) -> httpx.Response:
         headers = [(name, value) for name, value in request.headers.raw if name not in _HOP_HEADERS]
-        url = self._target.copy_merge_params(request.query_params.multi_items()) if request.url.query else self._target
+        url = self._target.copy_merge_params(request.url.query) if request.url.query else self._target
         reply = await self._client.send(httpx.Request(request.method, url, headers=headers, content=body), stream=True)
         # Many servers redirect /mcp to /mcp/. A client that followed by itself would leave the recorder behind.
         moved = reply.next_request

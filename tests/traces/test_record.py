@@ -152,9 +152,20 @@ def test_the_proxy_refuses_foreign_pages_and_says_when_the_server_is_down(tmp_pa
 
 
 def test_traffic_and_the_exit_status_pass_unchanged(run, tmp_path):
-    sent = request(1, password=vault.PASSWORD) + "hello\n" + request(2, text="x" * 300_000)
+    sent = request(1, password=vault.PASSWORD) + "hello\n" + request(2, text="x" * 300_000, said=API_KEY)
     direct = subprocess.run([sys.executable, "-c", ECHO], input=sent, capture_output=True, text=True)
-    done = run("record", "--out", "t.jsonl", "--", sys.executable, "-c", ECHO, input=sent)
+    done = run(
+        "record",
+        "--out",
+        "t.jsonl",
+        "--",
+        sys.executable,
+        "-c",
+        ECHO,
+        input=sent,
+        env=os.environ | {"SHOP_API_KEY": API_KEY},
+    )
+    assert API_KEY not in (tmp_path / "t.jsonl").read_text()
     assert (done.stdout, done.returncode) == (direct.stdout, 7)
     assert "recorded 2 calls" in done.stderr and read(tmp_path / "t.jsonl")[1].calls == 2
 
@@ -199,6 +210,17 @@ def test_several_recorders_share_one_episode_in_the_order_that_calls_finish(tmp_
     assert [call.service for call in shared.calls[:4]] == ["shop", "desk", "shop", "desk"]
     assert sorted(call.arguments["n"] for call in shared.calls) == sorted([*range(14), *range(4, 14)])
     assert len(apart.calls) == 10
+
+
+def test_a_client_may_name_each_calls_episode(tmp_path):
+    recorder = Recorder(tmp_path / "t.jsonl")
+    exchange = recorder.connect()
+    for n, episode in enumerate("aba"):
+        params = {"name": "echo", "arguments": {"n": n}, "_meta": {"toolfarm/episode": episode}}
+        recorder.from_client(exchange, json.dumps(story.rpc(n, method="tools/call", params=params)).encode())
+        recorder.from_server(exchange, json.dumps(story.rpc(n, result=story.result("ok"))).encode())
+    found = {trace.id: [call.arguments["n"] for call in trace.calls] for trace in read(tmp_path / "t.jsonl")[0]}
+    assert found == {"a": [0, 2], "b": [1]}
 
 
 def test_a_secret_that_is_recognised_late_is_taken_out_of_what_was_recorded_before(tmp_path):

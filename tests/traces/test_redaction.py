@@ -2,6 +2,7 @@ import json
 import os
 import re
 import stat
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from traces.story import read
 from toolfarm import Call, Redactor, Trace
 from toolfarm.errors import TraceError
 from toolfarm.replay.redaction.credentials import SECRET_FIELDS, SHAPES
+from toolfarm.replay.redaction.personal import PERSONAL_FIELDS
 from toolfarm.replay.trace import result_text
 
 KEY = b"a key"
@@ -117,6 +119,12 @@ def test_a_header_or_variable_in_a_list_of_names_and_values_is_replaced():
     ]
 
 
+def test_a_private_key_that_was_cut_short_is_replaced_and_the_json_stays_valid():
+    text = json.dumps({"log": f'read "{TOKENS["PEM private key"][:70]}"'})
+    assert re.fullmatch(r'read "redacted_\w+"', json.loads(redacted_text(text))["log"])
+    assert json.loads(redacted_text(json.dumps({"log": TOKENS["PEM private key"][:31] + '\x11Zv"'})))
+
+
 def test_a_number_stays_a_number():
     (call,) = Redactor(KEY).trace(trace_of(({"passcode": 482913}, '{"passcode": 482913, "n": 1}'))).calls
     assert type(call.arguments["passcode"]) is int and call.arguments["passcode"] != 482913
@@ -156,6 +164,11 @@ PERSON = {
     "card": "4111 1111 1111 1111",
     "plan": "gold",
 }
+
+
+def test_the_manual_lists_every_field():
+    manual = (Path(__file__).parents[2] / "docs/redaction.md").read_text()
+    assert [name for name in SECRET_FIELDS + PERSONAL_FIELDS if f"`{name}`" not in manual] == []
 
 
 def test_personal_data_is_kept_unless_asked_for():
