@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from functools import cache, partial
 
-from toolfarm.environments.rules import matching, texts, times
+from toolfarm.environments.rules import matching, paths, texts, times
 from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves, same
 from toolfarm.replay.trace import Json
 
@@ -184,6 +184,12 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "parsed": texts.parsed,
     "diff": texts.unified_diff,
     "is_email": texts.is_email,
+    # paths
+    "parent": paths.parent,
+    "ancestors": paths.ancestors,
+    "relative": paths.relative,
+    "child_of": paths.child_of,
+    "below": paths.below,
     # times
     "seconds": times.seconds,
     "is_iso": lambda value: value[4:5] == "-" and times.read_time(value) is not None,
@@ -197,8 +203,6 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "includes": lambda items, wanted: all(matching.holds(items, item) for item in _values(wanted)),
     "overlaps": lambda items, wanted: any(matching.holds(items, item) for item in _values(wanted)),
     "listed_in": lambda value, listed: any(matching.holds(value, item) for item in texts.split(listed, ",")),
-    "child_of": lambda path, folder: path.rpartition("/")[0] == folder.rstrip("/"),
-    "below": lambda path, folder: path.startswith(folder.rstrip("/") + "/"),
     "by_day": lambda value, day: times.seconds(value) < times.seconds(day) + 86400,
     "starts": lambda value, start: value.startswith(start),
     "ends": lambda value, end: value.endswith(end),

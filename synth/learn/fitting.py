@@ -9,6 +9,7 @@ from toolfarm.environments.rules.compiler import block
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.rules.syntax import Block, Node, call, rewrite, variables, walk
 from toolfarm.environments.values import ABSENT
+from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
 from toolfarm.synth.learn.removals import Fates, removals
 from toolfarm.synth.learn.search.objects import solve_fields
@@ -120,7 +121,7 @@ def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
     statements: Block = []
     for position, edit in enumerate(edits):
         statements += edit.statements(is_first=all(other.table is not edit.table for other in edits[:position]))
-    return statements + removed
+    return trees.uphold(scope, examples, statements + removed)
 
 
 def _apply(scope: Scope, examples: list[int], effects: Block) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from toolfarm.environments.rules.syntax import Node, call, lit, negate, walk
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.edits import Edit
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.problem import Problem, present
@@ -26,7 +27,8 @@ def inserts(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
     born: dict[str, dict[int, list[Place]]] = defaultdict(dict)
     for at in examples:
         for place in dict.fromkeys(scope.events[at].born):
-            born[place[0]].setdefault(at, []).append(place)
+            if not trees.is_implied(history.study, scope.events[at], place):
+                born[place[0]].setdefault(at, []).append(place)
     for name, made in sorted(born.items(), key=lambda one: -len(one[1])):
         table = history.study.tables.get(name)
         if table is None or len(made) < min(4, 0.06 * len(examples)):

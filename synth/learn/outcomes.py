@@ -59,7 +59,7 @@ def _is_message(value: Json) -> bool:
         return type(value[0]) is dict and _names_error(value[0])
     if type(value) is dict:
         return _names_error(value) or (len(value) <= 3 and not any(type(v) in (dict, list) for v in value.values()))
-    return type(value) in (str, bool)
+    return type(value) is bool or (type(value) is str and value.count("\n") < 4)
 
 
 def _names_error(value: dict[str, Json]) -> bool:

@@ -92,6 +92,8 @@ class Table:
     is_view: bool = False
     """It holds a read's answers under its arguments, for want of records in them."""
     is_log: bool = False
+    is_tree: bool = False
+    """Its keys are paths, and a record's parent is a record too."""
     incidental: bool = False
     marks: list[str] = field(default_factory=list)
     derived: set[str] = field(default_factory=set)

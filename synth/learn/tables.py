@@ -10,8 +10,10 @@ from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.keys import choose_key, key_from, scopes
 from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
 from toolfarm.synth.learn.study import ITEM, Event, Op, Sighting, Site, Study, Table
+from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.writes import texts_in
 
 
@@ -51,6 +53,7 @@ class _Gatherer:
     def gather(self) -> None:
         outcomes = [outcome for op in self.study.ops for outcome in op.outcomes if not outcome.refused]
         spots = [spot for outcome in outcomes for spot in spots_of(outcome)]
+        spots = [spot for spot in spots if not self.join_paths(spot)]
         keys = {spot: None if spot.scalar else choose_key(spot, self.asked) for spot in spots}
 
         def rank(spot: Spot) -> tuple[bool, bool, bool, int]:
@@ -77,6 +80,20 @@ class _Gatherer:
                 self.keep_answers(op)
         for site in list(self.spots):
             self.lift_children(site)
+
+    def join_paths(self, spot: Spot) -> bool:
+        """Keep the records of a folder's listing under their whole paths, from which their names follow."""
+        listing = listing_of(spot, self.asked)
+        if listing is not None:
+            add_full_paths(spot, listing)
+            service = spot.outcome.op.operation.service
+            table = self.tree_of(service) or self.study.add_table("entries", ("path",), service)
+            table.is_tree = True
+            self.add(spot, table, {FULL: "path"} | {name: name for name in spot.own if name != listing.name})
+        return listing is not None
+
+    def tree_of(self, service: str) -> Table | None:
+        return next((table for table in self.known if table.is_tree and table.service == service), None)
 
     def is_held(self, spot: Spot, key: tuple[str, ...]) -> bool:
         """Whether the spot only reports on records that the call names and a table already has."""
@@ -117,7 +134,10 @@ class _Gatherer:
             if all(f"${name}" in key for name in event.args)
         ]
         spot = Spot(outcomes[0], (), instances, scalar=bare)
-        if instances:
+        tree = self.tree_of(op.operation.service) if len(key) == 1 else None
+        if tree and sum(key_text(one.shown.get(key[0])) in self.known[tree].rows for one in instances) > 0.3 * len(events):
+            self.add(spot, tree, {key[0]: tree.key[0]} | {name: "content" if bare else name for name in spot.own})
+        elif instances:
             self.found(spot, key, spot.context or op.name).table.is_view = True
 
     def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
@@ -286,6 +306,7 @@ def find_tables(study: Study) -> None:
     gatherer = _Gatherer(study)
     gatherer.gather()
     gatherer.sight()
+    mark_trees(study)
     for op in study.ops:
         if op.writes:
             op.log = study.add_table(naming.identifier(f"{op.name}_calls"), ("_step",), op.operation.service)

@@ -11,6 +11,7 @@ from toolfarm.environments.state import Base, Key, Row
 from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.replay.canonical import encoded
 from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.births import CERTAIN, Births
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Site, Study, Table
@@ -23,6 +24,7 @@ _WRITTEN, _DOUBTFUL, _LIKELY, _CLEAN = range(4)
 def build_world(study: Study, births: Births, history: History | None) -> None:
     """`history` is the last replay, which says what each operation is known to touch."""
     initial, made = _sort_out(study, births, history)
+    initial = trees.without_later(study, initial, made)
     votes: dict[Place, dict[str, list[tuple[int, Json, Event]]]] = defaultdict(dict)
     for trace in study.traces:
         writes: list[Event] = []
@@ -54,6 +56,8 @@ def build_world(study: Study, births: Births, history: History | None) -> None:
                 row[name] = value
         study.rows[place[0]][place[1]] = row
     for table in study.tables.values():
+        if table.is_tree:
+            trees.complete(study, table)
         study.rows[table.name] = _in_stored_order(study, table)
     study.notes = [
         f"{table}: {count} field(s) had different initial values in different episodes. The commonest was kept."

@@ -73,6 +73,10 @@ class Filter:
         holders = [self.whole, *(one for one in self.columns if dict in map(type, one.values[:50]))]
         for term in self.scope.near(str):
             names = self.beside(term)
+            for column in [one for one in self.columns if one.path and "/" in str(one.values[0])[:200]]:
+                inside = list(map(total("relative"), column.values, names))
+                if ABSENT not in inside[: self.count]:
+                    self.columns.append(Column(call("relative", column.node, term.node), "", inside, 1))
             for holder in holders:
                 probes = spread(range(self.count), 12)
                 if 2 * sum(total("field")(holder.values[at], names[at]) is not ABSENT for at in probes) > len(probes):

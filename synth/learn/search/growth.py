@@ -97,6 +97,8 @@ class Grower:
             self._open_list(term)
         if str in term.kinds and term.cost <= NEAR:
             self._apply(2.5, "length", "", "len", term)
+            if term.cost < 2 and any(table.is_tree for table in self.scope.search.study.tables.values()):
+                self._apply(1, term.name, "", "parent", term)
             if any(type(value) is str and value[:1] in ("{", "[") for value in term.values):
                 self._apply(0.5, term.name, "", "parsed", term)
         self._register(term, pair=True)

@@ -76,6 +76,9 @@ class Predicates:
         if term.is_key and term.cost <= NEAR + 2:
             for other in earlier:
                 self._membership(term, other)
+        if str in term.kinds and term.cost < 5 and any("\n" in str(value) for value in spread(term.values, 10)):
+            for part in self.scope.near(str):
+                self._test(0, "contains", term, part)
         if term.is_container:
             for other in earlier:
                 if other.is_key and other.cost <= NEAR + 2:

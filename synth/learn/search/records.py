@@ -30,6 +30,8 @@ def _keys(problem: Problem, site: Site, at: int, items: list[Json]) -> list[str]
     seen = [one for one in problem.scope.events[at].sightings if one.site is site]
     names = [(name, stored) for name, stored in site.fields.items() if stored in site.table.key]
     names = [(name, stored) for name, stored in names if name[:1] != "$" or name == MAP_KEY]
+    if not names and len(seen) == len(items):
+        return [one.key for one in seen]
     keys = {tuple(key_text(one.row.get(stored)) for _, stored in names): one.key for one in seen}
     records = [{BARE: item} if site.scalar else item for item in items]
     if any(type(record) is not dict for record in records):
@@ -48,6 +50,10 @@ def _view(site: Site, row: Node, names: list[str]) -> Node:
 
 def _presented(problem: Problem, site: Site, row: Node, items: dict[int, Json]) -> tuple[Node, list[tuple[Problem, Fit]]]:
     """The record as this site shows it. What is shown but not stored is worked out."""
+    if site.scalar and BARE not in site.fields:
+        part = problem.part(items)
+        fit = part.solve()
+        return fit.node, [(part, fit)]
     if site.scalar:
         return get(row, site.fields[BARE]), []
     parts = {

@@ -12,7 +12,7 @@ from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit
 from toolfarm.environments.values import ABSENT, is_number, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.search import lists, minting, numbers, objects, records, texts
+from toolfarm.synth.learn.search import documents, lists, minting, numbers, objects, records, texts
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.terms import NEAR, Term
@@ -30,7 +30,7 @@ def _flags(problem: Problem) -> Iterator[Fit]:
 _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
     dict: (objects.patched, objects.by_field, objects.keyed),
     list: (lists.reworked, lists.extended, lists.derived, lists.by_position),
-    str: (texts.converted, numbers.times, minting.made_up, texts.template, texts.numeral, records.picked),
+    str: (texts.converted, documents.excerpt, numbers.times, minting.made_up, texts.template, texts.numeral, records.picked),
     int: (numbers.converted, numbers.times, numbers.computed, minting.made_up, records.picked),
     float: (numbers.converted, numbers.times, numbers.computed, minting.made_up),
     bool: (_flags,),

@@ -11,6 +11,7 @@ from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, lit
 from toolfarm.environments.values import ABSENT, is_number
 from toolfarm.replay.trace import Json
+from toolfarm.synth.learn.search.documents import offer_diffs
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.terms import NEAR, Term, spread
 
@@ -227,6 +228,7 @@ def template(problem: Problem) -> Iterator[Fit]:
     texts = problem.of_kind(str)
     if problem.is_piece and problem.depth == 0:
         return
+    offer_diffs(problem)
     made = _Template(problem, texts)
     parts: list[Node] = []
     for node in made.split(texts):
