@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH:$(CURDIR)/.peers/schemathesis/bin
 
-.PHONY: bench demo test lint wheel peers peer-needs constraints
+.PHONY: bench demo test lint wheel peers peer-needs peer-programs constraints
 
 demo: .venv/installed
 	$(BIN)/toolfarm demo
@@ -17,19 +17,23 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the wheel, built from the sdist, outside the checkout and runs the demo there.
+# Runs the demo outside the checkout: installed from the wheel, which is built from the sdist, and from a git URL.
 wheel: .venv/installed
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
 	$(BIN)/python -m build --outdir "$$away" . >"$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
 	$(PYTHON) -m venv "$$away/venv"; \
 	"$$away/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt "$$away"/*.whl; \
-	cd "$$away" && venv/bin/toolfarm demo
+	cd "$$away"; venv/bin/toolfarm demo; \
+	venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall "git+file://$(CURDIR)"; \
+	venv/bin/toolfarm demo --out from-git --json >"$$away/log"
 
 # Tests against outside programs. Besides Python they need Node 22 or micromamba.
 peers: peer-needs
 	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
 
-peer-needs: .peers/schemathesis/installed .venv/peers .peers/installed .peers/harbor/installed
+peer-needs: .venv/peers peer-programs
+
+peer-programs: .peers/schemathesis/installed .peers/installed .peers/harbor/installed
 
 # Speed and memory, beside peers. RECORDINGS names the service whose calls are measured: see docs/performance.md.
 bench: .venv/installed .peers/fastmcp/installed

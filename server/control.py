@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from toolfarm.errors import ToolfarmError
 from toolfarm.replay.trace import Json, JsonObject
@@ -236,9 +237,14 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     return await _refused(request, refusal)
 
 
-async def _unrouted(_: Request, error: HTTPException) -> Response:
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    headers = dict(error.headers or {})
+    if error.status_code == 405:
+        # Starlette names only the methods of the first route with this path.
+        routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
+        headers["Allow"] = ", ".join(sorted({method for route in routes for method in getattr(route, "methods", ())}))
     hint = "GET /environments gives the MCP URLs, and GET /openapi.json lists the routes."
-    return reply({"error": f"{error.detail}.", "hint": hint}, error.status_code, dict(error.headers or {}))
+    return reply({"error": f"{error.detail}.", "hint": hint}, error.status_code, headers)
 
 
 def control_api() -> FastAPI:

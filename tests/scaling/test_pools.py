@@ -1,12 +1,18 @@
+import gc
 import itertools
 import multiprocessing
 import os
+import shutil
 
 import pytest
 from scaling import pieces
+from serving.ruled import write_ruled_shop
 
 from toolfarm import parallel
+from toolfarm.cluster import pack, unpack
 from toolfarm.errors import FarmError
+from toolfarm.evaluation.agents import ModelAgent
+from toolfarm.models import chat_model
 from toolfarm.pools import WorkerError, spread
 
 
@@ -41,3 +47,24 @@ def test_a_worker_that_is_killed_names_the_flag_to_lower():
 def test_a_worker_starts_no_workers_of_its_own():
     with parallel(2):
         assert all(spread(pieces.nested, 1, range(2)))
+
+
+def test_a_parcel_carries_a_farm_and_a_model_and_its_copy_of_the_farm_is_cleaned_up(tmp_path):
+    farm = write_ruled_shop(tmp_path / "farm")
+    wanted = pieces.order(farm, 1)
+    parcel = pack((farm, ModelAgent(chat_model("openai/small", base_url="http://127.0.0.1:1/v1"))))
+    shutil.rmtree(farm.path)
+    copy, agent = unpack(parcel)
+    assert (pieces.order(copy, 1), agent.name) == (wanted, "openai/small")
+    folder = copy.path
+    del copy
+    unpack.cache_clear()
+    gc.collect()
+    assert not folder.exists()
+
+
+def test_a_node_with_another_version_refuses_the_work(monkeypatch):
+    parcel = pack("work")
+    monkeypatch.setattr("toolfarm.cluster.version", lambda _: "99")
+    with pytest.raises(WorkerError, match="has toolfarm 99"):
+        unpack(parcel)

@@ -27,5 +27,4 @@ def test_on_a_cluster_of_two_nodes_that_loses_one():
         }
         command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--durations=5", "-p", "no:cacheprovider", inner]
         outcome = subprocess.run(command, env=env, timeout=900).returncode
-        print(os.listdir(scratch))
     assert outcome == 0

@@ -1,5 +1,6 @@
 """Tests on a real Ray cluster. test_ray.py runs them, in a network namespace of their own."""
 
+import contextlib
 import fcntl
 import json
 import socket
@@ -10,17 +11,20 @@ from urllib.parse import urlsplit
 
 import pytest
 import ray
+import shop
 from ray.cluster_utils import Cluster
 from scaling import pieces
 from serving.ruled import write_ruled_shop
 from serving.wire import ORDER, serve_process, status
 
 import toolfarm
+import toolfarm.cluster
 from toolfarm.environments.task import Task
 from toolfarm.errors import FarmError, ServerError
 from toolfarm.evaluation.agents import ReferenceAgent
 from toolfarm.evaluation.runner import evaluate
 from toolfarm.pools import spread
+from toolfarm.synth.tasks.synthesis import synthesize
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
@@ -50,6 +54,22 @@ def lose_node(cluster):
     return lose
 
 
+@pytest.fixture
+def midway(cluster, lose_node, monkeypatch):
+    """Loses the second node as soon as the cluster has given a result."""
+    original = toolfarm.cluster.Cluster.map
+
+    def mapped(*arguments, **options):
+        with contextlib.closing(original(*arguments, **options)) as results:
+            for result in results:
+                lose_node()
+                yield result
+
+    monkeypatch.setattr(toolfarm.cluster.Cluster, "map", mapped)
+    yield
+    assert not cluster.worker_nodes, "the work never reached the cluster"
+
+
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     return write_ruled_shop(tmp_path_factory.mktemp("farm"))
@@ -71,7 +91,20 @@ def test_an_error_on_a_node_is_raised_as_it_is(cluster):
         list(spread(pieces.failing, 3, range(9)))
 
 
-def test_an_evaluation_equals_a_local_one(cluster, lose_node, farm, tmp_path):
+def test_a_build_equals_a_local_one(cluster, midway, shop_farm, tmp_path):
+    with toolfarm.parallel(ray=cluster.address):
+        built = toolfarm.build(shop.record(), tmp_path / "farm")
+    assert (built.fingerprint, built.graph()) == (shop_farm.fingerprint, shop_farm.graph())
+
+
+def test_a_suite_equals_a_local_one(cluster, midway, shop_farm):
+    with toolfarm.parallel(ray=cluster.address):
+        made = synthesize(shop_farm, 60, seed=3)
+    assert len(made.tasks) == 60
+    assert made == synthesize(shop_farm, 60, seed=3)
+
+
+def test_an_evaluation_equals_a_local_one(cluster, midway, farm, tmp_path):
     tasks = [
         Task(
             id=order,
@@ -88,8 +121,7 @@ def test_an_evaluation_equals_a_local_one(cluster, lose_node, farm, tmp_path):
         return {key: (it.model_dump(exclude={"seconds"}), run.transcript(it)) for key, it in run.trials.items()}
 
     here = outcomes("here")
-    assert outcomes("there", ray=cluster.address, watch=lambda run, _: len(run.trials) > 8 and lose_node()) == here
-    assert not cluster.worker_nodes
+    assert outcomes("there", ray=cluster.address) == here
     assert [trial["passed"] for trial, _ in here.values()].count(True) == 24, "O502 is shipped"
 
 

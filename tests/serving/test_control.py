@@ -95,6 +95,10 @@ def test_a_bad_request_for_an_episode_says_what_is_wrong(http, body, code, says)
     assert says in response.json()["error"]
 
 
+def test_a_wrong_method_is_told_all_the_right_ones(http):
+    assert http.put("/episodes").headers["allow"] == "GET, POST"
+
+
 def test_a_body_may_be_missing_or_sent_as_curl_sends_it(http):
     assert http.post("/episodes").status_code == 201
     form = {"content-type": "application/x-www-form-urlencoded"}

@@ -71,5 +71,4 @@ def test_schemathesis_finds_no_fault_in_the_control_api(run, start):
         # A schema cannot say which names this farm has, nor that a task brings its own seed.
         *("--exclude-checks", "positive_data_acceptance"),
     )
-    print(report)
     assert "✅ Stateful" in report
