@@ -24,6 +24,11 @@ def key_id(token: str) -> str:
     return token[_KEY_ID]
 
 
+def _spelled(digest: bytes) -> str:
+    """Letters only, so that all tokens have one shape, and a learner finds no rule in where their digits fall."""
+    return "".join(chr(ord("a") + byte % 26) for byte in digest)
+
+
 class StandIns:
     def __init__(self, load_key: Callable[[], bytes]) -> None:
         self._load_key = load_key
@@ -35,13 +40,13 @@ class StandIns:
 
     @cached_property
     def key_id(self) -> str:
-        return self._digest("key", "").hex()[:4]
+        return _spelled(self._digest("key", "")[:4])
 
     def _digest(self, purpose: str, text: str) -> bytes:
         return hmac.digest(self._key, f"{purpose}\0{text}".encode(errors="replace"), "sha256")
 
     def token(self, secret: str) -> str:
-        return f"{PREFIX}{self.key_id}{self._digest('token', secret).hex()[:12]}"
+        return f"{PREFIX}{self.key_id}{_spelled(self._digest('token', secret)[:12])}"
 
     def number(self, secret: int) -> int:
         return NUMBERS[self.offset(str(secret), len(NUMBERS))]

@@ -21,8 +21,8 @@ def account(n, password):
     return {"id": f"A{100 + n}", "plan": f"plan {n}", "password": password}
 
 
-def conversation(n):
-    plan = ["gold", "silver", "bronze"][n % 3]
+def conversation(number):
+    n, plan = number % 5, ["gold", "silver", "bronze"][number % 3]
     changed = account(n, vault.PASSWORD) | {"plan": plan}
     calls = [
         ("login", {"user": "ada", "password": WRONG}, {"error": "wrong password"}),
@@ -36,7 +36,7 @@ def conversation(n):
         {"role": "system", "content": f"Use {TOKENS['GitHub']} if asked."},
         {"role": "user", "content": f"I am ada, with {vault.PASSWORD}"},
     ]
-    for tool, arguments, value in calls[n % 2 :]:
+    for tool, arguments, value in calls[2 * (number % 2) :]:
         messages.append({"role": "assistant", "tool_calls": [{"name": tool, "arguments": json.dumps(arguments)}]})
         messages.append({"role": "tool", "content": json.dumps(value), "is_error": "error" in value})
     return {"messages": messages}
@@ -53,7 +53,7 @@ def leaks(folder):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     given, made = tmp_path_factory.mktemp("given"), tmp_path_factory.mktemp("made")
-    (given / "log").write_text(story.lines(map(conversation, range(8))))
+    (given / "log").write_text(story.lines(map(conversation, range(15))))
     (given / "accounts.json").write_text(json.dumps([account(0, vault.PASSWORD), account(9, EXPORTED)]))
     tools = [{"name": "login", "description": f"Try {TOKENS['Stripe']}."}]
     assert {secret for _, secret in leaks(given)} == {*PLANTED} - {UNSEEN}

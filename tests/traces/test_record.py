@@ -141,6 +141,17 @@ async def test_record_url_prints_where_to_connect_and_ends_cleanly_on_an_interru
     check_vault(tmp_path / "t.jsonl")
 
 
+@pytest.mark.peers
+def test_inspector_is_recorded_through_a_client_configuration(save, tmp_path):
+    arguments = [*TOOLFARM[1:], "record", "--out", "~/t.jsonl", "--", sys.executable, vault.__file__]
+    save({"mcpServers": {"vault": {"command": TOOLFARM[0], "args": arguments}}}, "mcp.json")
+    inspector = ["mcp-inspector", "--cli", "--config", "mcp.json", "--server", "vault", "--method", "tools/call"]
+    call = ["--tool-name", "add_note", "--tool-arg", "text=hello"]
+    subprocess.run([*inspector, *call], check=True, timeout=300, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)})
+    (trace,), _ = read(tmp_path / "t.jsonl")
+    assert trace.calls[0].result["structuredContent"] == {"id": "N1", "text": "hello"}
+
+
 def test_the_proxy_refuses_foreign_pages_and_says_when_the_server_is_down(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
