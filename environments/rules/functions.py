@@ -143,6 +143,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "any": any,
     "all": all,
     "keys": lambda value: list(value.keys()),
+    "in_order_of": lambda value, model: {name: value[name] for name in model if name in value} | value,
     "values": _values,
     "entries": lambda value: [{"key": key, "value": item} for key, item in value.items()],
     "object": lambda entries: {key_text(entry["key"]): entry["value"] for entry in entries if "value" in entry},

@@ -12,15 +12,16 @@ from toolfarm.environments.values import ABSENT
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
 from toolfarm.synth.learn.removals import Fates, removals
+from toolfarm.synth.learn.search.notices import notice
 from toolfarm.synth.learn.search.objects import solve_fields
 from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.scope import WORK, Scope, Search
+from toolfarm.synth.learn.search.scope import Scope, Search
 from toolfarm.synth.learn.search.solver import solve
 from toolfarm.synth.learn.search.terms import spread
 from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Outcome, Study, Table
 from toolfarm.synth.learn.updates import updates
 
-_SUCCESSES, _REFUSALS = 160, 36
+_SUCCESSES, _REFUSALS = 90, 20
 
 
 class Fitted(NamedTuple):
@@ -34,7 +35,7 @@ def sample(outcome: Outcome, most: int, everything: bool, is_hard: Callable[[Eve
     events = [event for event in outcome.events if everything or not event.held_out]
     if not outcome.op.writes:
         events = list({(e.key, e.clean or id(e.value)): e for e in reversed(events)}.values())[::-1] if len(events) > most else events
-    hard = spread([event for event in events if is_hard(event)], most // 6)
+    hard = spread([event for event in events if is_hard(event)], most // 4)
     chosen = {*hard, *spread(events, most - len(hard))}
     return [event for event in events if event in chosen]
 
@@ -58,22 +59,23 @@ def respond(scope: Scope, outcome: Outcome, skipped: Iterable[int] = (), plain: 
     for at in skipped:
         wanted[at] = UNKNOWN
     problem = Problem(scope, wanted, solve, sites={} if plain else outcome.sites)
-    return problem.solve() if problem.live else None
+    scope.search.allow(0.4 if outcome.refused else 3 if outcome.sites else 1.5)
+    return notice(problem, outcome) or problem.solve() if problem.live else None
 
 
 def derive(study: Study, op: Op, view: Table) -> tuple[Node, float] | None:
     """An expression for a read that is stored as a table of its answers, and the share that it gets right."""
     outcome = view.sites[0].outcome
-    search = Search(study, op, {view.name}, work=WORK // 2)
+    search = Search(study, op, hidden={view.name})
     events = sample(outcome, _SUCCESSES, False, lambda _: False)
     fit = respond(scope_of(search, events), outcome, plain=True) if events else None
     if fit is None or variables(fit.node) - {"args"} or any(node[:2] == ("call", "lookup") for node in walk(fit.node)):
         return None
-    return fit.node, (1 - fit.errors / len(events)) * (fit.cost < 30 + len(events))
+    return fit.node, (1 - fit.errors / len(events)) * (fit.cost < 45)
 
 
 def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitted:
-    search, events = Search(study, op), _examples(op, everything)
+    search, events = Search(study, op, any(one.response for one in op.outcomes)), _examples(op, everything)
     if not events:
         return Fitted([([], None) for _ in op.outcomes], [])
     scope = scope_of(search, events)
@@ -83,7 +85,6 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
     _apply(scope, examples, effects)
     bodies: list[tuple[Block, Node | None]] = []
     for outcome in op.outcomes:
-        search.work = min(search.work, WORK * (3 if outcome.refused else 2) // 4)
         own = effects if outcome in acting else []
         made_up = [name for name in variables(own) if name in search.mints and not search.mints[name][1]]
         unseen = [at for at in examples if any(scope.runs[at].names[name] is ABSENT for name in made_up)]
@@ -110,12 +111,13 @@ def _acting(op: Op) -> list[Outcome]:
 
 
 def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
+    scope.search.allow(3)
     removed = removals(scope, examples, fates)
     edits = [*inserts(scope, examples, fates.history), *updates(scope, examples, fates.history)]
     shown = {site.table for outcome in scope.search.op.outcomes for site in outcome.sites.values()}
     edits.sort(key=lambda edit: edit.table not in shown)
     parts = {f"{at}/{name}": part for at, edit in enumerate(edits) for name, part in edit.parts.items() if name not in edit.fits}
-    for label, fit in solve_fields(parts, by_kind=False).items():
+    for label, fit in solve_fields(parts, are_edits=True).items():
         at, _, name = label.partition("/")
         edits[int(at)].fits[name] = fit
     statements: Block = []

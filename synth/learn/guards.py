@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Block, Node, get, negate, var, walk
+from toolfarm.environments.rules.syntax import Block, Node, get, negate, tables_read, var, walk
 from toolfarm.environments.values import leaves
+from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.fitting import bind, respond, sample, scope_of
 from toolfarm.synth.learn.search.conditions import Condition, Questions
 from toolfarm.synth.learn.search.predicates import Predicates
@@ -41,12 +42,13 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
     def is_hard(event: Event) -> bool:
         return event.routed is not event.outcome and bool(op.guards)
 
-    events = [e for one in op.outcomes for e in sample(one, 200 if one is main else 60, everything, is_hard)]
+    events = [e for one in op.outcomes for e in sample(one, 130 if one is main else 40, everything, is_hard)]
     events += spread([event for other in op.behind for event in other.events if everything or not event.held_out], 200)
     others = [outcome for outcome in op.outcomes if outcome is not main]
     if not others or not events:
         return Guarded([], {})
-    scope = scope_of(Search(study, op), events)
+    scope = scope_of(Search(study, op, thorough=op.main is not None), events)
+    scope.search.allow(3)
     for node in op.found:
         scope.learn(node, 2, limit=40)
     masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
@@ -55,7 +57,7 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
     bodies = {}
     for outcome in dict.fromkeys(outcome for _, outcome in guards):
         if outcome.refused and not all(event.right for event in events if event.outcome is outcome):
-            scope.search.work = 0
+            scope.search.allow()
             for condition in [condition for condition, other in guards if other is outcome]:
                 for node in [node for node in walk(condition.node) if node[0] == "each" or node[1] in ("remove", "without")][:2]:
                     scope.learn(node, 2, limit=1)
@@ -71,7 +73,7 @@ def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
     known = Predicates.of(scope)
     usual = ~np.logical_or.reduce(list(masks.values()))
     for mask in masks.values():
-        known.add_bounds(mask, usual)
+        known.add_bounds(mask, usual, 5)
     for source in [term for term in scope.near(list) if not term.table and term.cost < 2][:4]:
         inner = scope.loop(source)
         if not inner.size or len(set(inner.origin)) < sum(map(bool, source.values)):
@@ -115,13 +117,15 @@ def _decide(known: Predicates, masks: dict[Outcome, Mask]) -> list[tuple[Conditi
                 continue
             questions.discount = _affinity(outcome)
             gain = float(np.clip(np.log2(left.sum() / yes.sum()) + 1.5, 4, 7))
-            found = questions.conjunction(yes, no, gain, 1.5 * gain)
-            if found is not None and found[0] > 0:
+            for found in (questions.conjunction(yes, no, gain, 1.5 * gain, longest) for longest in (1, 3)):
+                if found is None or found[0] <= 0:
+                    continue
                 worth, condition = found
                 taken, wrong = (condition.holds & yes).sum(), (condition.holds & no).sum()
                 is_whole = taken >= 0.9 * yes.sum() and wrong <= 0.03 * taken
                 is_simple = condition.length == 1 and wrong <= 0.03 * taken
-                offers.append(((is_whole and is_simple, is_simple and taken > 4, is_whole, worth / (gain * yes.sum())), condition, outcome))
+                is_gate = is_whole and is_simple and any(map(naming.is_session, tables_read(condition.node)))
+                offers.append(((is_gate, is_whole and is_simple, is_simple and taken > 4, is_whole, worth / (gain * yes.sum())), condition, outcome))
         if not offers:
             break
         _, condition, outcome = max(offers, key=lambda offer: offer[0])

@@ -94,13 +94,15 @@ def _insert(scope: Scope, table: Table, places: dict[int, Place], history: Histo
         wanted = [history.after(event, places[at], name) if at in places else UNKNOWN for at, event in enumerate(scope.events)]
         return Problem(scope, wanted, solve, name)
 
-    parts = {name: problem(name) for name in dict.fromkeys((*table.fields, *table.key)) if name not in table.derived}
+    fields = history.field_order(table, [(scope.events[at], place) for at, place in places.items()])
+    parts = {name: problem(name) for name in dict.fromkeys((*fields, *table.key)) if name not in table.derived}
     parts = {name: part for name, part in parts.items() if any(part.wanted[at] is not ABSENT for at in part.live)}
     _offer_counters(scope, table, parts)
     edit = Edit(scope, table, parts)
     for name in table.key:
         if name not in parts:
             continue
+        scope.search.allow()
         fit = edit.fits[name] = parts[name].solve()
         if any(node[0] == "rows" or node[:2] in (("call", "added"), ("call", "fresh")) for node in walk(fit.node)):
             made = scope.evaluate(fit.node)

@@ -57,7 +57,8 @@ class Fates:
                 return _ALIVE
             if later.outcome.refused:
                 is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])
-                fate = _GONE if is_about else fate
+                is_repeat = later.op is write.op and "already" in str(later.value)
+                fate = _GONE if is_about and not is_repeat else fate
             if not later.op.writes and place[0] in self.tables[later.op]:
                 call = later.op, later.key
                 is_named = bool(given) and len(later.sightings) < 5 and all(text.lower() in held for text in given)
@@ -94,8 +95,12 @@ def _candidates(scope: Scope, examples: set[int]) -> Iterator[_Removal]:
 
 def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
     op = scope.search.op
+
+    def edits_records(at: int) -> bool:
+        return any((table := scope.search.study.tables.get(name)) and table.key for name, _ in scope.events[at].changed)
+
     is_named = naming.verb(" ".join(op.operation.selector.values()) or op.name) in naming.REMOVES
-    is_named = is_named and not any(scope.events[at].changed for at in examples[:: max(1, len(examples) // 6)][:2])
+    is_named = is_named and sum(map(edits_records, examples)) < 0.25 * len(examples)
     candidates = sorted(_candidates(scope, set(examples)), key=lambda one: one.cost)
     explained: set[tuple[Event, Place]] = set()
     block: Block = []

@@ -51,7 +51,7 @@ def unrecorded(op: Op) -> list[str]:
 def _rule(op: Op, logs: set[str]) -> Block:
     layouts, defaults = op.operation.layouts, op.operation.defaults
     rule: Block = []
-    if op.front is not None:
+    if op.front is not None and any(one.operation.is_selected(e.args) for e in op.front.events for one in op.front.behind):
         selector = op.operation.selector
 
         def selected(node: Node) -> Node | None:

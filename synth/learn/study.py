@@ -114,6 +114,8 @@ class Site:
     """The stored field for each shown one. A name that starts with `$` stands for an argument or a parent's key."""
     order: list[str] = field(default_factory=list)
     """Everything that it shows, stored or not."""
+    keeps_order: bool = False
+    """No one order of fields fits its records: each is shown in the order in which it was stored."""
     required: set[str] = field(default_factory=set)
     variants: tuple[str, dict[str, list[str]]] | None = None
     """An argument that picks which fields are shown, and those fields for each of its values."""

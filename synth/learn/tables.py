@@ -14,7 +14,7 @@ from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
 from toolfarm.synth.learn.study import ITEM, Event, Op, Sighting, Site, Study, Table
 from toolfarm.synth.learn.trees import mark_trees
-from toolfarm.synth.learn.writes import texts_in
+from toolfarm.synth.learn.writes import WINDOW, texts_in
 
 
 class _Known:
@@ -110,6 +110,7 @@ class _Gatherer:
         site = Site(spot.outcome, spot.path, table, fields, scalar=spot.scalar)
         orders = dict.fromkeys(tuple(name for name in one.shown if name[:1] != "$") for one in spot.instances)
         site.order = merge_orders(list(orders), spot.own)
+        site.keeps_order = any([name for name in site.order if name in one] != list(one) for one in orders)
         site.required = {name for name in spot.own if spot.names[name] == len(spot.instances)}
         site.variants = _variants(spot, site)
         spot.outcome.sites[spot.path] = site
@@ -142,7 +143,10 @@ class _Gatherer:
 
     def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
         """Make the spot a site of the table whose records it shows, if there is one."""
-        offers = [(*offer, table) for table in list(self.known) if table.key for offer in self.offers(spot, table)]
+        # A bare value, or a verdict, says too little to be matched with another read's answers.
+        is_slight = spot.scalar or (len(spot.own) < 3 and spot.outcome.op.writes)
+        tables = [table for table in self.known if table.key and not (table.is_view and is_slight)]
+        offers = [(*offer, table) for table in tables for offer in self.offers(spot, table)]
         # A record with an id of its own only refers to a table that has no such id.
         offers = [offer for offer in offers if not key or not _is_own_id(spot, key[-1]) or key[-1] in offer[1]]
         if not offers and key and not strict:
@@ -178,8 +182,18 @@ class _Gatherer:
                 continue
             pairs = [(one, known.beside(KEY_SEPARATOR.join(key_from(one, names)), one.event)) for one in sample]
             offer = self.compare(spot, table, names, [(one.shown, row) for one, row in pairs if row], len(sample))
+            if not offer and spot.outcome.op.writes:
+                fresh = [(one.shown, row) for one, row in pairs if self.is_seen_next(one, known, names)]
+                offer = self.compare(spot, table, names, fresh, len(fresh)) if len(fresh) > 1 else None
             if offer:
                 yield offer
+
+    def is_seen_next(self, instance: Instance, known: _Known, names: tuple[str, ...]) -> bool:
+        """Whether a read shows the record after this write, before another write names it."""
+        event, key = instance.event, KEY_SEPARATOR.join(key_from(instance, names))
+        readers = {other for other, _ in known.rows.get(key, ()) if not other.op.writes}
+        later = self.study.traces[event.trace][event.index + 1 : event.index + WINDOW]
+        return next((one for one in later if one in readers or (one.wrote and key in texts_in(one.args))), None) in readers
 
     def compare(
         self, spot: Spot, table: Table, key: tuple[str, ...], pairs: list[tuple[Json, Json]], sampled: int

@@ -7,7 +7,7 @@ The blame for these surprises gives the next round its examples.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from toolfarm.environments.rules.compiler import Returned
@@ -16,7 +16,8 @@ from toolfarm.environments.state import Row, State
 from toolfarm.environments.values import ABSENT, same
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.births import Births
-from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Place, Sighting, Study
+from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Place, Sighting, Study, Table
 from toolfarm.synth.learn.unify import substitute, unify
 from toolfarm.synth.learn.writes import WINDOW, share_blame, texts_in
 
@@ -68,6 +69,12 @@ class History:
         return any(position < event.index and field in sighting.covers for position, sighting in seen) or any(
             at < event.index and not name for at, name in self.moves.get((event.trace, place), ())
         )
+
+    def field_order(self, table: Table, places: Iterable[tuple[Event, Place]]) -> list[str]:
+        """The table's fields, in the order that these records show after these calls."""
+        later = (one for event, place in places for at, one in self.seen.get((event.trace, place), ()) if at > event.index)
+        orders = dict.fromkeys(tuple(one.row) for one in later if one.site.keeps_order)
+        return merge_orders(list(orders), list(table.fields))
 
     def undo(self, write: Event, table: str, field: str, value: Json) -> Json:
         """A guess at what a field held before a write, from what that operation usually replaces."""
@@ -167,6 +174,8 @@ class _Replay:
         self.state = State(self.study.base)
         self.pending: dict[Json, tuple[Event, int]] = {}
         """Made-up values that no result has shown yet."""
+        self.met: dict[Place, int] = {}
+        self.last_write = -1
         self.confirmed: dict[Place, dict[str, int]] = defaultdict(dict)
         self.predicted: dict[Place, list[tuple[Event, str, Json]]] = defaultdict(list)
         """The changes since a record was last seen: the call, the field and what it held."""
@@ -176,6 +185,7 @@ class _Replay:
         if self.pending and not event.op.writes:
             self.recognise(event)
         event.state = self.state.fork()
+        self.last_write = event.index if event.wrote else self.last_write
         run, returned = run_outcome(event, self.state)
         event.right, event.given = returned is not None and same(returned.value, event.value), dict(run.given)
         self.pending.update({value: (event, at) for at, value in enumerate(run.minted) if at not in run.given})
@@ -248,8 +258,13 @@ class _Replay:
         if predicted and not predicted[0][1]:
             predicted.pop(0)[0].born.append(place)
         since = confirmed.get("", -1)
-        for write in history.writes_between(max(confirmed.values(), default=-1), event):
-            history.exposures[write.op, place[0], history.link(write, place)] += 1
+        if self.met.get(place, -1) < self.last_write:
+            for write in history.writes_between(self.met.get(place, since), event):
+                history.exposures[write.op, place[0], history.link(write, place)] += 1
+        self.met[place] = event.index
+        if not predicted and len(sighting.covers) == len(sighting.row) and sighting.row.items() <= row.items():
+            confirmed.update(dict.fromkeys(sighting.covers, event.index))
+            return
         corrected = None
         for field in sighting.covers:
             expected, actual = row.get(field, ABSENT), sighting.row.get(field, ABSENT)
@@ -264,7 +279,12 @@ class _Replay:
                 if field in confirmed or "" in confirmed or field in self.study.shown.get(place, ()):
                     before = movers[-1][2] if movers else expected
                     last = confirmed.get(field, since)
-                    if movers and same(before, actual):
+                    since_moved = history.writes_between(movers[-1][0].index, event) if movers else []
+                    if movers and any(history.link(write, place) == 2 for write in since_moved) and same(before, actual):
+                        # A later write to the record may have put the old value back.
+                        undone = Surprise(event, place, field, movers[-1][0].index, expected, actual, row)
+                        history.surprises.append(undone)
+                    elif movers and same(before, actual):
                         movers[-1][0].blamed = True
                     else:
                         history.surprises.append(Surprise(event, place, field, last, before, actual, row))
@@ -278,7 +298,7 @@ class _Replay:
         place = sighting.place
         removed = self.predicted.pop(place, [])
         maker, score = self.history.births.maker(event, sighting, removed[0][0].index if removed else -1)
-        self.confirmed[place] = dict.fromkeys(sighting.covers, event.index)
+        self.confirmed[place], self.met[place] = dict.fromkeys(sighting.covers, event.index), event.index
         if maker is not None and score > (2 if removed else 0):
             maker.born.append(place)
             maker.blamed = True

@@ -41,6 +41,8 @@ def build_world(study: Study, births: Births, history: History | None) -> None:
                     trust, culprit = _trust(place, name, writes[-40:], births, history)
                     votes[place].setdefault(name, []).append((trust, sighting.row.get(name, ABSENT), culprit or event))
     study.rows, study.shown = {name: {} for name in study.tables}, {}
+    listed = (one for event in study.events() for one in event.sightings if one.site.keeps_order)
+    orders = {one.place: one.row for one in sorted(listed, key=lambda one: len(one.row))}
     conflicts: Counter[str] = Counter()
     for place, by_field in votes.items():
         row: Row = {}
@@ -54,7 +56,7 @@ def build_world(study: Study, births: Births, history: History | None) -> None:
                 study.shown[place].add(name)
             if value is not ABSENT:
                 row[name] = value
-        study.rows[place[0]][place[1]] = row
+        study.rows[place[0]][place[1]] = {name: row[name] for name in orders.get(place, ()) if name in row} | row
     for table in study.tables.values():
         if table.is_tree:
             trees.complete(study, table)

@@ -43,11 +43,11 @@ class Questions:
         self.known.scope.search.work += self.matrix.size // 2000
         return np.concatenate([yes, examples.sum() - yes])
 
-    def conjunction(self, yes: Mask, no: Mask, gain: float, penalty: float) -> tuple[float, Condition] | None:
+    def conjunction(self, yes: Mask, no: Mask, gain: float, penalty: float, longest: int = _LONGEST) -> tuple[float, Condition] | None:
         """The conjunction that is worth most: `gain` for each of `yes` that it takes, less `penalty` for each of `no`."""
         best: tuple[float, Condition] | None = None
         beam: list[list[Condition]] = [[]]
-        for _ in range(_LONGEST if self.count else 0):
+        for _ in range(longest if self.count else 0):
             promising: list[tuple[float, list[Condition]]] = []
             for parts in beam:
                 within = np.logical_and.reduce([yes | no, *(part.holds for part in parts)])
@@ -80,6 +80,7 @@ def separate(scope: Scope, yes: Mask, no: Mask) -> Condition | None:
     if not yes.any() or not no.any() or scope.search.exhausted:
         return None
     known = Predicates.of(scope)
+    scope.search.work += 3000
     known.add_bounds(*((yes, no) if yes.sum() < no.sum() else (no, yes)))
     questions = Questions(known)
     found = [_cover(questions, yes, no)]

@@ -76,6 +76,7 @@ def _presented(problem: Problem, site: Site, row: Node, items: dict[int, Json]) 
         return pieces[1] if len(pieces) == 2 and pieces[0] == SPREAD else ("dict", *pieces)
 
     node = showing(site.order)
+    node = call("in_order_of", node, row) if site.keeps_order else node
     if site.variants:
         argument, by_value = site.variants
         given = get(var("args"), argument)

@@ -43,9 +43,10 @@ def solve(problem: Problem) -> Fit:
         return problem.fit(problem.old.node if problem.old else NOTHING, 0, problem.mask)
     key = (problem.ids.tobytes(), problem.name, len(scope.terms), (problem.is_piece, tuple(problem.sites)))
     if key not in scope.solved:
+        scope.search.work += 300 + 3 * scope.size
         best = scope.solved[key] = _keep_floats(problem, _search(problem))
         is_whole = not problem.depth or best.node[0] == "call"
-        if is_whole and best.cost > NEAR + 2 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
+        if is_whole and NEAR + 2 < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
             if best.node[0] not in ("dict", "list") and not problem.sites and bool not in map(type, problem.wanted):
                 scope.remember(best.node, problem.name)
     return scope.solved[key]
@@ -70,6 +71,8 @@ def _search(problem: Problem) -> Fit:
             return best
     built = None
     for strategy in _STRATEGIES.get(main, ()):
+        if problem.scope.search.exhausted and strategy is not objects.by_field:
+            continue
         built = _best(strategy(problem), built)
         if built is not None and built.errors < 0.2:
             break
