@@ -41,10 +41,11 @@ def decode(study: Study) -> None:
 def group_outcomes(study: Study) -> None:
     known: dict[str, set[int]] = defaultdict(set)
     data: set[str] = set()
+    names = {name for event in study.events() for name in event.args}
     for event in study.events():
         shown = event.value if not _is_message(event.value) else None
         for leaf in leaves([event.args, shown]):
-            if type(leaf) is str and 2 < len(leaf) < 200 and leaf not in data:
+            if type(leaf) is str and 2 < len(leaf) < 200 and leaf not in data and leaf not in names:
                 data.add(leaf)
                 known[leaf[:3]].add(len(leaf))
     masker = _Masker(data, {start: sorted(lengths, reverse=True) for start, lengths in known.items()})

@@ -5,6 +5,7 @@ No result shows a removal. The evidence is that a record is never seen again, an
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from toolfarm.synth.learn.timeline import History
 from toolfarm.synth.learn.writes import WINDOW, texts_in
 
 _GONE, _UNSEEN, _ALIVE = -1, 0, 1
+_MISSING = re.compile(r"(?i)not.?found|\bno\b|n.?t exist|unknown|deleted|removed")
 
 
 class Fates:
@@ -57,8 +59,9 @@ class Fates:
                 return _ALIVE
             if later.outcome.refused:
                 is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])
-                is_repeat = later.op is write.op and "already" in str(later.value)
-                fate = _GONE if is_about and not is_repeat else fate
+                # The write's own refusals may be about anything else in the call.
+                is_beside = later.op is write.op and len(given) > len(parts) and not _MISSING.search(str(later.value))
+                fate = _GONE if is_about and not is_beside else fate
             if not later.op.writes and place[0] in self.tables[later.op]:
                 call = later.op, later.key
                 is_named = bool(given) and len(later.sightings) < 5 and all(text.lower() in held for text in given)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import Node, call, lit, negate
+from toolfarm.environments.rules.syntax import Node, call, lit, negate, tables_read
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, is_number, key_text
 from toolfarm.replay.trace import Json
@@ -20,6 +20,7 @@ from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import NEAR, Mask, Term, spread
 
 _BASE = 2.0
+_CHOICES = re.compile(r"""(?<![\w.\-])(?:['"`]?[\w.\-]*\w['"`]?(?:, | ?\| ?))+['"`]?[\w.\-]*\w['"`]?""")
 _QUANTITIES = 70
 
 
@@ -122,9 +123,10 @@ class Predicates:
             column, node = np.nan_to_num(column), call("default", node, lit(0))
         for other, against, what in self.quantities:
             cost = _BASE + 0.75 * (term.cost + other.cost) + (not naming.related(term.name, other.name))
-            if what == measure and cost < 15:
+            if what == measure and cost < 15 and not term.name == other.name == "length":
                 left = call("default", other.node, lit(0)) if measure == "step" else other.node
-                cost -= 3 * (measure == "step")
+                if measure == "step":
+                    cost = 2.8 if all(map(naming.is_session, tables_read([node, left]))) else cost - 3
                 self.add(call("<", left, node), cost, against < column - 1e-9)
                 self.add(call("<", node, left), cost, column < against - 1e-9)
         self.quantities.append((term, column, measure))
@@ -176,9 +178,10 @@ class Predicates:
 
     def _where_given(self, term: Term, test: Node, cost: float) -> None:
         node = ("and", call("exists", term.node), test) if term.kinds & {type(ABSENT), type(None)} else test
-        self.add(node, _BASE + term.cost + cost, self.scope.evaluate(node))
+        answers = zip(term.values, self.scope.evaluate(test))
+        self.add(node, _BASE + term.cost + cost, [value is not ABSENT and value is not None and yes for value, yes in answers])
 
-    def add_bounds(self, odd: Mask, usual: Mask) -> None:
+    def add_bounds(self, odd: Mask, usual: Mask, dearest: float = NEAR) -> None:
         """Ask whether a value lies outside what the usual examples have, where some of the odd ones do."""
         for term, column, measure in self.quantities:
             within = column[usual & ~np.isnan(column)]
@@ -193,12 +196,21 @@ class Predicates:
                 low = -_roundest(-float(within.min()), -float(below.max()))
                 tests.append((call("<", _measured(term, measure), lit(low)), column < low))
             for node, row in tests:
-                self.add(node, _BASE + term.cost + 4, row)
+                self.add(node, _BASE + term.cost + 3, row)
             if len(tests) == 2:
-                self.add(("or", tests[1][0], tests[0][0]), _BASE + term.cost + 5, tests[0][1] | tests[1][1])
+                self.add(("or", tests[1][0], tests[0][0]), _BASE + term.cost + 3.5, tests[0][1] | tests[1][1])
         for term in self.scope.terms:
-            if term.cost <= 6 and (str in term.kinds or list in term.kinds):
+            if term.cost <= dearest and not term.table and (str in term.kinds or list in term.kinds):
                 self._allowed(term, odd, usual)
+
+    def _named_choices(self, odd: Mask, seen: Counter[str]) -> list[str] | None:
+        """The list that a refusal itself gives of what it would have accepted, if it has all that was."""
+        events = [self.scope.events[at] for at in np.flatnonzero(odd)[:1].tolist()]
+        for listed in (run for one in events if one.outcome.refused for run in _CHOICES.findall(str(one.value)[:2000])):
+            choices = [choice.strip("'\"`") for choice in re.split(r", | ?\| ?", listed)]
+            if seen and seen.keys() <= {*choices}:
+                return choices
+        return None
 
     def _allowed(self, term: Term, odd: Mask, usual: Mask) -> None:
         is_list = list in term.kinds
@@ -206,6 +218,7 @@ class Predicates:
         items = [item for value in chosen if type(value) is list for item in value] if is_list else chosen
         seen = Counter(item for item in items if type(item) is str)
         listed = self.scope.search.op.properties.get(term.name, {}).get("enum") if term.cost == 1 else None
+        listed = listed or (self._named_choices(odd, seen) if term.cost <= NEAR else None)
         if type(listed) is list and all(item in listed for item in seen):
             allowed, cost = listed, 0.0
         elif 0 < len(seen) <= 14 and sum(times == 1 for times in seen.values()) <= 0.12 * seen.total():

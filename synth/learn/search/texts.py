@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import Node, call, lit
+from toolfarm.environments.rules.syntax import ARGS, Node, call, lit
 from toolfarm.environments.values import ABSENT, is_number
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.documents import offer_diffs
@@ -50,18 +50,27 @@ def _spellings(term: Term, sample: Json, goal: str) -> Iterator[tuple[Json, ...]
         yield from _OF_LIST if type(sample) is list else [("json",), ("json", 2)]
 
 
+def _may_hold(text: str, value: Json) -> bool:
+    """Every spelling keeps one end of a text."""
+    return type(value) is str and (value[:2].lower() in text or value[-2:].lower() in text)
+
+
 def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]:
     """The values, plain or respelled, that most of the texts hold."""
     by_length = sorted(texts, key=lambda at: len(texts[at]))
     probes, pieces = list(dict.fromkeys([by_length[-1], *spread(by_length, 4)])), []
     terms = [*[problem.old] * (problem.old is not None), *(term for term in problem.scope.terms if 0 < term.cost < 10)]
+    lowered = {at: texts[at].lower() for at in probes}
     for term in terms:
         sample = next((term.values[at] for at in probes if term.values[at] is not ABSENT), ABSENT)
         if sample is ABSENT or (type(sample) in (dict, list) and term.cost > 4):
             continue
         seen: set[str] = set()
+        problem.scope.search.work += 3
+        if str in term.kinds and not any(_may_hold(lowered[at], term.values[at]) for at in probes[:2]):
+            continue
         for step in _spellings(term, sample, texts[probes[0]]):
-            problem.scope.search.work += 1
+            problem.scope.search.work += 3
 
             def spelled(at: int, term: Term = term, step: tuple[Json, ...] = step) -> Json:
                 value = total(step[0])(term.values[at], *step[1:]) if step and term.values[at] is not ABSENT else term.values[at]
@@ -74,6 +83,7 @@ def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]
                 if misses > 0.4 * len(probes):
                     break
             else:
+                problem.scope.search.work += 3 * len(texts)
                 made = {at: spelled(at) for at in texts}
                 node = call(step[0], term.node, *map(lit, step[1:])) if step else term.node
                 if repr(made) not in seen and any(made.values()):
@@ -158,7 +168,12 @@ class _Template:
             is_steady = len(set(own.values())) == 1
             if is_steady and (piece.cost > NEAR + 2 * (len(texts) < 4) or len(texts) > 12) or (is_constant and not is_steady):
                 continue
+            # A stored word that nearly never varies is more likely a word of the message.
+            is_word = len(texts) >= 4 and max(Counter(own.values()).values(), default=0) >= 0.8 * len(texts)
+            if is_word and piece.node[:3] != ("call", "get", ARGS) and (is_steady or piece.node[1] != "get"):
+                continue
             for last in (False, True):
+                self.problem.scope.search.work += 2 * len(texts)
                 places = {at: _place(texts[at], text, last) for at, text in own.items()}
                 places = {at: place for at, place in places.items() if place >= 0}
                 length = sum(len(own[at]) for at in places) / len(texts)
