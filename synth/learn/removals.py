@@ -55,7 +55,8 @@ class Fates:
                 return fate
             if later.wrote and history.births.rates[later.op, place[0]] > 0.05 and (parts <= given or place[1].isdecimal()):
                 return fate
-            if later.index == again:
+            is_opened = history.study.tables[place[0]].is_tree and parts == given and not later.op.writes
+            if later.index == again or (is_opened and not later.outcome.refused):
                 return _ALIVE
             if later.outcome.refused:
                 is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from toolfarm.environments.rules.paths import ancestors, below, child_of, parent
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, call, get, lit, negate, var, walk
+from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, join, lit, negate, var, walk
 from toolfarm.environments.state import Row
 from toolfarm.replay.canonical import encoded
 from toolfarm.synth.learn.search.scope import Scope
@@ -157,14 +157,11 @@ def _needs_no_parent(scope: Scope, examples: list[int], table: Table, path: Node
 
 
 def _making_folders(study: Study, table: Table, path: Node) -> Node:
-    rows = study.rows[table.name]
-    top = min(map(len, rows), default=0)
-    row = ("dict", lit(table.key[0]), var("folder"), SPREAD, lit(_folder(rows, table)))
-    is_missing = negate(call("exists", ("row", "after", table.name, var("folder"))))
-    inside = call(">", call("len", var("folder")), lit(top)) if all(key[:1] == "/" for key in rows) else TRUE
-    return (
-        "for",
-        "folder",
-        call("ancestors", path),
-        [("when", ("and", inside, is_missing), [("put", table.name, row)], [])],
-    )
+    rows, folder = study.rows[table.name], var("folder")
+    fields = [lit(part) for field in _folder(rows, table).items() for part in field]
+    tests = [negate(call("exists", ("row", "after", table.name, folder)))]
+    tops = [own for own in rows if parent(own) not in rows]
+    if len(tops) == 1 and ancestors(tops[0]):
+        tests.append(call("below", folder, lit(tops[0])))
+    put = ("put", table.name, ("dict", lit(table.key[0]), folder, *fields))
+    return ("for", "folder", call("ancestors", path), [("when", join("and", tests), [put], [])])
