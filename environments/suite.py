@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from toolfarm.environments.farm import Farm
+from toolfarm.environments.patterns import as_number
 from toolfarm.environments.task import Task
 from toolfarm.errors import NotFoundError, SuiteError
 from toolfarm.replay.trace import Json
@@ -27,7 +28,7 @@ def read_suite(path: str | os.PathLike[str], farm: Farm | None = None) -> list[T
         if not isinstance(line, dict):
             raise SuiteError(f"{place} is not a task.", _SHAPE)
         version, stamp = line.pop("format", FORMAT), line.pop("farm", None)
-        if type(version) is not int or version > FORMAT:
+        if not 0 < (as_number(version) or 0) <= FORMAT:
             raise SuiteError(
                 f"{place} has suite format {version!r}, and this toolfarm reads up to {FORMAT}.", "Upgrade toolfarm."
             )

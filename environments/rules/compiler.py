@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from toolfarm.environments.rules.functions import DOES_NOT_APPLY, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, variables
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, rewrite, variables, walk
 from toolfarm.environments.state import State
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
 from toolfarm.replay.trace import Json
@@ -93,7 +93,23 @@ def _equality(condition: Node, name: str) -> tuple[str, Node] | None:
 def _each(name: str, source: Node, condition: Node, body: Node) -> Expression:
     equality = _equality(condition, name) if source[0] == "rows" else None
     items_of = _narrowed(source, *equality) if equality else expression(source)
-    keep, make = None if condition == TRUE else expression(condition), expression(body)
+    slots: list[str] = []
+
+    def hoisted(node: Node) -> Node | None:
+        """What scans a table or a list, and is the same for every item, is worked out once."""
+        if node[0] in ("once", "each"):
+            return node if node[0] == "once" or name in variables(node) else kept(node)
+        parts = list(walk(node))
+        scans = any(part[0] in ("rows", "each") for part in parts)
+        mints = any(part[:2] in (("call", "fresh"), ("call", "now")) for part in parts)
+        return kept(node) if scans and not mints and node[0] == "call" and name not in variables(node) else None
+
+    def kept(node: Node) -> Node:
+        slots.append(f"{id(slots)}/{len(slots)}")
+        return ("once", slots[-1], node)
+
+    keep = None if condition == TRUE else expression(rewrite(condition, hoisted))
+    make = expression(rewrite(body, hoisted))
 
     def each(run: Run) -> Json:
         items = items_of(run)
@@ -107,9 +123,16 @@ def _each(name: str, source: Node, condition: Node, body: Node) -> Expression:
             if (keep is None or keep(run)) and (value := make(run)) is not ABSENT:
                 made.append(value)
         names[name] = outer
+        for slot in slots:
+            names.pop(slot, None)
         return made
 
     return each
+
+
+def _once(slot: str, node: Node) -> Expression:
+    value = expression(node)
+    return lambda run: run.names[slot] if slot in run.names else run.names.setdefault(slot, value(run))
 
 
 def _dict(*parts: Node) -> Expression:
@@ -195,6 +218,7 @@ _EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     "dict": _dict,
     "list": _list,
     "each": _each,
+    "once": _once,
     "if": _if,
     "and": _connective(stop_at=False),
     "or": _connective(stop_at=True),

@@ -88,8 +88,12 @@ def rewrite(node: Node, replace: Callable[[Node], Node | None]) -> Node:
 
 def variables(node: Node | Block) -> set[str]:
     """The names that are used here and not bound by a loop here."""
-    nodes = list(walk(node))
-    return {part[1] for part in nodes if part[0] == "var"} - {part[1] for part in nodes if part[0] in ("each", "for")}
+    if isinstance(node, tuple):
+        if node[0] in ("var", "lit"):
+            return {node[1]} if node[0] == "var" else set()
+        if node[0] in ("each", "for"):
+            return variables(node[2]) | (variables(list(node[3:])) - {node[1]})
+    return {name for part in node if isinstance(part, tuple | list) for name in variables(part)}
 
 
 def tables_read(node: Node | Block) -> set[str]:

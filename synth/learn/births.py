@@ -22,6 +22,7 @@ class Births:
         """The values by which a write names something that already exists."""
         self.rates: dict[tuple[Op, str], float] = defaultdict(float)
         """How often an operation is seen to make a row of a table."""
+        self._texts: dict[int, tuple[Sighting, set[str]]] = {}
         self._find_addresses()
 
     def _find_addresses(self) -> None:
@@ -62,7 +63,9 @@ class Births:
             score += CERTAIN + 2 if own not in old or own.isdecimal() else 1
         elif own in self.said[write] and (len(own) > 3 or naming.related(write.op.name, table.name)):
             score += CERTAIN if own not in old or len(own) < 4 else 0.5
-        for text in texts_in(sighting.row):
+        if id(sighting) not in self._texts:
+            self._texts[id(sighting)] = sighting, texts_in(sighting.row)
+        for text in sorted(self._texts[id(sighting)][1]):
             if text in given and text != own:
                 score += CERTAIN if len(text) > 5 and text not in old else 0.4
             elif len(text) > 8 and text not in old:
@@ -73,6 +76,7 @@ class Births:
         """The likeliest maker of the record among the writes after position `since`, and its score."""
         trace = self.study.traces[seen.trace]
         writes = [one for one in trace[max(since + 1, seen.index - WINDOW) : seen.index + 1] if one.wrote]
+        writes = [one for one in writes if not naming.is_session(one.op.name)] if sighting.site.table.key else []
         if not writes:
             return None, 0
         table = sighting.site.table.name

@@ -48,7 +48,7 @@ def scopes(spot: Spot, key: tuple[str, ...]) -> list[str]:
         for instance in given:
             under[key_from(instance, key)].add(key_text(instance.shown[name]))
         values = {key_text(one.shown[name]) for one in spot.instances if name in one.shown}
-        if len(values) < 2 or naming.is_bookkeeping(name) or not given:
+        if len(values) < 2 or naming.is_option(name) or not given:
             continue
         visible = sum(mentions([one.shown.get(own) for own in spot.own], one.shown[name]) for one in given)
         is_link = name in (PARENT, MAP_KEY) or naming.is_id(name) or spot.scalar
@@ -69,7 +69,7 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
         and all(type(instance.shown[name]) in (str, int) for instance in spot.instances)
     ]
     arguments = [name for name, times in spot.names.items() if name[:1] == "$" and times == count and name != MAP_KEY]
-    arguments = [name for name in arguments if not naming.is_bookkeeping(name)]
+    arguments = [name for name in arguments if not naming.is_option(name)]
     ids = [name for name in columns if naming.is_id(name)]
 
     def merit(name: str) -> float:
@@ -85,7 +85,8 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     strong = [name for name in sorted(columns, key=lambda name: -merits[name]) if merits[name] >= 1.5]
     if spot.outcome.op.writes:
         best = strong[0] if strong else None
-        return (best,) if best and naming.is_id(best) and len(spot.own) > 2 and _is_new(spot, best) else None
+        informative = [name for name in spot.own if not naming.is_bookkeeping(name)]
+        return (best,) if best and naming.is_id(best) and len(informative) > 2 and _is_new(spot, best) else None
     if not spot.many:
         strong = [name for name in strong if merits[name] >= 2.6]
     for name in strong:
@@ -117,4 +118,6 @@ def _is_container(spot: Spot, argument: str) -> bool:
     """Whether the records are listed under this argument, as a folder's entries are, and not searched by it."""
     sample = spot.instances[:: max(1, len(spot.instances) // 200)]
     visible = sum(mentions([one.shown.get(own) for own in spot.own], one.shown[argument]) for one in sample)
+    if naming.is_option(argument):
+        return False
     return visible < 0.5 * len(sample) and len({repr(one.shown[argument]) for one in spot.instances}) > 1

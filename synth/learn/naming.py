@@ -24,12 +24,15 @@ WRITES = (
     | UPDATES
     | _set(
         "create add insert set put post send write save store book move rename copy upload submit register make new "
-        "login logout authenticate unlock enable disable reply share transfer apply approve reject upsert commit"
+        "login logout authenticate unlock enable disable reply share transfer apply approve reject upsert commit "
+        "follow unfollow subscribe unsubscribe join leave invite pay buy sell purchase refund deposit withdraw fund "
+        "grant revoke block unblock freeze unfreeze suspend resume activate deactivate restore merge reschedule"
     )
 )
 _FILLER = _set("id by the of for to all from with in a an and detail data result item value record")
 _IDS = _set("id uuid guid uid pk key")
 _LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref")
+_OPTIONS = _set("query q search keyword term pattern filter lookup format sort order first max start skip where")
 _PAGING = _set("total count page limit offset more next previous cursor size per message summary success ok found")
 
 
@@ -65,6 +68,11 @@ def key_likeness(name: str, context: str) -> float:
 def is_bookkeeping(name: str) -> bool:
     """Whether a field is about the answer, not about a record."""
     return any(word in _PAGING for word in words(name))
+
+
+def is_option(name: str) -> bool:
+    """Whether an argument says how to search or answer, not where records belong."""
+    return is_bookkeeping(name) or any(word in _OPTIONS for word in words(name))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -72,7 +72,7 @@ def find_writes(study: Study) -> None:
             mark_soft_refusals(op)
     for trace in study.traces:
         for event in trace:
-            if event.wrote:
+            if event.wrote and not naming.is_session(event.op.name):
                 break
             event.clean = True
             study.old_values |= texts_in(event.value) if not event.outcome.refused else set()
@@ -84,7 +84,7 @@ def _convictions(study: Study) -> Counter[Op]:
     for trace in study.traces:
         for event in trace:
             if event.op.hint >= 0 and not event.outcome.refused:
-                if event.op.hint == 1:
+                if event.op.hint == 1 and not naming.is_session(event.op.name):
                     break
                 continue
             untouched.setdefault((event.op, event.key), event)

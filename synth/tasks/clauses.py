@@ -53,14 +53,17 @@ def clause(move: Move, speaker: Speaker) -> str:
     words = [verb]
     for position, chunk in enumerate(chunks):
         if chunk.filler is not None:
+            following = _record(tree[name]) if (name := next((c.filler for c in chunks[position + 1 :]), None)) else None
+            speaker.implied = [following.first] if following else []
             words += [chunk.preposition, _say(tree.pop(chunk.filler), speaker)]
+            speaker.implied = []
         elif position == 0 or _is_worth_keeping(chunk, tree):
             words += [chunk.preposition, *chunk.words]
     text = " ".join(filter(None, words))
     is_change = verb in _CHANGING and any(chunk.filler for chunk in chunks)
     if is_change and len(tree) == 1 and not chunks[0].filler and _is_named_by(chunks[0], *tree):
         text += f" to {_say(tree.popitem()[1], speaker)}"
-    text += _details(tree, speaker, is_change=is_change)
+    text += _details(tree, speaker, is_change=is_change and sum(bool(chunk.filler) for chunk in chunks) == 1)
     service = speaker.catalog.service_name(move.action, move.action.noun)
     is_implied = any(ref.move.action.service == move.action.service and ref.item.head not in PEOPLE for ref in direct)
     if service and service.casefold() not in text.casefold() and not is_implied:
@@ -120,7 +123,8 @@ def _fill(verb: str, chunks: list[_Chunk], tree: dict[str, Tree]) -> None:
             score = 4 * (chunk.nouns[-1] in own) + 2 * (chunk.nouns[-1] in heads) + (name == chunk.preposition)
             score += points and (not own or (position == 0 and any(noun in heads for noun in chunk.nouns[1:])))
             is_made = position == 0 and verb in _MAKING and not chunk.preposition
-            if score and not is_made and (points or verb not in _CHANGING):
+            is_aspect = position == 0 and verb in _CHANGING and any(each.preposition == "of" for each in chunks[1:2])
+            if score and not is_made and not is_aspect and (points or verb not in _CHANGING):
                 scored.append((score + 2 * (("new" in own) == ("new" in chunk.nouns)) + points, position, name))
     for _, position, name in sorted(scored, key=lambda each: -each[0]):
         if chunks[position].filler is None and all(chunk.filler != name for chunk in chunks):
@@ -146,13 +150,23 @@ def _record(part: Tree) -> Ref | None:
 def _say(part: Tree, speaker: Speaker) -> str:
     if isinstance(part, list):
         texts = [_say(each, speaker) for each in part]
-        return joined(texts) if all(len(text) < 40 for text in texts) else "; and ".join(texts)
-    if isinstance(part, dict):
-        sources = {each.ref.first if isinstance(each, Found) else None for each in part.values()}
-        if len(sources) == 1 and (source := sources.pop()) is not None and source.item.is_listed:
-            return speaker.name(source)
-        return f"({', '.join(f'{name} {text}' for name, text in _pairs(part, speaker, nested=True))})"
-    return speaker.value(part)
+        return joined(texts) if all(len(text) < 40 for text in texts) else ", plus ".join(texts)
+    if not isinstance(part, dict):
+        return speaker.value(part)
+    founds = [each for each in part.values() if isinstance(each, Found)]
+    source = next((each.ref for each in founds if each.is_id), founds[0].ref if len(founds) == len(part) > 0 else None)
+    rest = {name: each for name, each in part.items() if source is None or not _is_told(name, each, source.first)}
+    pairs = [f"{name} {text}" for name, text in _pairs(rest, speaker, nested=True)]
+    if source is None or len(rest) == len(part):
+        return f"({', '.join(pairs)})"
+    return f"{joined(pairs)} for {speaker.name(source)}" if pairs else speaker.name(source)
+
+
+def _is_told(name: str, part: Tree, ref: Ref) -> bool:
+    """Whether to name the record is to give this value as well."""
+    if isinstance(part, Found):
+        return part.ref.first is ref and (part.is_id or not ref.named)
+    return isinstance(part, Stated) and any((f.field, f.value) == ((name,), part.value) for f in (*ref.facts, *ref.scope))
 
 
 def _pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> list[tuple[str, str]]:
@@ -194,6 +208,10 @@ def _details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool) -> str
     said = next((name for name in tree if label((name,)) in _SAYING and not is_change), None)
     saying = tree.pop(said) if said else None
     pairs = _pairs(tree, speaker)
+    if len(pairs) > 1 and any(", plus " in value or len(value) > 90 for _, value in pairs if value[0] != "“"):
+        *first, last = [_with(name, value) for name, value in pairs]
+        text += f" saying {_say(saying, speaker)}" if saying else ""
+        return f"{text}. Use {'; '.join(first)}; and {last}"
     if is_change and pairs:
         text += f", setting {joined(f'the {name} to {value}' for name, value in pairs)}"
     elif pairs:
@@ -206,5 +224,5 @@ def _with(name: str, value: str) -> str:
         return f"“{name}” {'on' if value == 'yes' else 'off'}"
     if value.startswith("those of "):
         return f"the same {name} as {value.removeprefix('those of ')}"
-    is_literal = value[0] in "“(" or value[0].isdigit() or " " not in value or value.startswith("either ")
+    is_literal = value[0] in "“(" or " " not in value or value.startswith("either ")
     return f"{name} {value}" if is_literal else f"{value} as the {name}"

@@ -14,7 +14,7 @@ from toolfarm.synth.tasks.catalog import trusted
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.pointing import point_to
 from toolfarm.synth.tasks.samples import Link, Origin, Sample, Samples, fresh_values
-from toolfarm.synth.tasks.values import Path, at, folded, leaves, text_of, unpack
+from toolfarm.synth.tasks.values import Path, at, folded, is_code, leaves, names_an_id, text_of, unpack
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk, arguments_of, row_facts
 
 Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
@@ -46,7 +46,7 @@ class Growth:
         if sample not in self._moves:
             origins = sorted(sample.origins.items(), key=lambda pair: not isinstance(pair[1], Link))
             made = {path: self._value(origin, at(sample.arguments, path)) for path, origin in origins}
-            values = {path: made[path] for path in sample.origins}
+            values = _without_coincidences({path: made[path] for path in sample.origins}, sample.write)
             if edit is not None:
                 edit(self.walk, sample, values)
             self._moves[sample] = self.call(sample, values, refusal)
@@ -196,6 +196,25 @@ class Growth:
             return False
         unlocked = {folded(value) for _, value in leaves(setup.arguments)} & self.samples.catalog.selectors
         return not unlocked or any(folded(value) in unlocked for value in sample.action.operation.selector.values())
+
+
+def _without_coincidences(values: dict[Path, Value], is_write: bool) -> dict[Path, Value]:
+    """State a plain value that merely happens to stand in some record. Nobody asks for "the same country as"."""
+
+    def is_meant(path: Path, found: Found) -> bool:
+        group = [value for other, value in values.items() if other[:-1] == path[:-1]]
+        copies = sum(isinstance(each, Found) and each.ref.first is found.ref.first for each in group)
+        if found.is_id or found.ref.move.is_goal or copies == len(group) or names_an_id(path):
+            return True
+        if any(isinstance(key, int) for key in path[:-1]):
+            return False
+        is_telling = is_code(found.value) or "@" in str(found.value) or found.field == found.ref.item.label_field
+        return is_telling or (2 * copies > len(group) + is_write and not (found.ref.owner and found.ref.item.is_listed))
+
+    return {
+        path: Stated(value.value) if isinstance(value, Found) and not is_meant(path, value) else value
+        for path, value in values.items()
+    }
 
 
 def _mark(item: Item) -> tuple[str | None, Json]:

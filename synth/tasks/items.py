@@ -166,6 +166,8 @@ def _id_field(item: Item, key_names: list[str]) -> Path | None:
         return () if is_code(item.fields[()]) else None
     usable = [at for at, value in item.fields.items() if len(at) == 1 and type(value) in (str, int) and value != ""]
     names = {name_words(str(path[0])): path for path in reversed(usable)}
+    if item.is_listed and isinstance(key := item.path[-1], str):
+        return next((path for path in usable if item.fields[path] == key), None)
     own = [(item.head, "id"), (*item.noun.split(), "id"), (item.head, "number")]
     for name in (("id",), *own, ("record", "id"), ("uuid",), ("key",), ("sku",), ("ts",), ("path",)):
         if name in names:

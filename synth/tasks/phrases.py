@@ -54,7 +54,9 @@ class Speaker:
         refs = [ref for goal in walk.goals if goal.repeats is None for ref in goal.lineage()]
         refs += [ref for question in walk.questions for ref in question.found.ref.lineage()]
         self._cast = list(dict.fromkeys(ref.first for ref in refs if not ref.item.envelope))
-        self._heads = Counter(ref.item.head for ref in self._cast if not ref.new and not ref.named)
+        self._heads = Counter(ref.item.head for ref in self._cast if not ref.new)
+        self.implied: list[Ref] = []
+        """Owners that the sentence goes on to name, so that what they hold need not name them too."""
 
     def is_hidden(self, found: Found) -> bool:
         """Whether the agent has to find this value. In a "for each" it always has, since it varies."""
@@ -82,15 +84,11 @@ class Speaker:
         what, whose = adjective + label(found.field), self.name(found.ref)
         if found.is_id and not found.field:
             what = "id"
-        brief = whose.count(" ") <= 2 and "”" not in whose and not found.ref.first.named
-        return f"{whose}'s {what}" if brief else f"the {what} of {whose}"
+        return f"{whose}'s {what}" if _is_brief(whose) else f"the {what} of {whose}"
 
     def name(self, ref: Ref) -> str:
         ref = ref.first
-        if ref.named:
-            identity = ref.item.fields.get((), ref.item.identity)
-            text = f"{self._noun(ref)} {identity if is_code(identity) else literal(identity)}"
-        elif ref.new:
+        if ref.new:
             text = self._new(ref)
         elif ref in self.said:
             text = self._again(ref)
@@ -102,6 +100,11 @@ class Speaker:
     def describe(self, ref: Ref, article: str = "the") -> str:
         """Everything that picks the record out."""
         facts, noun = [*self.walk.facts_of(ref), *ref.scope], self._noun(ref)
+        if ref.named:
+            identity = ref.item.fields.get((), ref.item.identity)
+            return f"{noun} {identity if is_code(identity) else literal(identity)}"
+        if not facts and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
+            noun = f"only {noun}"
         if (person := self._person(ref)) and not ref.anchors and ref.owner is None:
             rest = [self._fact(fact) for fact in facts if not _is_a_name(fact, ref)]
             return f"{article} {noun} {person}" + (f" ({', '.join(rest)})" if rest else "")
@@ -114,6 +117,8 @@ class Speaker:
         holders += [found.ref for _, found in ref.anchors if found.is_id]
         places = []
         for holder in dict.fromkeys(each.first for each in holders):
+            if holder in self.implied:
+                continue
             if article == "the" and (possessive := self._possessive(holder)):
                 article = possessive
             else:
@@ -134,10 +139,10 @@ class Speaker:
         return f"{article} {noun}{told} {' and '.join(places)}".strip()
 
     def _possessive(self, ref: Ref) -> str:
-        if ref not in self.said or ref.item.head not in PEOPLE or ref.named or ref.new:
+        if ref not in self.said or ref.item.head not in PEOPLE or ref.new:
             return ""
         name = self.name(ref)
-        return f"{name}'s" if name.count(" ") <= 2 and "”" not in name else ""
+        return f"{name}'s" if _is_brief(name) else ""
 
     def _noun(self, ref: Ref) -> str:
         service = self.catalog.service_name(ref.move.action, ref.item.noun) if ref.owner is None else ""
@@ -151,13 +156,13 @@ class Speaker:
         latest = next(each for each in reversed(self.said) if each.item.head == head)
         is_alone = self._heads[head] == 1 and latest is ref
         if is_alone or ref in self.walk.loops:
-            return f"that {head}"
+            return f"that {ref.item.noun}"
         titles = [fact.value for fact in self.walk.facts_of(ref) if _is_the_title(fact, ref)]
         others = [fact.value for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
         if titles and titles[0] not in others:
             return f"that {head} {literal(titles[0])}"
-        if latest is ref and not any(each.item.head == head for each in self.walk.loops):
-            return f"that same {head}"
+        if latest is ref and not ref.named and not any(each.item.head == head for each in self.walk.loops):
+            return f"that same {ref.item.noun}"
         return self.describe(ref)
 
     def _new(self, ref: Ref) -> str:
@@ -211,6 +216,10 @@ class Speaker:
 
 def indefinite(noun: str) -> str:
     return f"{'an' if noun[:1].lower() in 'aeio' else 'a'} {noun}"
+
+
+def _is_brief(name: str) -> bool:
+    return name.count(" ") <= 2 and name.replace(" ", "").isalpha()
 
 
 def _is_a_name(fact: Fact, ref: Ref) -> bool:

@@ -9,12 +9,14 @@ from typing import TypeAlias
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, name_words, names_an_id, tokens
+from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, is_prose, last_name, name_words, names_an_id, tokens
 from toolfarm.synth.tasks.walk import Fact, Found, Move, Ref, Stuck, Text, Walk
 
 Opener: TypeAlias = Callable[[Move, Path, Item], Move]
 """Makes a call again, with one argument taken from another item."""
 
+_KINDS = (("status",), ("type",), ("kind",), ("source",), ("category",))
+"""Fields that a person mentions first, even where other facts would do."""
 _MOST_FACTS = 4
 _MOST_LOOKUPS = 12
 _LONGEST_FACT = 70
@@ -97,7 +99,7 @@ def _awkwardness(path: Path, value: Json) -> int:
         return 9 if isinstance(value, bool) else 6 if abs(value) < 10**8 else 20
     if len(value) > _LONGEST_FACT or "\n" in value or (is_code(value) and len(value) > 10):
         return 20
-    if name_words(name) == ("status",):
+    if name_words(name) in _KINDS:
         return 1
     return 7 if is_date(value) and len(value) > 10 else 5 if "address" in path or len(value) > 30 else 3
 
@@ -133,6 +135,9 @@ def _read_the_search(ref: Ref, walk: Walk, opener: Opener) -> None:
             _open_the_list(ref, path, value.ref, opener)
             return
     for path, value in move.values.items():
+        shown_otherwise = path in item.fields and folded(value.value) not in folded(item.fields[path])
+        if shown_otherwise and item.is_listed and not is_prose(value.value):
+            raise Stuck(_VAGUE)  # It is a part of what was searched for, so the search's terms would mislead.
         for part in value.parts if isinstance(value, Text) else [value]:
             if isinstance(part, Found) and not (part.stated and not part.is_id):
                 shown = (own for own, other in item.fields.items() if folded(other) == folded(part.value))
@@ -222,7 +227,7 @@ def _tell_apart(ref: Ref, walk: Walk) -> None:
         if remaining and (fewer := left([*required, *chosen, option])) < remaining:
             chosen.append(option)
             remaining = fewer
-    for fact in reversed(chosen[1:] if chosen and name_words(last_name(chosen[0].field)) == ("status",) else chosen):
+    for fact in reversed(chosen[1:] if chosen and name_words(last_name(chosen[0].field)) in _KINDS else chosen):
         if left([*required, *(other for other in chosen if other is not fact)]) == 0:
             chosen.remove(fact)
     ref.facts = [*required, *chosen]

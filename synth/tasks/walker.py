@@ -10,12 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.growth import Editor, Growth
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.questions import ask_about
 from toolfarm.synth.tasks.samples import Sample, Samples
-from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
+from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves, text_of
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
@@ -161,6 +162,9 @@ class Walker:
             raise Stuck("a step has nothing to do with the others")
         for earlier in growth.walk.goals[:-1]:
             targets = [{found.ref.first for found in each.founds()} for each in (earlier, move)]
+            undoes = any(each.action.words[0] in _UNDOING and not each.answer.refused for each in (earlier, move))
+            if undoes and not refusal and {_target(earlier)} & {_target(move)} - {None}:
+                raise Stuck("two writes cancel out")
             if earlier.action is action and (targets[0] <= targets[1] or targets[1] <= targets[0]):
                 raise Stuck("a write is repeated")
         for goal in growth.walk.goals[len(walk.goals) :] if not refusal else ():
@@ -238,6 +242,12 @@ class Walker:
         usual = self.uses.total() / max(1, len(self.uses))
         guided = self.guide.weight(walk, action) if self.guide else 1.0
         return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
+
+
+def _target(move: Move) -> Json:
+    """The id of the record that a write changes, if it is given one."""
+    keys = {change.key for change in move.answer.changes if change.before is not None}
+    return next((value.value for value in move.values.values() if text_of(value.value) in keys), None)
 
 
 def _ties(move: Move) -> list[Found]:

@@ -78,7 +78,7 @@ class Writer:
                 yield f"For each of them, {'then' if waits else 'also'} {text}."
             elif waits:
                 yield f"Once that is done, {text}."
-            elif re.match(r"(regarding|in) ", text):
+            elif re.match(r"(regarding|in) ", text) or ". Use " in text:
                 yield f"{_capital(text)}."
             else:
                 lead_in = next(further) if position else draw.choice(self.lead_ins)

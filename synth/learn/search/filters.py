@@ -155,7 +155,7 @@ class Filter:
         if is_near and type(given) is str and self.columns[0].path:
             yield from (test(self.whole, "where", fold / 2, 0.7, fold) for fold in (False, True))
             if any(type(text := wanted[at]) is str and len(search_terms(text)) + (":" in text) > 1 for at in probes):
-                yield test(self.whole, "search", 1, 0.7, self._meanings(wanted))
+                yield test(self.whole, "search", 3 if any(":" in str(wanted[at]) for at in probes) else 9, 0.7, self._meanings(wanted))
 
     def _scalar_tests(
         self, column: Column, term: Term, wanted: list[Json], probes: list[int], held: Json, test: Json, is_search: bool

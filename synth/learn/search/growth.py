@@ -19,9 +19,9 @@ from toolfarm.synth.learn.spots import is_map
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.scope import Scope
 
-_DEAREST = 14
 _FIELDS = 45
-_PROBES = 24
+_PROBES = 16
+_ASIDE = 0
 
 
 class _Offer(NamedTuple):
@@ -68,8 +68,8 @@ class Grower:
             offer = heapq.heappop(self._offers)
             term = scope.term(offer.node, offer.cost, offer.values(), offer.name, offer.table)
             term.sources = offer.sources
-            if term.ids.any() and scope.add(term) is term:
-                self._expand(term)
+            if term.ids.any() and (kept := scope.add(term)).node is term.node:
+                self._expand(kept)
         self._offers = []
 
     def admit(self, term: Term) -> None:
@@ -79,8 +79,12 @@ class Grower:
     def _offer(
         self, cost: float, node: Node, values: Callable[[], Json], name: str, table: str = "", *parents: Term
     ) -> None:
-        if cost <= _DEAREST:
+        if cost <= self.scope.search.dearest:
             sources = frozenset().union(*(one.sources for one in parents), map(id, parents))
+            # One item of a long list, or a past call, seldom leads on to another record.
+            is_aside = table and self.scope.search.study.tables[table].is_log
+            if is_aside or (node[1] == "get" and type(node[3][1]) is int and any(map(_is_long, parents))):
+                sources |= {_ASIDE}
             heapq.heappush(self._offers, _Offer(cost, next(self._turns), node, values, name, table, sources))
 
     def _apply(self, extra: float, name: str, table: str, function: str, *operands: Term | Json) -> None:
@@ -124,18 +128,22 @@ class Grower:
         items = [item for one in spread(lists, 40) for item in one[:6]]
         is_long = any(len(one) > 1 for one in lists)
         self._apply(1, term.name, "", "len", term)
-        self._apply(1.5 if is_long else 0.3, term.name, term.table, "get", term, 0)
+        if _ASIDE in term.sources and not term.table:
+            return
+        # What a call does with one item of a list argument, it most likely does with each.
+        toll = 3 * (term.cost <= NEAR and not term.table and term.node[1] == "get")
+        self._apply(toll + (1.5 if is_long else 0.3), term.name, term.table, "get", term, 0)
         if is_long:
-            self._apply(1.6, term.name, term.table, "get", term, -1)
+            self._apply(toll + 1.6, term.name, term.table, "get", term, -1)
         if items and all(map(is_number, items)):
             self._apply(0.5, term.name, "", "sum", term)
         fields = {name: value for item in items if type(item) is dict for name, value in item.items()}
-        for name, value in list(fields.items())[:_FIELDS]:
+        for name, value in list(fields.items())[:_FIELDS] if _ASIDE not in term.sources else ():
             if is_number(value) or (is_long and type(value) is str and (term.cost <= NEAR or naming.is_id(name))):
-                self._apply(1.2, name, "", "pluck", term, name)
+                self._apply(1.6, name, "", "pluck", term, name)
 
     def _register(self, term: Term, pair: bool) -> None:
-        if term.is_container and term.cost and (list in term.kinds or not term.table):
+        if term.is_container and term.cost and _ASIDE not in term.sources and (list in term.kinds or not term.table):
             index = self._index(term)
             if index:
                 self._containers.append((term, index))
@@ -147,7 +155,8 @@ class Grower:
                 self._keys.append(term)
                 for container, index in self._containers if pair else ():
                     self._pair(container, index, term)
-            self._look_up(term, is_name, pair)
+            if (pair or term.cost <= 4) and (_ASIDE not in term.sources or (is_name and term.cost <= 5)):
+                self._look_up(term, is_name and _ASIDE not in term.sources, pair)
 
     def _index(self, term: Term) -> dict[tuple[int, str], list[str]]:
         """For some examples and each text, where the container holds it: as a key "{}", an item "" or in a field."""
@@ -165,7 +174,9 @@ class Grower:
         return index
 
     def _pair(self, container: Term, index: dict[tuple[int, str], list[str]], key: Term) -> None:
-        if id(container) in key.sources or container.cost + 0.3 * key.cost > _DEAREST - 2:
+        if _ASIDE in container.sources or (_ASIDE in key.sources and list in container.kinds):
+            return
+        if id(container) in key.sources or container.cost + 0.3 * key.cost > self.scope.search.dearest - 1:
             return
         texts = [(at, str(value)) for at in self._probes if type(value := key.values[at]) in (str, int)]
         places = Counter(place for text in texts if text in index for place in dict.fromkeys(index[text]))
@@ -206,19 +217,23 @@ class Grower:
                 continue
             if not is_own and (table.is_log or table.is_view or is_small or times < 0.5 * len(texts)):
                 continue
-            if path in table.key:
+            if table.is_log and term.cost > NEAR:
+                continue
+            if path in table.key and (len(table.key) == 1 or is_alike or term.cost <= NEAR):
                 self._parts[name, path].append(term)
                 if pair:
                     self._by_key(name, path, term, 0 if is_alike else 0.4)
-            if pair and is_name and table.key != (path,) and (is_alike or times > 0.3 * len(texts)):
-                self._by_field(name, path, term, 0 if is_alike else 0.5)
+            is_linked = is_alike or (times > 0.3 * len(texts) and term.cost <= 3.5)
+            if pair and is_name and table.key != (path,) and is_linked and term.cost <= 5.5:
+                is_label = not naming.key_likeness(path, "") and len(texts) < 8 and not table.is_log
+                self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label)
             paths[name] += [path] * (not table.is_log)
         for name, found in paths.items() if pair and term.cost <= NEAR else ():
             self._resolve(name, found, term)
 
     def _by_key(self, table: str, part: str, term: Term, extra: float) -> None:
         key = self.scope.search.study.tables[table].key
-        choices = [[term] if name == part else sorted(self._parts[table, name], key=_cost)[:3] for name in key]
+        choices = [[term] if name == part else sorted(self._parts[table, name], key=_cost)[:2] for name in key]
         for parts in product(*choices):
             if len(set(map(id, parts))) < len(parts):
                 continue
@@ -255,6 +270,10 @@ class Grower:
 def _varies_in_case(term: Term) -> bool:
     texts = {value for value in term.values if type(value) is str}
     return len({text.lower().lstrip("#@") for text in texts}) < len(texts)
+
+
+def _is_long(term: Term) -> bool:
+    return any(type(value) is list and len(value) > 1 for value in term.values)
 
 
 def _cost(term: Term) -> float:

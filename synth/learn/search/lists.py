@@ -15,7 +15,7 @@ from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
 from toolfarm.synth.learn.search.terms import NEAR, Term, spread
 from toolfarm.synth.learn.study import ITEM
 
-_BODY_EXAMPLES = 400
+_BODY_EXAMPLES = 250
 
 
 class _Form(NamedTuple):
@@ -49,6 +49,8 @@ def reworked(problem: Problem) -> Iterator[Fit]:
 
     def tried(function: str, *forms: _Form) -> Iterator[Fit]:
         apply = total(function)
+        if not all(any(form.values[at] for at in probes) for form in forms[-1:]):
+            return
         problem.scope.search.work += len(probes)
         if 2 * sum(apply(*(form.values[at] for form in forms)) == wanted[at] for at in probes) >= max(1, len(probes)):
             node = call(function, *(form.node for form in forms))
@@ -63,7 +65,7 @@ def reworked(problem: Problem) -> Iterator[Fit]:
         for function in ("sort", "unique", "reverse"):
             found += tried(function, form)
     for first in held[:25] + given:
-        for second in given:
+        for second in given if len(found) < 12 else ():
             for function in ("+", "union", "without", "remove"):
                 found += tried(function, first, second)
             if first not in given:

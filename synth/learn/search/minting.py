@@ -50,7 +50,7 @@ def pattern_of(texts: list[str]) -> tuple[str, int]:
 
     runs = [(part, len(list(same))) for part, same in groupby(map(place, columns, fixed))]
     parts = [f"{part}{{{count}}}" if count > 1 and part[0] == "[" else part * count for part, count in runs]
-    return "".join(parts), fixed.count(False)
+    return "".join(parts), sum(len(column) > 1 for column in columns) if len(alike) > 1 else fixed.count(False)
 
 
 def _is_new(problem: Problem, values: dict[int, Json]) -> bool:
@@ -106,6 +106,8 @@ def _random(problem: Problem, values: dict[int, Json]) -> Node | None:
 def made_up(problem: Problem) -> Iterator[Fit]:
     values = problem.of_kind(str, int, float)
     if len(values) < len(problem.live) or (len(values) > 1 and len(set(values.values())) == 1):
+        return
+    if problem.depth and len(values) < 4 and problem.scope.size > 12:
         return
     maker = _clock(problem, values)
     if maker is None and not any(type(value) is str and read_time(value) for value in values.values()):

@@ -17,18 +17,23 @@ from toolfarm.synth.learn.spots import is_map
 _WIDEST = 120
 
 
-def solve_fields(parts: dict[str, Problem], by_kind: bool = True) -> dict[str, Fit]:
+def solve_fields(parts: dict[str, Problem], are_edits: bool = False) -> dict[str, Fit]:
     """Containers come first, since counts and totals are made from them. What fails gets a second try."""
 
     def is_scalar(name: str) -> bool:
-        return by_kind and not parts[name].of_kind(dict, list)
+        return not are_edits and not parts[name].of_kind(dict, list)
+
+    def solve(part: Problem) -> Fit:
+        if are_edits:
+            part.scope.search.allow()
+        return part.solve()
 
     fits, sizes = {}, {}
     for name in sorted(parts, key=is_scalar):
-        fits[name], sizes[name] = parts[name].solve(), len(parts[name].scope.search.found)
+        fits[name], sizes[name] = solve(parts[name]), len(parts[name].scope.search.found)
     for name, part in parts.items():
         if fits[name].errors >= max(1, 0.03 * len(part.live)) and len(part.scope.search.found) > sizes[name]:
-            fits[name] = min(fits[name], part.solve(), key=lambda fit: fit.loss)
+            fits[name] = min(fits[name], solve(part), key=lambda fit: fit.loss)
     return {name: fits[name] for name in parts}
 
 

@@ -17,7 +17,7 @@ from toolfarm.synth.learn.search.filters import Clause, Filter, columns_of
 from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
 from toolfarm.synth.learn.search.terms import Term, spread
 
-_REJECTED = 1600
+_REJECTED = 900
 Step: TypeAlias = tuple[Json, ...]
 """An operator that reorders a list, and its other operands: constants or terms."""
 
@@ -55,7 +55,7 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
     plain = judged(source, 0, [choices[at].pool if at in choices else ABSENT for at in range(scope.size)])
     if plain.hits.sum() == len(choices) or not any(wanted.values()):
         return plain
-    chosen = spread([(at, item) for at, items in wanted.items() for item in spread(items, 12)], 450)
+    chosen = spread([(at, item) for at, items in wanted.items() for item in spread(items, 12)], 250)
     others = {at: _others(choice) for at, choice in choices.items()}
     share = max(4, _REJECTED // len(choices))
     rejected = [(at, item) for at, items in others.items() for item in spread(items[at % 3 :] + items[: at % 3], share)]

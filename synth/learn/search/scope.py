@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import ARGS, Node, var, variables
+from toolfarm.environments.rules.syntax import ARGS, Node, var, variables, walk
 from toolfarm.environments.state import State
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
     from toolfarm.synth.learn.search.predicates import Predicates
     from toolfarm.synth.learn.search.problem import Fit
 
-WORK = 5_000_000
-"""How many values may be computed in one attempt at one operation. After that only plain terms are tried."""
-_LOOP_EXAMPLES = 450
+WORK = 150_000
+"""The unit of the budget, in values computed."""
+_LOOP_EXAMPLES = 150
 
 
 @dataclass(eq=False)
@@ -34,18 +35,33 @@ class Search:
 
     study: Study
     op: Op
+    thorough: bool = False
+    """Whether to look far. Most operations need no more than a glance."""
     hidden: set[str] = field(default_factory=set)
     """Tables that may not be used."""
     interner: Interner = field(default_factory=Interner)
     work: int = 0
+    allowance: int = 0
     mints: dict[str, tuple[Node, str]] = field(default_factory=dict)
     """For each variable that holds a new id or time: how it is made, and the loop that it belongs to."""
     found: list[Node] = field(default_factory=list)
     """Expressions that explained something, and so may explain more."""
 
+    def __post_init__(self) -> None:
+        self.allow()
+
+    def allow(self, share: float = 1) -> None:
+        """Allow a new problem its work. Once that is used up, only plain terms are tried."""
+        most = WORK * (4 if self.thorough else 1)
+        self.allowance = min(self.work + int(share * most), max(4 * most, self.work + most // 12))
+
     @property
     def exhausted(self) -> bool:
-        return self.work > WORK
+        return self.work > self.allowance
+
+    @property
+    def dearest(self) -> float:
+        return 12 if self.thorough else 6.5
 
     def toll(self, table: str) -> float:
         """What it costs extra to use a table."""
@@ -67,6 +83,7 @@ class Scope:
         self.solved: dict[tuple[bytes, str, int, object], Fit] = {}
         self.grower = Grower(self)
         self._known: dict[bytes, Term] = {}
+        self._columns: dict[int, Term] = {}
         self._matrix: Ids = np.zeros((0, self.size), np.int32)
         self._loops: dict[bytes, Scope] = {}
         self._inherited = 0
@@ -75,29 +92,50 @@ class Scope:
     def of(cls, search: Search, events: list[Event], states: Sequence[State], arguments: Sequence[Json]) -> Scope:
         scope = cls(search, events, [Run(state, {"args": args}) for state, args in zip(states, arguments)])
         scope.grower.offer_tables()
-        scope.learn(ARGS, 0, limit=420)
+        scope.learn(ARGS, 0, limit=260 if search.thorough else 110)
         return scope
 
     def evaluate(self, node: Node, examples: Iterable[int] | None = None) -> list[Json]:
         """The value on each example. It is absent on those not asked for."""
-        compiled, values = expression(node), [ABSENT] * self.size
-        for at in range(self.size) if examples is None else examples:
+        if examples is None:
+            return self._column(node, range(self.size))
+        chosen, values = list(examples), [ABSENT] * self.size
+        for at, value in zip(chosen, self._column(node, chosen)):
+            values[at] = value
+        return values
+
+    def _column(self, node: Node, examples: Sequence[int]) -> list[Json]:
+        """Operators are applied to whole columns, so that the values of terms are never worked out again."""
+        if id(node) in self._columns:
+            return list(map(self._columns[id(node)].values.__getitem__, examples))
+        if node[0] == "lit":
+            return [node[1]] * len(examples)
+        self.search.work += len(examples)
+        if node[0] == "call" and node[1] in FUNCTIONS and node[2][0] != "rows":
+            return list(map(total(node[1]), *(self._column(part, examples) for part in node[2:])))
+        if node[0] == "if":
+            return [then if test else other for test, then, other in zip(*(self._column(n, examples) for n in node[1:]))]
+        compiled, values = expression(node), []
+        size = sum(1 for _ in walk(node)) // 4
+        for at in examples:
             run = self.runs[at]
             run.work = 0
             try:
-                values[at] = compiled(run)
+                values.append(compiled(run))
             except Unanswerable:
-                continue
-            self.search.work += 2 + run.work
+                values.append(ABSENT)
+            self.search.work += size + run.work
         return values
 
     def add(self, term: Term) -> Term:
         """The term as the scope keeps it: the cheapest that has these values."""
         known = self._known.setdefault(term.ids.tobytes(), term)
+        self._columns[id(term.node)] = term
         if known is term:
             self.terms.append(term)
         elif term.cost < known.cost:
-            known.cost = term.cost
+            known.node, known.cost, known.sources = term.node, term.cost, term.sources
+            known.name, known.table = term.name, term.table or known.table
         return known
 
     def term(self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "") -> Term:
@@ -107,7 +145,7 @@ class Scope:
         return Term(node, cost, values, self.search.interner.many(values), name, table)
 
     def learn(
-        self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "", limit: int = 90
+        self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "", limit: int = 50
     ) -> Term:
         """Add a term, and what can be made from it."""
         term = self.term(node, cost, values, name, table)
@@ -164,7 +202,7 @@ class Scope:
         inner.parent, inner.origin = self, [at for at, _ in pairs]
         inner.variable, inner.level = variable, self.level + 1
         inner._inherit()
-        inner.learn(var(variable), 0.5, [item for _, item in pairs], name, table, limit=220)
+        inner.learn(var(variable), 0.5, [item for _, item in pairs], name, table, limit=130 if self.search.thorough else 50)
         return inner
 
     def _inherit(self) -> None:
@@ -179,6 +217,7 @@ class Scope:
             ids = outer_term.ids[self.origin]
             if ids.any():
                 term = Term(outer_term.node, outer_term.cost, values, ids, outer_term.name, outer_term.table)
+                term.sources = outer_term.sources
                 if self.add(term) is term:
                     self.grower.admit(term)
         self.search.work += (len(self.parent.terms) - self._inherited) * self.size // 8

@@ -39,7 +39,8 @@ class Interner:
 
     def many(self, values: Sequence[Json]) -> Ids:
         known, one = self._numbers.get, self.one
-        return np.array([(type(value) is str and known(value)) or one(value) for value in values], dtype=np.int32)
+        numbers = [0 if value is ABSENT else (type(value) is str and known(value)) or one(value) for value in values]
+        return np.array(numbers, dtype=np.int32)
 
 
 class Term:
