@@ -98,6 +98,12 @@ def _group(items: list[Json], path: str) -> dict[str, list[Json]]:
     return groups
 
 
+def _assign(value: dict[str, Json], entries: list[Json]) -> dict[str, Json]:
+    """The object with these entries set. One that has no value is removed."""
+    merged = value | {key_text(entry["key"]): entry.get("value", ABSENT) for entry in entries}
+    return {name: item for name, item in merged.items() if item is not ABSENT}
+
+
 def _highest(items: list[Json], path: str) -> Json:
     """The largest number that ends a value of this field, or 0."""
     endings = (key_text(dig(item, path)) for item in items)
@@ -147,6 +153,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "values": _values,
     "entries": lambda value: [{"key": key, "value": item} for key, item in value.items()],
     "object": lambda entries: {key_text(entry["key"]): entry["value"] for entry in entries if "value" in entry},
+    "assign": _assign,
     "pluck": lambda items, path: dig(_values(items), path),
     "flatten": lambda lists: [item for items in _values(lists) for item in _values(items)],
     "select": select,

@@ -23,13 +23,15 @@ class Unanswerable(Exception):
 
 
 class Run:
-    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "viewed", "work", "written")
+    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "unsure", "viewed", "work", "written")
 
     def __init__(self, state: State, names: dict[str, Json], salt: str = "") -> None:
         self.db = self.after = state
         self.names = names
         self.salt = salt
         self.doubt = False
+        self.unsure = False
+        """Whether it shows a record whose values were inferred."""
         self.work = 0
         self.minted: list[Json] = []
         self.given: dict[int, Json] = {}
@@ -89,7 +91,7 @@ def _view(run: Run, row: Json, *fields: str) -> Json:
     if run.viewed is not None:
         run.viewed.append(row)
     if UNSURE in row:
-        run.doubt = True
+        run.doubt = run.unsure = True
     if not fields:
         return {name: value for name, value in row.items() if not name.startswith("_")}
     shown = {}

@@ -47,6 +47,11 @@ def get(node: Node, name: str | int) -> Node:
     return ("call", "get", node, ("lit", name))
 
 
+def operator_of(node: Node) -> str:
+    """The name of the operator that a node applies, if it applies one."""
+    return str(node[1]) if node[0] == "call" else ""
+
+
 def negate(node: Node) -> Node:
     if node[0] == "call" and node[1] == "not":
         inner: Node = node[2]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolfarm.environments.rules.compiler import block
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import Block, Node, call, rewrite, variables, walk
+from toolfarm.environments.rules.syntax import ARGS, NOTHING, Block, Node, call, operator_of, rewrite, variables, walk
 from toolfarm.environments.values import ABSENT
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
@@ -18,7 +18,7 @@ from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.scope import Scope, Search
 from toolfarm.synth.learn.search.solver import solve
 from toolfarm.synth.learn.search.terms import spread
-from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Outcome, Study, Table
+from toolfarm.synth.learn.study import UNKNOWN, Answers, Event, Op, Outcome, Study, Table
 from toolfarm.synth.learn.updates import updates
 
 _SUCCESSES, _REFUSALS = 90, 20
@@ -28,13 +28,18 @@ class Fitted(NamedTuple):
     bodies: list[tuple[Block, Node | None]]
     """For each outcome, its effects and its response."""
     found: list[Node]
+    answers: Answers
 
 
 def sample(outcome: Outcome, most: int, everything: bool, is_hard: Callable[[Event], bool]) -> list[Event]:
     """Some of an outcome's calls: a part of those that went wrong last time, and others from all over."""
     events = [event for event in outcome.events if everything or not event.held_out]
     if not outcome.op.writes:
-        events = list({(e.key, e.clean or id(e.value)): e for e in reversed(events)}.values())[::-1] if len(events) > most else events
+        events = (
+            list({(e.key, e.clean or id(e.value)): e for e in reversed(events)}.values())[::-1]
+            if len(events) > most
+            else events
+        )
     hard = spread([event for event in events if is_hard(event)], most // 4)
     chosen = {*hard, *spread(events, most - len(hard))}
     return [event for event in events if event in chosen]
@@ -77,8 +82,9 @@ def derive(study: Study, op: Op, view: Table) -> tuple[Node, float] | None:
 def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitted:
     search, events = Search(study, op, any(one.response for one in op.outcomes)), _examples(op, everything)
     if not events:
-        return Fitted([([], None) for _ in op.outcomes], [])
+        return Fitted([([], None) for _ in op.outcomes], [], {})
     scope = scope_of(search, events)
+    borrow(scope)
     acting = _acting(op)
     examples = [at for at, event in enumerate(events) if event.outcome in acting]
     effects = _effects(scope, examples, fates) if examples else []
@@ -94,8 +100,26 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
         if node is not None and op.fallback is not None and outcome.sites:
             node = call("default", node, op.fallback)
         bodies.append(bind(search, own, node))
-    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node)]
-    return Fitted(bodies, pure)
+    used = {repr(node) for own, response in bodies for node in walk([*own, response or NOTHING])}
+    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node) and repr(node) in used]
+    return Fitted(bodies, pure, search.answers)
+
+
+def borrow(scope: Scope) -> None:
+    """A write that takes the same arguments as another may well work out the same amounts."""
+    op, study = scope.search.op, scope.search.study
+    own = {name for event in scope.events for name in event.args}
+    for other in study.ops:
+        if op.writes and other.writes and other is not op and other.operation.service == op.operation.service:
+            for node in other.found:
+                used = {part[3][1] for part in walk(node) if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"}
+                if (
+                    used
+                    and used <= own
+                    and operator_of(node) in ("round", "-", "+", "*", "sum")
+                    and scope.can_use(node)
+                ):
+                    scope.learn(node, 3, limit=1)
 
 
 def _is_late(node: Node) -> bool:
@@ -116,7 +140,12 @@ def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
     edits = [*inserts(scope, examples, fates.history), *updates(scope, examples, fates.history)]
     shown = {site.table for outcome in scope.search.op.outcomes for site in outcome.sites.values()}
     edits.sort(key=lambda edit: edit.table not in shown)
-    parts = {f"{at}/{name}": part for at, edit in enumerate(edits) for name, part in edit.parts.items() if name not in edit.fits}
+    parts = {
+        f"{at}/{name}": part
+        for at, edit in enumerate(edits)
+        for name, part in edit.parts.items()
+        if name not in edit.fits
+    }
     for label, fit in solve_fields(parts, are_edits=True).items():
         at, _, name = label.partition("/")
         edits[int(at)].fits[name] = fit
@@ -156,7 +185,9 @@ def bind(search: Search, effects: Block, response: Node | None) -> tuple[Block, 
 
     def inline(node: Node, bound: set[str]) -> Node:
         def replace(part: Node) -> Node | None:
-            is_loose = part[0] == "var" and part[1] in search.mints and search.mints[part[1]][1] and part[1] not in bound
+            is_loose = (
+                part[0] == "var" and part[1] in search.mints and search.mints[part[1]][1] and part[1] not in bound
+            )
             return inline(search.mints[part[1]][0], bound) if is_loose else None
 
         return rewrite(node, replace)

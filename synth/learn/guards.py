@@ -11,16 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Block, Node, get, negate, tables_read, var, walk
+from toolfarm.environments.rules.syntax import Block, Node, get, negate, operator_of, tables_read, var, variables, walk
 from toolfarm.environments.values import leaves
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.fitting import bind, respond, sample, scope_of
+from toolfarm.synth.learn.fitting import bind, borrow, respond, sample, scope_of
 from toolfarm.synth.learn.search.conditions import Condition, Questions
 from toolfarm.synth.learn.search.predicates import Predicates
 from toolfarm.synth.learn.search.scope import Scope, Search
 from toolfarm.synth.learn.search.terms import Mask, spread
 from toolfarm.synth.learn.study import Event, Op, Outcome, Study
 from toolfarm.synth.words import words
+
+_PARTIAL = 8
+"""What a condition must be worth if it explains only some of an outcome's calls, as a coincidence would."""
 
 
 class Guarded(NamedTuple):
@@ -49,21 +52,31 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
         return Guarded([], {})
     scope = scope_of(Search(study, op, thorough=op.main is not None), events)
     scope.search.allow(3)
+    scope.search.recalls = False
     for node in op.found:
-        scope.learn(node, 2, limit=40)
+        scope.learn(node, 2.6, limit=40)
+    borrow(scope)
     masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
     known = _questions(scope, masks)
     guards = _decide(known, masks)
     bodies = {}
     for outcome in dict.fromkeys(outcome for _, outcome in guards):
-        if outcome.refused and not all(event.right for event in events if event.outcome is outcome):
+        is_itemised = any(condition.node[0] == "each" for condition, other in guards if other is outcome)
+        is_itemised = is_itemised and outcome.response is not None and bool(variables(outcome.response))
+        if outcome.refused and (is_itemised or not all(event.right for event in events if event.outcome is outcome)):
             scope.search.allow()
             for condition in [condition for condition, other in guards if other is outcome]:
-                for node in [node for node in walk(condition.node) if node[0] == "each" or node[1] in ("remove", "without")][:2]:
+                for node in [
+                    node
+                    for node in walk(condition.node)
+                    if node[0] == "each" or operator_of(node) in ("remove", "without")
+                ][:2]:
                     scope.learn(node, 2, limit=1)
-                    scope.learn(get(node, 0), 1.5)
+                    scope.learn(get(node, 0), 1.5 - (node[0] == "each") / 2, limit=12)
             fit = respond(scope, outcome)
-            if fit is not None and fit.hits.sum() > sum(event.right for event in events if event.outcome is outcome):
+            if fit is not None and fit.hits.sum() + is_itemised > sum(
+                event.right for event in events if event.outcome is outcome
+            ):
                 bodies[op.outcomes.index(outcome)] = bind(scope.search, [], fit.node)
     return Guarded([(condition.node, op.outcomes.index(outcome)) for condition, outcome in guards], bodies)
 
@@ -98,7 +111,11 @@ def _affinity(outcome: Outcome) -> Callable[[Node], float]:
     said -= {"id", "the", "a", "to", "of", "is"}
 
     def discount(node: Node) -> float:
-        names = [part[2] if part[0] in ("row", "rows") else part[1] for part in walk(node) if part[0] in ("row", "rows", "lit")]
+        names = [
+            part[2] if part[0] in ("row", "rows") else part[1]
+            for part in walk(node)
+            if part[0] in ("row", "rows", "lit")
+        ]
         shared = {word for name in names if type(name) is str for word in words(name)} & said
         return min(3.0, 1.2 * len(shared)) if outcome.refused else 0
 
@@ -123,9 +140,23 @@ def _decide(known: Predicates, masks: dict[Outcome, Mask]) -> list[tuple[Conditi
                 worth, condition = found
                 taken, wrong = (condition.holds & yes).sum(), (condition.holds & no).sum()
                 is_whole = taken >= 0.9 * yes.sum() and wrong <= 0.03 * taken
+                if not is_whole and worth < _PARTIAL:
+                    continue
                 is_simple = condition.length == 1 and wrong <= 0.03 * taken
                 is_gate = is_whole and is_simple and any(map(naming.is_session, tables_read(condition.node)))
-                offers.append(((is_gate, is_whole and is_simple, is_simple and taken > 4, is_whole, worth / (gain * yes.sum())), condition, outcome))
+                offers.append(
+                    (
+                        (
+                            is_gate,
+                            is_whole and is_simple,
+                            is_simple and taken > 4,
+                            is_whole,
+                            worth / (gain * yes.sum()),
+                        ),
+                        condition,
+                        outcome,
+                    )
+                )
         if not offers:
             break
         _, condition, outcome = max(offers, key=lambda offer: offer[0])

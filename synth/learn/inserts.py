@@ -61,7 +61,10 @@ def _batch(scope: Scope, table: Table, made: dict[int, list[Place]], history: Hi
         pairs: list[tuple[int, Json]] = []
         places: dict[int, Place] = {}
         for at, born in made.items():
-            rows = {one: texts_in([v for f in table.fields if present(v := history.after(scope.events[at], one, f))]) for one in born}
+            rows = {
+                one: texts_in([v for f in table.fields if present(v := history.after(scope.events[at], one, f))])
+                for one in born
+            }
             for item in source.values[at] if type(source.values[at]) is list else ():
                 own = texts_in(item)
                 best = max(rows, key=lambda one: len(own & rows[one]), default=None)
@@ -71,7 +74,9 @@ def _batch(scope: Scope, table: Table, made: dict[int, list[Place]], history: Hi
                 pairs.append((at, item))
         several = sum(count > 1 for count in Counter(pairs[number][0] for number in places).values())
         is_keyed = sum(place[1].split(" | ")[-1] in texts_in(pairs[number][1]) for number, place in places.items())
-        if len(places) >= 0.7 * sum(map(len, made.values())) and (several > 0.05 * len(made) or is_keyed > 0.8 * len(places)):
+        if len(places) >= 0.7 * sum(map(len, made.values())) and (
+            several > 0.05 * len(made) or is_keyed > 0.8 * len(places)
+        ):
             inner = scope.inside(pairs, source.name)
             _advance(inner, table, places, history)
             edit = _insert(inner, table, places, history)
@@ -91,7 +96,9 @@ def _advance(inner: Scope, table: Table, places: dict[int, Place], history: Hist
 
 def _insert(scope: Scope, table: Table, places: dict[int, Place], history: History) -> Edit:
     def problem(name: str) -> Problem:
-        wanted = [history.after(event, places[at], name) if at in places else UNKNOWN for at, event in enumerate(scope.events)]
+        wanted = [
+            history.after(event, places[at], name) if at in places else UNKNOWN for at, event in enumerate(scope.events)
+        ]
         return Problem(scope, wanted, solve, name)
 
     fields = history.field_order(table, [(scope.events[at], place) for at, place in places.items()])
@@ -119,7 +126,9 @@ def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> No
     groups = [term for term in scope.terms if term.table == table.name and list in term.kinds and term.cost < 5][:3]
     for name, part in parts.items():
         values = part.of_kind(int, str)
-        is_numbered = bool(values) and all(str(value)[-1:].isdigit() and len(str(value)) < 24 for value in values.values())
+        is_numbered = bool(values) and all(
+            str(value)[-1:].isdigit() and len(str(value)) < 24 for value in values.values()
+        )
         if is_numbered and (name in table.key or int in map(type, values.values())):
             for source, cost in [(rows, 2.2), *((term.node, term.cost) for term in groups)]:
                 scope.learn(call("highest", source, lit(name)), cost, name=name, limit=1)
@@ -138,7 +147,9 @@ def _condition(scope: Scope, examples: list[int], table: Table, places: dict[int
     for term in scope.terms:
         if term.cost <= NEAR or (term.table == table.name and term.cost < 6):
             truth = np.array(list(map(bool, term.values)), dtype=bool)
-            for node, holds in [(term.node, truth)] * (term.cost <= NEAR) + [(negate(term.node), ~truth)] * bool(term.table):
+            for node, holds in [(term.node, truth)] * (term.cost <= NEAR) + [(negate(term.node), ~truth)] * bool(
+                term.table
+            ):
                 if holds[yes].all():
                     rate = yes.sum() / (1 + (holds & (yes | no)).sum())
                     strength = -math.log2(1 - rate) * (no & ~holds).sum() - term.cost

@@ -44,7 +44,9 @@ def learn(
 
     advance("Checking the rules", 0, 0)
     given = read_overrides(study, *overrides) if overrides else {}
-    write_rules(study, {name for one in given.values() for name in tables_read(one.statements) | tables_written(one.statements)})
+    write_rules(
+        study, {name for one in given.values() for name in tables_read(one.statements) | tables_written(one.statements)}
+    )
     for op, rule in given.items():
         apply_override(op, rule)
     model = Model(describe_tables(study), {op.name: op.operation for op in study.ops})

@@ -87,7 +87,9 @@ def identifier(text: str) -> str:
 
 def is_session(name: str) -> bool:
     """Whether a tool only opens or closes the way for others, as a login does."""
-    return bool(re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name))))
+    return bool(
+        re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name)))
+    )
 
 
 def singular(noun: str) -> str:

@@ -23,7 +23,9 @@ def read_overrides(study: Study, source: str, text: str) -> dict[Op, ParsedRule]
             advice = f"Did you mean {close[0]}?" if close else "`toolfarm show FARM ENVIRONMENT` lists them."
             raise RuleError(f"{source}:{rule.line}: there is no operation {rule.operation!r}.", advice)
         if op in rules:
-            raise RuleError(f"{source}:{rule.line}: {op.name} already has a rule on line {rules[op].line}.", "Keep one.")
+            raise RuleError(
+                f"{source}:{rule.line}: {op.name} already has a rule on line {rules[op].line}.", "Keep one."
+            )
         rules[op] = rule
     return rules
 

@@ -66,7 +66,9 @@ class Rehearsal:
         found: dict[Json, Json] = {}
         if run.minted:
             unify(returned.value, event.value, run.minted, found)
-        if returned.kind == "miss" or not same(substitute(returned.value, found) if found else returned.value, event.value):
+        if returned.kind == "miss" or not same(
+            substitute(returned.value, found) if found else returned.value, event.value
+        ):
             self.wrong[event.op].append(event)
         if any(recording.history == now for recording in operation.replay.find(event.key)):
             return
@@ -94,7 +96,11 @@ class Rehearsal:
                 if place in event.born or name in event.changed.get(place, ()):
                     value = self.past.after(event, place, name)
                     row[name] = row.get(name, ABSENT) if value is UNKNOWN else value
-            row = {name: value for name, value in row.items() if value is not ABSENT and (name != UNSURE or not event.sightings)}
+            row = {
+                name: value
+                for name, value in row.items()
+                if value is not ABSENT and (name != UNSURE or not event.sightings)
+            }
             if row and row != state.get(*place):
                 rows[place] = row
         return [(table, key, row) for (table, key), row in rows.items()]

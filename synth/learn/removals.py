@@ -51,9 +51,15 @@ class Fates:
         held = {text.lower() for text in texts_in(row)}
         for later in trace[write.index + 1 : min(again + 1, write.index + WINDOW)]:
             given = texts_in(later.args)
-            if later.wrote and (place in later.born or (parts <= given and naming.verb(later.op.name) in naming.REMOVES)):
+            if later.wrote and (
+                place in later.born or (parts <= given and naming.verb(later.op.name) in naming.REMOVES)
+            ):
                 return fate
-            if later.wrote and history.births.rates[later.op, place[0]] > 0.05 and (parts <= given or place[1].isdecimal()):
+            if (
+                later.wrote
+                and history.births.rates[later.op, place[0]] > 0.05
+                and (parts <= given or place[1].isdecimal())
+            ):
                 return fate
             is_opened = history.study.tables[place[0]].is_tree and parts == given and not later.op.writes
             if later.index == again or (is_opened and not later.outcome.refused):
@@ -111,7 +117,9 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
     while len(block) < 5:
         best: tuple[float, _Removal, Node | None] | None = None
         for one in candidates:
-            judged = [(at, fates.of(event, place)) for at, event, place in one.places if (event, place) not in explained]
+            judged = [
+                (at, fates.of(event, place)) for at, event, place in one.places if (event, place) not in explained
+            ]
             gone, alive = ([at for at, fate in judged if fate == kind] for kind in (_GONE, _ALIVE))
             prior = 2.5 * (is_named and not block and one.cost < 4.6 and len(judged) > 0.5 * len(examples))
             prior += 0.5 * bool(prior and naming.related(op.name, one.table.name))

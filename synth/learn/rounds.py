@@ -46,7 +46,7 @@ class Rounds:
         self.study, self.progress = study, progress
         self.ops = [op for op in study.ops if op.events]
         self.births = Births(study)
-        self.tried: dict[Op, list[Event]] = {}
+        self.tried: dict[Op, tuple[list[Event], int]] = {}
         self.done = 0
         build_world(study, self.births, None)
         self.history = replay(study, self.births)
@@ -64,7 +64,9 @@ class Rounds:
         self.fit([op for op in self.ops if self.is_unsettled(op)])
         self.refresh()
         self.guard(self.ops, everything=False)
-        self.guard([op for op in self.ops if any(not e.held_out and e.routed is not e.outcome for e in op.events)], False)
+        self.guard(
+            [op for op in self.ops if any(not e.held_out and e.routed is not e.outcome for e in op.events)], False
+        )
         self.history = replay(self.study, self.births)
         for op in self.ops:
             for outcome in op.outcomes:
@@ -81,15 +83,20 @@ class Rounds:
         self.history = replay(self.study, self.births)
         before = self.study.rows
         build_world(self.study, self.births, self.history)
-        if self.study.rows != before or any(list(before.get(name, ())) != list(rows) for name, rows in self.study.rows.items()):
+        if self.study.rows != before or any(
+            list(before.get(name, ())) != list(rows) for name, rows in self.study.rows.items()
+        ):
             self.history = replay(self.study, self.births)
 
     def is_unsettled(self, op: Op) -> bool:
         """Whether it gets examples wrong that it has not already been refitted to."""
         wrong = [event for event in op.events if not event.held_out and (not event.right or event.blamed)]
         wrong = [event for event in wrong if not event.outcome.refused or event.outcome.response is None]
-        last, self.tried[op] = self.tried.get(op), wrong
-        return bool(wrong) and (last is None or len({*wrong} ^ {*last}) > 0.1 * len(wrong))
+        last, solved = self.tried.get(op, (None, 0))
+        self.tried[op] = wrong, len(op.answers)
+        # A search that ran out of work gets further from what it has solved so far.
+        is_gaining = op.writes and len(op.answers) > solved and len(wrong) > 0.1 * len(op.events)
+        return bool(wrong) and (last is None or is_gaining or len({*wrong} ^ {*last}) > 0.1 * len(wrong))
 
     def fit(self, ops: list[Op], everything: bool = False) -> None:
         fates = Fates(self.history)
@@ -98,7 +105,7 @@ class Rounds:
         self.advance()
 
     def adopt(self, op: Op, fitted: Fitted) -> None:
-        op.found = fitted.found
+        op.found, op.answers = fitted.found, fitted.answers
         for outcome, body in zip(op.outcomes, fitted.bodies):
             if not (outcome.refused and outcome.response and all(event.right for event in outcome.events)):
                 set_body(outcome, *body)
@@ -123,7 +130,14 @@ class Rounds:
     def derive_views(self) -> None:
         """A table of one read's answers is dropped where other tables explain them."""
         views = [table for table in self.study.tables.values() if table.is_view]
-        views = [one for one in views if all(site.outcome is one.sites[0].outcome or not site.fields.keys() - {*_arguments(site.fields)} for site in one.sites)]
+        views = [
+            one
+            for one in views
+            if all(
+                site.outcome is one.sites[0].outcome or not site.fields.keys() - {*_arguments(site.fields)}
+                for site in one.sites
+            )
+        ]
         ops = [view.sites[0].outcome.op for view in views]
         by_op = dict(zip(ops, views))
         found = in_parallel(lambda op: derive(self.study, op, by_op[op]), ops)
@@ -175,7 +189,9 @@ class Rounds:
 
         ops = [op for op in self.ops if any(e.held_out and (not e.right or e.blamed) for e in op.events)]
         ops += [op for op in self.ops if op not in ops and any(one.response is None for one in op.outcomes)]
-        before = {op: (mistakes(op), Fitted([(o.effects, o.response) for o in op.outcomes], op.found)) for op in ops}
+        before = {
+            op: (mistakes(op), Fitted([(o.effects, o.response) for o in op.outcomes], op.found, {})) for op in ops
+        }
         self.fit(ops, everything=True)
         self.history = replay(self.study, self.births)
         for op in ops:
@@ -187,7 +203,9 @@ class Rounds:
         self.refresh()
         for op in self.ops:
             route(op)
-        self.guard([op for op in self.ops if any(not is_right(e) and (e.outcome.refused or e.right) for e in op.events)], True)
+        self.guard(
+            [op for op in self.ops if any(not is_right(e) and (e.outcome.refused or e.right) for e in op.events)], True
+        )
         self.history = replay(self.study, self.births)
 
 

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections import Counter
 
 from toolfarm.environments.rules.syntax import (
-    ARGS, SPREAD, Block, Node, call, get, join, lit, rewrite, tables_read, tables_written, walk,
+    ARGS,
+    SPREAD,
+    Block,
+    Node,
+    call,
+    get,
+    join,
+    lit,
+    rewrite,
+    tables_read,
+    tables_written,
+    walk,
 )  # fmt: skip
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import JsonObject
@@ -22,7 +33,11 @@ def is_trusted(outcome: Outcome) -> bool:
     right, tested = outcome.held_out
     routed = [event for event in outcome.op.events if event.routed is outcome]
     blamed = sum(event.blamed for event in routed)
-    return right >= TRUSTED * tested > 0 and sum(map(is_right, routed)) >= TRUSTED * len(routed) and blamed <= 0.2 * len(routed)
+    return (
+        right >= TRUSTED * tested > 0
+        and sum(map(is_right, routed)) >= TRUSTED * len(routed)
+        and blamed <= 0.2 * len(routed)
+    )
 
 
 def logging(op: Op) -> Block:
@@ -51,16 +66,22 @@ def unrecorded(op: Op) -> list[str]:
 def _rule(op: Op, logs: set[str]) -> Block:
     layouts, defaults = op.operation.layouts, op.operation.defaults
     rule: Block = []
-    if op.front is not None and any(one.operation.is_selected(e.args) for e in op.front.events for one in op.front.behind):
+    if op.front is not None and any(
+        one.operation.is_selected(e.args) for e in op.front.events for one in op.front.behind
+    ):
         selector = op.operation.selector
 
         def selected(node: Node) -> Node | None:
             is_selector = node[:3] == ("call", "get", ARGS) and node[3][0] == "lit" and node[3][1] in selector
             return lit(selector[node[3][1]]) if is_selector else None
 
-        rule += [rewrite(("when", g.condition, _branch(g.outcome, layouts, logs), []), selected) for g in op.front.guards]
+        rule += [
+            rewrite(("when", g.condition, _branch(g.outcome, layouts, logs), []), selected) for g in op.front.guards
+        ]
     novel = [
-        call("!=", get(ARGS, name), lit(defaults[name])) if defaults.get(name) is not None else call("exists", get(ARGS, name))
+        call("!=", get(ARGS, name), lit(defaults[name]))
+        if defaults.get(name) is not None
+        else call("exists", get(ARGS, name))
         for name in unrecorded(op)
     ]
     if op.events:
@@ -80,7 +101,11 @@ def write_rules(study: Study, also_read: set[str]) -> None:
         if op.log is None:
             continue
         is_shown = any(tables_written(outcome.effects) for outcome in op.outcomes)
-        gated = [other for other in readers[op.log.name] - {op} if any(op.log.name in tables_read(g.condition) for g in other.guards)]
+        gated = [
+            other
+            for other in readers[op.log.name] - {op}
+            if any(op.log.name in tables_read(g.condition) for g in other.guards)
+        ]
         op.log.incidental = is_shown or naming.is_session(op.name) or len(gated) > 1 or any(one.behind for one in gated)
         if not is_shown or readers[op.log.name] or op.log.name in also_read:
             logs.add(op.log.name)
@@ -101,5 +126,3 @@ def write_rules(study: Study, also_read: set[str]) -> None:
         changed = Counter(place[0] for event in op.events for place in (*event.born, *event.changed))
         usual = {name for name, times in changed.items() if times > 0.3 * len(op.events) and name in study.tables}
         op.operation.shows = sorted(shown | usual)
-
-

@@ -95,6 +95,4 @@ def _novelty(study: Study) -> dict[str, float]:
         places = {(e.index // 40, one.place) for e in trace for one in e.sightings}
         for _, (table, key) in places:
             met[table][key] += key in study.rows[table]
-    return {
-        name: sum(times == 1 for times in met[name].values()) / max(1, met[name].total()) for name in study.tables
-    }
+    return {name: sum(times == 1 for times in met[name].values()) / max(1, met[name].total()) for name in study.tables}

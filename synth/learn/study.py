@@ -14,6 +14,8 @@ from toolfarm.replay.trace import Call, Json, JsonObject
 
 Place: TypeAlias = tuple[str, Key]
 """A table's name and a key in it."""
+Answers: TypeAlias = dict[tuple[str, int], list[tuple[Node, float]]]
+"""Expressions that solved a problem, with their costs, by the problem's name and the depth of its loop."""
 UNKNOWN: Json = object()
 """Stands for a value that the recordings do not reveal."""
 ITEM = "*"
@@ -39,6 +41,8 @@ class Op:
     behind: list[Op] = field(default_factory=list)
     found: list[Node] = field(default_factory=list)
     """Expressions that explained its results, and so may explain its refusals."""
+    answers: Answers = field(default_factory=dict)
+    """What its last fit solved, so that the next can spend its work on the rest."""
     fallback: Node | None = None
     """For a read that is stored as a table of its answers: a guess at those that the table lacks."""
     held_out: tuple[int, int] = (0, 0)

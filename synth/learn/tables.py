@@ -36,7 +36,9 @@ class _Known:
         seen = self.rows.get(key, [])
         near = [one for one in seen if one[0].trace == event.trace]
         near.sort(key=lambda one: (one[0].index >= event.index, -abs(one[0].index - event.index)))
-        return {name: value for _, row in near or [one for one in seen if one[0].clean][:8] for name, value in row.items()}
+        return {
+            name: value for _, row in near or [one for one in seen if one[0].clean][:8] for name, value in row.items()
+        }
 
     def is_telling(self, name: str) -> bool:
         counts = self.values[name]
@@ -53,7 +55,7 @@ class _Gatherer:
     def gather(self) -> None:
         outcomes = [outcome for op in self.study.ops for outcome in op.outcomes if not outcome.refused]
         spots = [spot for outcome in outcomes for spot in spots_of(outcome)]
-        spots = [spot for spot in spots if not self.join_paths(spot)]
+        spots = [spot for spot in spots if not _is_fixed_catalogue(spot) and not self.join_paths(spot)]
         keys = {spot: None if spot.scalar else choose_key(spot, self.asked) for spot in spots}
 
         def rank(spot: Spot) -> tuple[bool, bool, bool, int]:
@@ -136,10 +138,14 @@ class _Gatherer:
         ]
         spot = Spot(outcomes[0], (), instances, scalar=bare)
         tree = self.tree_of(op.operation.service) if len(key) == 1 else None
-        if tree and sum(key_text(one.shown.get(key[0])) in self.known[tree].rows for one in instances) > 0.3 * len(events):
+        if tree and sum(key_text(one.shown.get(key[0])) in self.known[tree].rows for one in instances) > 0.3 * len(
+            events
+        ):
             self.add(spot, tree, {key[0]: tree.key[0]} | {name: "content" if bare else name for name in spot.own})
         elif instances:
-            self.found(spot, key, spot.context or op.name).table.is_view = True
+            self.found(
+                spot, key, naming.plural(spot.context) if key and not bare and spot.context else spot.context or op.name
+            ).table.is_view = True
 
     def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
         """Make the spot a site of the table whose records it shows, if there is one."""
@@ -193,7 +199,9 @@ class _Gatherer:
         event, key = instance.event, KEY_SEPARATOR.join(key_from(instance, names))
         readers = {other for other, _ in known.rows.get(key, ()) if not other.op.writes}
         later = self.study.traces[event.trace][event.index + 1 : event.index + WINDOW]
-        return next((one for one in later if one in readers or (one.wrote and key in texts_in(one.args))), None) in readers
+        return (
+            next((one for one in later if one in readers or (one.wrote and key in texts_in(one.args))), None) in readers
+        )
 
     def compare(
         self, spot: Spot, table: Table, key: tuple[str, ...], pairs: list[tuple[Json, Json]], sampled: int
@@ -232,10 +240,10 @@ class _Gatherer:
         if not agreed:
             # Nothing but the key is shared, as when one tool shows a part of a record that no other does.
             is_named = naming.related(spot.context, table.name) or spot.scalar
-            is_whole = not spot.outcome.op.writes and set(spot.own) <= fields.keys()
+            is_whole = (not spot.outcome.op.writes or len(key) > 1) and set(spot.own) <= fields.keys()
             if not (is_same_service and overlap > 0.3 and (is_whole or (is_named and key[-1][:1] != "$"))):
                 return None
-            if spot.outcome.op.writes and len(fields) == len(key):
+            if spot.outcome.op.writes and len(fields) == len(key) and not (len(key) > 1 and key == table.key):
                 return None
         elif not is_same_service and (agreed < 2 or key[-1] != table.key[-1]):
             return None
@@ -257,7 +265,9 @@ class _Gatherer:
             parents: dict[str, set[str]] = defaultdict(set)
             for child in children if ids else ():
                 if child.event.clean or site.table.fields.get(name, 0) != 0 and spot.outcome.op.writes:
-                    parents[f"{child.event.clean or child.event.trace}{child.shown.get(ids[0])}"].add(repr(child.shown[PARENT]))
+                    parents[f"{child.event.clean or child.event.trace}{child.shown.get(ids[0])}"].add(
+                        repr(child.shown[PARENT])
+                    )
             if parents and all(len(under) == 1 for under in parents.values()):
                 lifted = self.attach(inner, None, strict=True)
                 if lifted is not None:
@@ -279,6 +289,12 @@ class _Gatherer:
 def _stored(name: str) -> str:
     """Arguments and parents' keys are stored as hidden fields."""
     return {PARENT: "_parent", "$#": "_key"}.get(name) or (f"_{name[1:]}" if name.startswith("$") else name)
+
+
+def _is_fixed_catalogue(spot: Spot) -> bool:
+    """One large object that never changes, and has no key, is not a record."""
+    is_fixed = all(one.event.value == spot.instances[0].event.value for one in spot.instances)
+    return is_fixed and not spot.many and len(spot.own) > 12 and not any(map(naming.is_id, spot.own))
 
 
 def _is_own_id(spot: Spot, name: str) -> bool:

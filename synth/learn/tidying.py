@@ -21,7 +21,11 @@ def _name(node: Node) -> str:
 def _is_lookup(node: Node, known: set[str]) -> bool:
     if not (node[0] in ("row", "each") or (node[0] == "call" and node[1] in _WORTH_A_NAME)):
         return False
-    moves = any(part[1] == "after" or part[1] in ("fresh", "now", "view", "added") for part in walk(node) if part[0] in ("row", "rows", "call"))
+    moves = any(
+        part[1] == "after" or part[1] in ("fresh", "now", "view", "added")
+        for part in walk(node)
+        if part[0] in ("row", "rows", "call")
+    )
     return not moves and variables(node) <= known
 
 
@@ -42,7 +46,9 @@ def name_repeats(rule: Block) -> Block:
             position += 1
             continue
         node = min(repeated, key=lambda one: len(repr(one)))
-        name = next(free for count in range(1, 99) if (free := _name(node) + (str(count) if count > 1 else "")) not in taken)
+        name = next(
+            free for count in range(1, 99) if (free := _name(node) + (str(count) if count > 1 else "")) not in taken
+        )
         known.add(name)
         taken.add(name)
         named = [rewrite(one, lambda part, n=node, v=name: var(v) if part == n else None) for one in rule[position:]]  # type: ignore[misc]

@@ -72,7 +72,9 @@ class History:
 
     def field_order(self, table: Table, places: Iterable[tuple[Event, Place]]) -> list[str]:
         """The table's fields, in the order that these records show after these calls."""
-        later = (one for event, place in places for at, one in self.seen.get((event.trace, place), ()) if at > event.index)
+        later = (
+            one for event, place in places for at, one in self.seen.get((event.trace, place), ()) if at > event.index
+        )
         orders = dict.fromkeys(tuple(one.row) for one in later if one.site.keeps_order)
         return merge_orders(list(orders), list(table.fields))
 
@@ -280,7 +282,11 @@ class _Replay:
                     before = movers[-1][2] if movers else expected
                     last = confirmed.get(field, since)
                     since_moved = history.writes_between(movers[-1][0].index, event) if movers else []
-                    if movers and any(history.link(write, place) == 2 for write in since_moved) and same(before, actual):
+                    if (
+                        movers
+                        and any(history.link(write, place) == 2 for write in since_moved)
+                        and same(before, actual)
+                    ):
                         # A later write to the record may have put the old value back.
                         undone = Surprise(event, place, field, movers[-1][0].index, expected, actual, row)
                         history.surprises.append(undone)

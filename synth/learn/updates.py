@@ -54,7 +54,9 @@ def targets(scope: Scope, table: Table, examples: set[int]) -> Iterator[Target]:
 def each_of(scope: Scope, source: Node, table: Table, examples: set[int]) -> Target:
     """The records of a list."""
     lists = scope.evaluate(source, sorted(examples))
-    inner = scope.inside([(at, row) for at in sorted(examples) for row in (lists[at] or [])[:20]], table.name, table.name)
+    inner = scope.inside(
+        [(at, row) for at in sorted(examples) for row in (lists[at] or [])[:20]], table.name, table.name
+    )
     return target_of(inner, inner.term(var(inner.variable), 1), source, table, examples)
 
 
@@ -67,7 +69,9 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
                 changed[name][at, key] = fields - {UNSURE}
 
     def rank(name: str) -> tuple[int, int]:
-        return -sum(site.outcome.op is scope.search.op for site in history.study.tables[name].sites), -len(changed[name])
+        return -sum(site.outcome.op is scope.search.op for site in history.study.tables[name].sites), -len(
+            changed[name]
+        )
 
     for name in sorted(changed.keys() & history.study.tables.keys(), key=lambda name: (rank(name), name)):
         table, left = history.study.tables[name], dict(changed[name])
@@ -107,7 +111,9 @@ def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[
         ]
         node = ("row", "db", table.name, *(fit.node for fit in fits))
         yield target_of(scope, scope.learn(node, 3, name=table.name, table=table.name), None, table, examples)
-    choices = {at: Choice(list(rows[at].values()), [p for p, key in enumerate(rows[at]) if key in keys[at]]) for at in keys}
+    choices = {
+        at: Choice(list(rows[at].values()), [p for p, key in enumerate(rows[at]) if key in keys[at]]) for at in keys
+    }
     query = find_query(blank, ("rows", "db", table.name), choices, table.name)
     if query.hits.sum() > 0.5 * len(keys):
         yield each_of(scope, query.node, table, examples)

@@ -127,4 +127,6 @@ def _acts(op: Op, successes: list[Event]) -> bool:
     if openings and all(_DONE.search(text) and not _FETCHED.search(text) for text in openings):
         return True
     said = [str(event.value) for event in successes]
-    return bool(said) and all(len(text) < 200 and re.search(r"(?i)success|\bsent\b|\bdone\b|\bok\b", text) for text in said)
+    return bool(said) and all(
+        len(text) < 200 and re.search(r"(?i)success|\bsent\b|\bdone\b|\bok\b", text) for text in said
+    )

@@ -43,7 +43,9 @@ class Questions:
         self.known.scope.search.work += self.matrix.size // 2000
         return np.concatenate([yes, examples.sum() - yes])
 
-    def conjunction(self, yes: Mask, no: Mask, gain: float, penalty: float, longest: int = _LONGEST) -> tuple[float, Condition] | None:
+    def conjunction(
+        self, yes: Mask, no: Mask, gain: float, penalty: float, longest: int = _LONGEST
+    ) -> tuple[float, Condition] | None:
         """The conjunction that is worth most: `gain` for each of `yes` that it takes, less `penalty` for each of `no`."""
         best: tuple[float, Condition] | None = None
         beam: list[list[Condition]] = [[]]

@@ -46,7 +46,9 @@ def columns_of(item: Node, items: list[Json]) -> list[Column]:
         values = [one.get(name, ABSENT) if type(one) is dict else ABSENT for one in items]
         columns.append(Column(get(item, name), name, values))
         inner = [one[name] for one in sample if type(one.get(name)) is dict]
-        for part in list(dict.fromkeys(part for one in inner for part in one))[:10] if inner and not is_map(inner) else ():
+        for part in (
+            list(dict.fromkeys(part for one in inner for part in one))[:10] if inner and not is_map(inner) else ()
+        ):
             nested = [value.get(part, ABSENT) if type(value) is dict else ABSENT for value in values]
             columns.append(Column(get(get(item, name), part), f"{name}.{part}", nested, 1.3))
     return columns
@@ -155,7 +157,13 @@ class Filter:
         if is_near and type(given) is str and self.columns[0].path:
             yield from (test(self.whole, "where", fold / 2, 0.7, fold) for fold in (False, True))
             if any(type(text := wanted[at]) is str and len(search_terms(text)) + (":" in text) > 1 for at in probes):
-                yield test(self.whole, "search", 3 if any(":" in str(wanted[at]) for at in probes) else 9, 0.7, self._meanings(wanted))
+                yield test(
+                    self.whole,
+                    "search",
+                    3 if any(":" in str(wanted[at]) for at in probes) else 9,
+                    0.7,
+                    self._meanings(wanted),
+                )
 
     def _scalar_tests(
         self, column: Column, term: Term, wanted: list[Json], probes: list[int], held: Json, test: Json, is_search: bool
@@ -202,7 +210,9 @@ class Filter:
             meanings[prefix], needed = [], len(left)
             while left and len(meanings[prefix]) < 6:
                 found = {one.path: sum(mentions(one.values[at], text) for at, text in left) for one in columns}
-                best = max(columns, key=lambda one: found[one.path] / (1 + noise[one.path]) + 0.1 * (one.path == prefix))
+                best = max(
+                    columns, key=lambda one: found[one.path] / (1 + noise[one.path]) + 0.1 * (one.path == prefix)
+                )
                 if found[best.path] < (0.5 * needed if prefix and not meanings[prefix] else 1):
                     break
                 meanings[prefix].append(best.path)
@@ -210,10 +220,18 @@ class Filter:
             for text in dict.fromkeys(text for _, text in left if prefix and not meanings[prefix]):
                 rows = np.zeros(len(queries), dtype=bool)
                 rows[[at for at, other in used if other == text]] = True
-                flags = [one for one in columns if len({repr(one.values[at]) for at in np.flatnonzero(rows & self.chosen)}) == 1]
+                flags = [
+                    one
+                    for one in columns
+                    if len({repr(one.values[at]) for at in np.flatnonzero(rows & self.chosen)}) == 1
+                ]
                 first = int(np.flatnonzero(rows)[0])
                 flags = [one for one in flags if type(one.values[first]) is bool]
-                flag = max(flags, key=lambda one: sum(one.values[at] != one.values[first] for at in np.flatnonzero(rows)), default=None)
+                flag = max(
+                    flags,
+                    key=lambda one: sum(one.values[at] != one.values[first] for at in np.flatnonzero(rows)),
+                    default=None,
+                )
                 meanings[f"{prefix}:{text}".lower()] = {flag.path: flag.values[first]} if flag else {}
         return meanings
 
@@ -224,12 +242,16 @@ class Filter:
         is_optional = bool((unused & self.chosen).any()) and term.cost <= NEAR
         skip = Clause(negate(term.node if is_blank else call("exists", term.node)), 0, unused)
         needed = self.chosen & ~unused if is_optional else self.chosen
-        single = max(tests, key=lambda one: 5 * (one.holds & needed).sum() - 0.01 * (one.holds & left).sum() - 0.001 * one.cost)
+        single = max(
+            tests, key=lambda one: 5 * (one.holds & needed).sum() - 0.01 * (one.holds & left).sum() - 0.001 * one.cost
+        )
         several: list[Clause] = []
         passed = np.zeros(len(wanted), dtype=bool)
         while (needed & ~passed).any() and len(several) < 6:
             todo, still = needed & ~passed, left & ~passed & ~unused
-            best = max(tests, key=lambda one: (one.holds & todo).sum() / (1 + (one.holds & still).sum()) - 0.01 * one.cost)
+            best = max(
+                tests, key=lambda one: (one.holds & todo).sum() / (1 + (one.holds & still).sum()) - 0.01 * one.cost
+            )
             if not (best.holds & todo).any():
                 break
             several.append(best)
@@ -248,7 +270,12 @@ class Filter:
         """A value such as "all" may switch a filter off."""
         missed = np.flatnonzero(needed & ~np.logical_or.reduce([~needed, *(one.holds for one in parts)])).tolist()
         words = {key_text(wanted[at]) for at in missed}
-        if len(words) != 1 or term.cost > NEAR or len(set(self.examples[missed])) < 2 or type(wanted[missed[0]]) is not str:
+        if (
+            len(words) != 1
+            or term.cost > NEAR
+            or len(set(self.examples[missed])) < 2
+            or type(wanted[missed[0]]) is not str
+        ):
             return []
         word = wanted[missed[0]]
         return [Clause(call("==", term.node, lit(word)), 3, np.array([value == word for value in wanted], dtype=bool))]
@@ -279,7 +306,9 @@ class Filter:
         if truth.any() and not truth.all():
             yield Clause(column.node, 3, truth)
             yield Clause(negate(column.node), 3, ~truth)
-        texts = [leaf for value in column.values for leaf in (value if type(value) is list else [value]) if type(leaf) is str]
+        texts = [
+            leaf for value in column.values for leaf in (value if type(value) is list else [value]) if type(leaf) is str
+        ]
         words = list(dict.fromkeys(texts))
         is_list = any(type(value) is list for value in column.values)
         for word in words if 1 < len(words) + is_list <= 8 and len(texts) > 2 * len(words) else ():

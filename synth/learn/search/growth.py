@@ -9,11 +9,11 @@ from itertools import count, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolfarm.environments.rules.functions import select, total
-from toolfarm.environments.rules.syntax import Node, call, get, lit
+from toolfarm.environments.rules.syntax import Node, call, get, lit, operator_of
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, is_number, key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Term, spread
 from toolfarm.synth.learn.spots import is_map
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _FIELDS = 45
 _PROBES = 16
-_ASIDE = 0
 
 
 class _Offer(NamedTuple):
@@ -79,12 +78,15 @@ class Grower:
     def _offer(
         self, cost: float, node: Node, values: Callable[[], Json], name: str, table: str = "", *parents: Term
     ) -> None:
+        sources = frozenset().union(*(one.sources for one in parents), map(id, parents))
+        if _is_keyed(node, parents) and ASIDE not in sources:
+            # A record that the call leads to by keys alone is what the call is about, however long the way.
+            cost = min(cost, 1.5 + cost / 2)
         if cost <= self.scope.search.dearest:
-            sources = frozenset().union(*(one.sources for one in parents), map(id, parents))
             # One item of a long list, or a past call, seldom leads on to another record.
             is_aside = table and self.scope.search.study.tables[table].is_log
-            if is_aside or (node[1] == "get" and type(node[3][1]) is int and any(map(_is_long, parents))):
-                sources |= {_ASIDE}
+            if is_aside or (operator_of(node) == "get" and type(node[3][1]) is int and any(map(_is_long, parents))):
+                sources |= {ASIDE}
             heapq.heappush(self._offers, _Offer(cost, next(self._turns), node, values, name, table, sources))
 
     def _apply(self, extra: float, name: str, table: str, function: str, *operands: Term | Json) -> None:
@@ -126,24 +128,26 @@ class Grower:
     def _open_list(self, term: Term) -> None:
         lists = [value for value in term.values if type(value) is list]
         items = [item for one in spread(lists, 40) for item in one[:6]]
-        is_long = any(len(one) > 1 for one in lists)
+        is_long = _is_long(term)
         self._apply(1, term.name, "", "len", term)
-        if _ASIDE in term.sources and not term.table:
+        if ASIDE in term.sources and not term.table:
             return
         # What a call does with one item of a list argument, it most likely does with each.
-        toll = 3 * (term.cost <= NEAR and not term.table and term.node[1] == "get")
+        toll = 3 * (term.cost <= NEAR and not term.table and operator_of(term.node) == "get")
+        is_log = bool(term.table) and self.scope.search.study.tables[term.table].is_log
+        toll += is_long and bool(term.table) and not is_log and term.cost > NEAR
         self._apply(toll + (1.5 if is_long else 0.3), term.name, term.table, "get", term, 0)
-        if is_long:
+        if is_long or is_log:
             self._apply(toll + 1.6, term.name, term.table, "get", term, -1)
         if items and all(map(is_number, items)):
             self._apply(0.5, term.name, "", "sum", term)
         fields = {name: value for item in items if type(item) is dict for name, value in item.items()}
-        for name, value in list(fields.items())[:_FIELDS] if _ASIDE not in term.sources else ():
+        for name, value in list(fields.items())[:_FIELDS] if ASIDE not in term.sources else ():
             if is_number(value) or (is_long and type(value) is str and (term.cost <= NEAR or naming.is_id(name))):
                 self._apply(1.6, name, "", "pluck", term, name)
 
     def _register(self, term: Term, pair: bool) -> None:
-        if term.is_container and term.cost and _ASIDE not in term.sources and (list in term.kinds or not term.table):
+        if term.is_container and term.cost and ASIDE not in term.sources and (list in term.kinds or not term.table):
             index = self._index(term)
             if index:
                 self._containers.append((term, index))
@@ -155,8 +159,8 @@ class Grower:
                 self._keys.append(term)
                 for container, index in self._containers if pair else ():
                     self._pair(container, index, term)
-            if (pair or term.cost <= 4) and (_ASIDE not in term.sources or (is_name and term.cost <= 5)):
-                self._look_up(term, is_name and _ASIDE not in term.sources, pair)
+            if (pair or term.cost <= 4) and (ASIDE not in term.sources or (is_name and term.cost <= 5)):
+                self._look_up(term, is_name and ASIDE not in term.sources, pair)
 
     def _index(self, term: Term) -> dict[tuple[int, str], list[str]]:
         """For some examples and each text, where the container holds it: as a key "{}", an item "" or in a field."""
@@ -174,9 +178,9 @@ class Grower:
         return index
 
     def _pair(self, container: Term, index: dict[tuple[int, str], list[str]], key: Term) -> None:
-        if _ASIDE in container.sources or (_ASIDE in key.sources and list in container.kinds):
+        if ASIDE in container.sources or (ASIDE in key.sources and list in container.kinds):
             return
-        if id(container) in key.sources or container.cost + 0.3 * key.cost > self.scope.search.dearest - 1:
+        if id(container) in key.sources or container.cost + 0.3 * key.cost > self.scope.search.dearest + 1:
             return
         texts = [(at, str(value)) for at in self._probes if type(value := key.values[at]) in (str, int)]
         places = Counter(place for text in texts if text in index for place in dict.fromkeys(index[text]))
@@ -187,7 +191,8 @@ class Grower:
             if place == "{}":
                 self._apply(0.7, container.name, "", "get", container, key)
             elif place:
-                if is_alike or key.cost <= NEAR:
+                table = self.scope.search.study.tables.get(container.table)
+                if (is_alike or key.cost <= NEAR) and not (table and table.key == (place,)):
                     self._apply(0.7, container.name, container.table, "select", container, place, key)
             elif container.cost <= NEAR:
                 self._zip(container, key)
@@ -196,7 +201,7 @@ class Grower:
         for seconds in self.scope.near(list):
             lengths = [(a, b) for a, b in zip(firsts.values, seconds.values) if type(a) is type(b) is list]
             fits = sum(len(a) == len(b) for a, b in lengths) > 0.7 * len(lengths)
-            if fits and seconds.node != firsts.node and seconds.node[1] == "get" == firsts.node[1]:
+            if fits and seconds.node != firsts.node and operator_of(seconds.node) == "get" == operator_of(firsts.node):
                 self._apply(0.2, seconds.name, "", "paired", firsts, seconds, key)
 
     def _look_up(self, term: Term, is_name: bool, pair: bool) -> None:
@@ -226,7 +231,12 @@ class Grower:
             is_linked = is_alike or (times > 0.3 * len(texts) and term.cost <= 3.5)
             if pair and is_name and table.key != (path,) and is_linked and term.cost <= 5.5:
                 is_label = not naming.key_likeness(path, "") and len(texts) < 8 and not table.is_log
-                self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label)
+                is_rare = (
+                    sum(path.partition(".")[0] in row for row in spread([*search.study.rows[name].values()], 9)) == 0
+                )
+                toll = 1.5 * (is_rare and len(search.study.rows[name]) > 8)
+                if not (is_label and search.op.writes):
+                    self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label + toll)
             paths[name] += [path] * (not table.is_log)
         for name, found in paths.items() if pair and term.cost <= NEAR else ():
             self._resolve(name, found, term)
@@ -272,8 +282,16 @@ def _varies_in_case(term: Term) -> bool:
     return len({text.lower().lstrip("#@") for text in texts}) < len(texts)
 
 
+def _is_keyed(node: Node, parents: tuple[Term, ...]) -> bool:
+    if operator_of(node) == "get" and type(node[3][1]) is int:
+        return operator_of(node[2]) == "select" and not _is_long(parents[0])
+    return node[0] == "row" or (operator_of(node) == "get" and node[3][0] != "lit")
+
+
 def _is_long(term: Term) -> bool:
-    return any(type(value) is list and len(value) > 1 for value in term.values)
+    """Whether a list holds several items, and not just by the odd repeat of a key."""
+    lengths = [len(value) for value in term.values if type(value) is list and value]
+    return sum(length > 1 for length in lengths) > 0.15 * len(lengths) * (operator_of(term.node) == "select")
 
 
 def _cost(term: Term) -> float:

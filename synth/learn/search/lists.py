@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, lit, var
-from toolfarm.environments.values import ABSENT, dig, key_text
+from toolfarm.environments.values import ABSENT, dig, key_text, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
@@ -78,12 +78,16 @@ def extended(problem: Problem) -> Iterator[Fit]:
     wanted = problem.of_kind(list)
     if problem.is_piece or problem.sites:
         return
-    bases = [problem.old] if problem.old is not None else [t for t in problem.scope.terms if list in t.kinds and t.cost < 7]
+    bases = (
+        [problem.old] if problem.old is not None else [t for t in problem.scope.terms if list in t.kinds and t.cost < 7]
+    )
     for base in bases:
         olds = {at: base.values[at] if type(base.values[at]) is list else [] for at in wanted}
         if problem.old is None and sum(map(bool, olds.values())) < 0.5 * len(wanted):
             continue
-        whole = base.node if base.kinds == {list} else call("default", base.node, lit([]))
+        whole = (
+            base.node if all(type(base.values[at]) is list for at in wanted) else call("default", base.node, lit([]))
+        )
         for at_end in (True, False):
             rests = {
                 at: items[len(olds[at]) :] if at_end else items[: len(items) - len(olds[at])]
@@ -111,7 +115,7 @@ def columns_holding(problem: Problem, values: Sequence[Json]) -> list[tuple[str,
         for (table, path), times in held.items()
         if times >= 0.6 * len(texts) and table in search.study.tables and table not in search.hidden
     ]
-    return sorted(usable, key=lambda one: (search.toll(one[0]) - 4 * held[one] / len(texts)))
+    return sorted(usable, key=lambda one: search.toll(one[0]) - 4 * held[one] / len(texts))
 
 
 def _paths(items: Sequence[Json]) -> list[str]:
@@ -145,10 +149,14 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
     terms = [term for term in scope.terms if list in term.kinds and term.cost < 9]
     terms = sorted([problem.old] * (problem.old is not None) + terms, key=lambda t: 0 if t is problem.old else t.cost)
     is_varied = len({len(one) for one in wanted.values()}) > 1
+    parallel = []
     for term in terms:
         even = [at for at in wanted if type(term.values[at]) is list and len(term.values[at]) == len(wanted[at])]
         if len(even) >= 0.9 * len(wanted) and (is_varied or term is problem.old or term.cost <= NEAR):
-            yield term, {at: Choice(term.values[at], list(range(len(wanted[at])))) for at in even}
+            kept = [{*leaves(term.values[at])} <= {*leaves(wanted[at])} for at in spread(even, 30)]
+            parallel.append((len(even) / len(wanted) + 0.5 * (sum(kept) > 0.9 * len(kept)), term, even))
+    for _, term, even in sorted(parallel, key=lambda one: -one[0])[:2]:
+        yield term, {at: Choice(term.values[at], list(range(len(wanted[at])))) for at in even}
     keyed = []
     for term in terms[:40]:
         pools = [term.values[at] for at in probes if type(term.values[at]) is list]
@@ -157,7 +165,9 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
     for ours in own[:3]:
         for table, path in columns_holding(problem, [dig(item, ours) for item in items])[:2]:
             node = ("rows", "db", table)
-            rows = Term(node, 2 + scope.search.toll(table), scope.evaluate(node, wanted), scope.terms[0].ids, table, table)
+            rows = Term(
+                node, 2 + scope.search.toll(table), scope.evaluate(node, wanted), scope.terms[0].ids, table, table
+            )
             keyed.append((rows, ours, path))
     done: list[Node] = []
     for term, ours, path in sorted(keyed, key=lambda one: 0 if one[0] is problem.old else one[0].cost):
@@ -182,7 +192,9 @@ def derived(problem: Problem) -> Iterator[Fit]:
         if len(right) < 0.3 * len(choices):
             continue
         step = 1 + sum(len(choices[at].chosen) for at in right) // _BODY_EXAMPLES
-        made = [(at, choices[at].pool[p], item) for at in right[::step] for p, item in zip(choices[at].chosen, wanted[at])]
+        made = [
+            (at, choices[at].pool[p], item) for at in right[::step] for p, item in zip(choices[at].chosen, wanted[at])
+        ]
         cost = query.cost + (0.5 if source is problem.old else source.cost)
         if all(origin == item for _, origin, item in made):
             yield problem.assembled(query.node, cost, right, [])

@@ -119,7 +119,9 @@ def made_up(problem: Problem) -> Iterator[Fit]:
     if listed is not None and listed[3] == 0:
         # The same input always gave the same id, as a hash does.
         maker = call("default", call("get", lit(listed[1]), listed[0]), maker)
-    variable = problem.scope.mint(maker, [ABSENT if value is UNKNOWN else value for value in problem.wanted], problem.name)
+    variable = problem.scope.mint(
+        maker, [ABSENT if value is UNKNOWN else value for value in problem.wanted], problem.name
+    )
     yield problem.fit(variable, cost, problem.mask)
 
 
@@ -143,7 +145,9 @@ def _listing(problem: Problem) -> tuple[Node, dict[str, Json], float, int, int] 
         return None
     _, term, groups, conflicts, lone = best
     usual = {number: group.most_common(1)[0][0] for number, group in groups.items()}
-    listed = {key_text(term.values[at]): problem.wanted[at] for at in problem.live if usual[term.ids[at]] == problem.ids[at]}
+    listed = {
+        key_text(term.values[at]): problem.wanted[at] for at in problem.live if usual[term.ids[at]] == problem.ids[at]
+    }
     listed = {key: value for key, value in listed.items() if value is not ABSENT}
     return term.node, listed, term.cost + 4 + 2 * len(groups), conflicts, lone
 
@@ -159,6 +163,10 @@ def memorised(problem: Problem, best: Fit) -> Iterator[Fit]:
     fallback = call("fresh", lit(f"[0-9A-Z]{{{len(str(next(iter(listed.values()))))}}}")) if is_id else best.node
     if "" in listed:
         key = call("default", key, lit(""))
-    node = call("default", call("lookup", lit(listed), key), fallback) if ABSENT not in problem.wanted else call("get", lit(listed), key)
+    node = (
+        call("default", call("lookup", lit(listed), key), fallback)
+        if ABSENT not in problem.wanted
+        else call("get", lit(listed), key)
+    )
     fit = problem.judge(node, cost)
     yield fit._replace(errors=fit.errors + 0.9 * lone)

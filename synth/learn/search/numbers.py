@@ -34,7 +34,9 @@ class Feature(NamedTuple):
 
 
 def _column(values: list[Json], examples: list[int]) -> Floats:
-    return np.array([values[at] if is_number(values[at]) and abs(values[at]) < 1e18 else math.nan for at in examples], float)
+    return np.array(
+        [values[at] if is_number(values[at]) and abs(values[at]) < 1e18 else math.nan for at in examples], float
+    )
 
 
 def _rounded(problem: Problem, node: Node, cost: float) -> Fit:
@@ -100,7 +102,11 @@ def _aggregates(scope: Scope, examples: list[int]) -> Iterator[Feature]:
     for name in [name for name in own if search.toll(name) < 4][:24]:
         sources.append((("rows", "db", name), 2 + search.toll(name), scope.evaluate(("rows", "db", name), examples)))
     for source, cost, values in sources:
-        rows = [row for at in examples[:8] for row in (values[at] or ())[:30] if type(row) is dict] if list in map(type, values) else []
+        rows = (
+            [row for at in examples[:8] for row in (values[at] or ())[:30] if type(row) is dict]
+            if list in map(type, values)
+            else []
+        )
         nodes = [(call("len", source), 1.0)]
         for name in list(dict.fromkeys(name for row in rows for name in row))[:25] if cost < 4 else ():
             held = [row[name] for row in rows if type(row.get(name)) in (str, bool, int, float)]
@@ -115,7 +121,9 @@ def _aggregates(scope: Scope, examples: list[int]) -> Iterator[Feature]:
 
 
 def _product(first: Feature, second: Feature) -> Feature:
-    return Feature(call("*", second.node, first.node), 0.7 * (first.cost + second.cost) + 1, first.column * second.column)
+    return Feature(
+        call("*", second.node, first.node), 0.7 * (first.cost + second.cost) + 1, first.column * second.column
+    )
 
 
 def _products(scope: Scope, features: list[Feature], examples: list[int], wanted: Floats) -> Iterator[Feature]:
@@ -127,7 +135,9 @@ def _products(scope: Scope, features: list[Feature], examples: list[int], wanted
         if term.cost <= NEAR and 1 < len(values) <= 3 and len(factors) < 18:
             for value in list(values)[: 3 if len(values) > 2 else 2]:
                 node = ("if", call("==", term.node, lit(value)), lit(1), lit(0))
-                factors.append(Feature(node, term.cost + 3, np.array([term.values[at] == value for at in examples], float)))
+                factors.append(
+                    Feature(node, term.cost + 3, np.array([term.values[at] == value for at in examples], float))
+                )
                 yield factors[-1]
     yield from (_product(factor, other) for factor in factors for other in varied[:50] if other is not factor)
     for divisor in ratios:

@@ -10,8 +10,9 @@ from toolfarm.environments.values import ABSENT, same
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.search import lists
+from toolfarm.synth.learn.search.entries import changed_entries
 from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.search.terms import Term, spread
 from toolfarm.synth.learn.spots import is_map
 
 _WIDEST = 120
@@ -53,7 +54,8 @@ def by_field(problem: Problem) -> Iterator[Fit]:
     if len(names) > _WIDEST or (names and is_map(list(objects.values())) and len(objects) > 1):
         return
     parts = {
-        name: problem.part({at: one.get(name, ABSENT) for at, one in objects.items()}, name, step=name) for name in names
+        name: problem.part({at: one.get(name, ABSENT) for at, one in objects.items()}, name, step=name)
+        for name in names
     }
     fits = solve_fields(parts)
     node = ("dict", *(part for name in names for part in (lit(name), fits[name].node)))
@@ -83,7 +85,7 @@ def patched(problem: Problem) -> Iterator[Fit]:
             return
     olds = {at: base.values[at] if type(base.values[at]) is dict else {} for at in objects}
     for other in problem.scope.near(dict):
-        if other.cost and _likeness(other, sample) > 0.2:
+        if other.cost and other.node != base.node and _likeness(other, sample) > 0.2:
             yield problem.judge(("dict", SPREAD, base.node, SPREAD, other.node), base.cost + other.cost)
     changes = {
         at: [name for name in {**olds[at], **one} if not same(one.get(name, ABSENT), olds[at].get(name, ABSENT))]
@@ -91,10 +93,12 @@ def patched(problem: Problem) -> Iterator[Fit]:
     }
     names = Counter(name for changed in changes.values() for name in changed)
     is_keyed = is_map([*objects.values(), *olds.values()])
-    if names and all(len(changed) <= 1 for changed in changes.values()) and (is_keyed or len(names) > 2):
-        yield _one_key(problem, base, olds, changes)
+    is_single = len(names) > 2 and sum(len(changed) > 1 for changed in changes.values()) <= 0.05 * len(changes)
+    if names and (is_keyed or is_single):
+        yield changed_entries(problem, base, olds, changes)
     if is_keyed:
-        yield from _each_entry(problem, base, olds)
+        if sum(map(len, changes.values())) > 0.5 * sum(map(len, olds.values())):
+            yield from _each_entry(problem, base, olds)
     elif len(names) <= _WIDEST:
         parts = {
             name: problem.part(
@@ -104,34 +108,12 @@ def patched(problem: Problem) -> Iterator[Fit]:
             if name in names
         }
         fits = solve_fields(parts)
-        fields = [part for name, fit in fits.items() if fit.node != get(base.node, name) for part in (lit(name), fit.node)]
+        fields = [
+            part for name, fit in fits.items() if fit.node != get(base.node, name) for part in (lit(name), fit.node)
+        ]
         node = ("dict", SPREAD, base.node, *fields) if fields else base.node
         cost = 0.5 if base is problem.old else base.cost
         yield problem.assembled(node, cost, objects, [(parts[name], fits[name]) for name in parts])
-
-
-def _one_key(problem: Problem, base: Term, olds: dict[int, JsonObject], changes: dict[int, list[str]]) -> Fit:
-    """One entry is set or removed, under a key that the call decides."""
-    scope, keys = problem.scope, {at: changed[0] for at, changed in changes.items() if changed}
-    naming = problem.part(keys, "key")
-    key = None
-    if len(set(keys.values())) <= 8 and not any(name in olds[at] for at, name in keys.items()):
-        free = call("without", lit(sorted(set(keys.values()))), call("keys", base.node))
-        key = naming.judge(get(free, 0), 5 + len(set(keys.values())))
-    if key is None or key.errors or any((term.ids == naming.ids)[naming.live].all() for term in scope.near(str)):
-        key = naming.solve()
-    scope.remember(key.node, "key")
-    old = scope.learn(call("get", base.node, key.node), NEAR, name=problem.name)
-    named = scope.evaluate(key.node)
-    wanted = {
-        at: problem.wanted[at].get(keys.get(at) or str(named[at]), ABSENT)
-        for at in changes
-        if at in keys or named[at] is not ABSENT
-    }
-    setting = problem.part(wanted, old=old)
-    value = setting.solve()
-    node = ("dict", SPREAD, base.node, key.node, value.node)
-    return problem.assembled(node, 1, changes, [(naming, key), (setting, value)])
 
 
 def _each_entry(problem: Problem, base: Term, olds: dict[int, JsonObject]) -> Iterator[Fit]:

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import Node, call, lit, negate, tables_read
+from toolfarm.environments.rules.syntax import Node, call, lit, negate, tables_read, walk
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, is_number, key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.scope import Scope
-from toolfarm.synth.learn.search.terms import NEAR, Mask, Term, spread
+from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Mask, Term, spread
 
 _BASE = 2.0
 _CHOICES = re.compile(r"""(?<![\w.\-])(?:['"`]?[\w.\-]*\w['"`]?(?:, | ?\| ?))+['"`]?[\w.\-]*\w['"`]?""")
@@ -65,10 +65,12 @@ class Predicates:
         self.add(node, cost, list(map(total(function), *columns)))
 
     def _ask(self, term: Term, position: int) -> None:
+        # A long expression is absent whenever one of its parts is, and the part is the better reason.
+        cost = _BASE + term.cost + min(3, sum(1 for _ in walk(term.node)) // 16)
         if type(ABSENT) in term.kinds or type(None) in term.kinds:
             given = [value is not ABSENT and value is not None for value in term.values]
-            self.add(call("exists", term.node), _BASE + term.cost - 1, given)
-        self.add(term.node, _BASE + term.cost - (0.5 if bool in term.kinds or term.is_container else 0), term.values)
+            self.add(call("exists", term.node), cost - 1, given)
+        self.add(term.node, cost - (0.5 if bool in term.kinds or term.is_container else 0), term.values)
         if term.is_key or float in term.kinds or bool in term.kinds:
             self._constants(term)
             self._order(term)
@@ -92,6 +94,8 @@ class Predicates:
     def _constants(self, term: Term) -> None:
         numbers, first, times = np.unique(term.ids, return_index=True, return_counts=True)
         is_label = len(numbers) <= 3 + self.scope.size // 12
+        if term.cost > NEAR + 2 and (not is_label or ASIDE in term.sources or float in term.kinds):
+            return
         for at in sorted(range(len(numbers)), key=lambda at: (-times[at], first[at]))[: 8 if is_label else 2]:
             value = term.values[first[at]]
             if type(value) in (str, int, float, bool) and times[at] > 1 and len(str(value)) < 80:
@@ -100,7 +104,7 @@ class Predicates:
                 self.add(call("==", term.node, lit(value)), cost, term.ids == numbers[at])
 
     def _equalities(self, term: Term, position: int) -> None:
-        if bool in term.kinds or term.cost > 10:
+        if bool in term.kinds or term.cost > 10 or term.name in ("length", "_step"):
             return
         equal = self.scope.matrix[:position] == term.ids
         times = (equal & (term.ids != 0)).sum(axis=1)
@@ -108,7 +112,7 @@ class Predicates:
         for at in np.flatnonzero(times > 1).tolist():
             other = self.scope.terms[at]
             cost = term.cost + other.cost + 2 * (not naming.related(term.name, other.name))
-            if cost < 14:
+            if cost < 14 and other.name not in ("length", "_step"):
                 self.add(call("==", other.node, term.node), _BASE + 0.75 * cost, equal[at])
 
     def _order(self, term: Term) -> None:
@@ -123,7 +127,7 @@ class Predicates:
             column, node = np.nan_to_num(column), call("default", node, lit(0))
         for other, against, what in self.quantities:
             cost = _BASE + 0.75 * (term.cost + other.cost) + (not naming.related(term.name, other.name))
-            if what == measure and cost < 15 and not term.name == other.name == "length":
+            if what == measure and cost < 15 and "length" not in (term.name, other.name):
                 left = call("default", other.node, lit(0)) if measure == "step" else other.node
                 if measure == "step":
                     cost = 2.8 if all(map(naming.is_session, tables_read([node, left]))) else cost - 3
@@ -179,7 +183,11 @@ class Predicates:
     def _where_given(self, term: Term, test: Node, cost: float) -> None:
         node = ("and", call("exists", term.node), test) if term.kinds & {type(ABSENT), type(None)} else test
         answers = zip(term.values, self.scope.evaluate(test))
-        self.add(node, _BASE + term.cost + cost, [value is not ABSENT and value is not None and yes for value, yes in answers])
+        self.add(
+            node,
+            _BASE + term.cost + cost,
+            [value is not ABSENT and value is not None and yes for value, yes in answers],
+        )
 
     def add_bounds(self, odd: Mask, usual: Mask, dearest: float = NEAR) -> None:
         """Ask whether a value lies outside what the usual examples have, where some of the odd ones do."""

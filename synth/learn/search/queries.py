@@ -46,11 +46,15 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
     def judged(node: Node, cost: float, values: list[Json] | None = None) -> Fit:
         values = scope.evaluate(node, choices) if values is None else values
         hits = np.zeros(scope.size, dtype=bool)
-        hits[[at for at, items in wanted.items() if (values[at] and values[at][:1] if first else values[at]) == items]] = True
+        hits[
+            [at for at, items in wanted.items() if (values[at] and values[at][:1] if first else values[at]) == items]
+        ] = True
         return problem.fit(node, cost, hits)
 
     def filtered(clauses: list[Clause]) -> Node:
-        return ("each", variable, source, join("and", [one.node for one in clauses]), var(variable)) if clauses else source
+        return (
+            ("each", variable, source, join("and", [one.node for one in clauses]), var(variable)) if clauses else source
+        )
 
     plain = judged(source, 0, [choices[at].pool if at in choices else ABSENT for at in range(scope.size)])
     if plain.hits.sum() == len(choices) or not any(wanted.values()):
@@ -92,9 +96,14 @@ def _finished(
 ) -> tuple[Node, float]:
     """Put an order and a page on the filtered list."""
     usable = {
-        at: matches[at] for at, items in wanted.items() if type(matches[at]) is list and all(one in matches[at] for one in items[:3])
+        at: matches[at]
+        for at, items in wanted.items()
+        if type(matches[at]) is list and all(one in matches[at] for one in items[:3])
     }
-    if all(items[: len(wanted[at])] == wanted[at] and (first or len(items) == len(wanted[at])) for at, items in usable.items()):
+    if all(
+        items[: len(wanted[at])] == wanted[at] and (first or len(items) == len(wanted[at]))
+        for at, items in usable.items()
+    ):
         return node, cost
     ordered, price = _Orders(problem, usable, wanted).best(node)
     listed = problem.scope.evaluate(ordered, usable) if price else matches
@@ -156,7 +165,9 @@ class _Orders:
         sorts = [steps for steps in self.candidates() if len(steps) == 1 and steps[0][0] == "sort"]
         if score < 0.8 * len(examples) or (best and score < len(examples) - 1):
             # Ties may be broken by a second field.
-            leaders = [best] if score >= 0.3 * len(examples) and best else [one for one in sorts if self.leads(one, probes)]
+            leaders = (
+                [best] if score >= 0.3 * len(examples) and best else [one for one in sorts if self.leads(one, probes)]
+            )
             pairs = [[*minor, *major] for major in leaders[:3] for minor in sorts]
             pair = max(pairs, key=lambda steps: self.score(steps, probes), default=best)
             if (paired := self.score(pair, examples)) > score + 1:
@@ -166,7 +177,8 @@ class _Orders:
     def leads(self, steps: list[Step], examples: list[int]) -> bool:
         _, path, how = steps[0]
         return type(path) is type(how) is str and all(
-            [dig(item, path) for item in total("sort")(self.wanted[at], path, how)] == [dig(item, path) for item in self.wanted[at]]
+            [dig(item, path) for item in total("sort")(self.wanted[at], path, how)]
+            == [dig(item, path) for item in self.wanted[at]]
             for at in examples
         )
 
@@ -206,7 +218,9 @@ def _ordered(node: Node, steps: list[Step]) -> Node:
     return node
 
 
-def _page(problem: Problem, node: Node, lists: dict[int, list[Json]], wanted: dict[int, list[Json]]) -> tuple[Node, float]:
+def _page(
+    problem: Problem, node: Node, lists: dict[int, list[Json]], wanted: dict[int, list[Json]]
+) -> tuple[Node, float]:
     scope = problem.scope
     starts = {at: items.index(wanted[at][0]) for at, items in lists.items() if wanted[at] and wanted[at][0] in items}
     starts = {at: start for at, start in starts.items() if lists[at][start : start + len(wanted[at])] == wanted[at]}
@@ -221,7 +235,9 @@ def _page(problem: Problem, node: Node, lists: dict[int, list[Json]], wanted: di
     limits = [problem.part(cut, "limit", is_piece=True).solve()]
     # An argument that limits may have been given too seldom for its default to be seen.
     limits += [
-        limits[0]._replace(node=term.node, cost=1, hits=np.array([term.values[at] == cut.get(at) for at in range(scope.size)]))
+        limits[0]._replace(
+            node=term.node, cost=1, hits=np.array([term.values[at] == cut.get(at) for at in range(scope.size)])
+        )
         for term in scope.near(int)
     ]
     best: tuple[float, Node, float] = (MISTAKE * len(cut), node, cost)
@@ -229,7 +245,9 @@ def _page(problem: Problem, node: Node, lists: dict[int, list[Json]], wanted: di
         values, needed = scope.evaluate(limit.node, starts), limit.hits.copy()
         needed[[at for at in range(scope.size) if at not in cut]] = False
         harmed = np.zeros(scope.size, dtype=bool)
-        harmed[[at for at in starts if at not in cut and type(values[at]) is int and values[at] < len(wanted[at])]] = True
+        harmed[[at for at in starts if at not in cut and type(values[at]) is int and values[at] < len(wanted[at])]] = (
+            True
+        )
         bound, price = limit.node, limit.cost
         if harmed.sum() > 1 and (condition := separate(scope, needed, harmed)):
             bound, price = ("if", condition.node, bound, lit(None)), price + condition.cost

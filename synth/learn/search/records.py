@@ -48,7 +48,9 @@ def _view(site: Site, row: Node, names: list[str]) -> Node:
     return call("view", row, *map(column, names))
 
 
-def _presented(problem: Problem, site: Site, row: Node, items: dict[int, Json]) -> tuple[Node, list[tuple[Problem, Fit]]]:
+def _presented(
+    problem: Problem, site: Site, row: Node, items: dict[int, Json]
+) -> tuple[Node, list[tuple[Problem, Fit]]]:
     """The record as this site shows it. What is shown but not stored is worked out."""
     if site.scalar and BARE not in site.fields:
         part = problem.part(items)
@@ -132,7 +134,9 @@ def _finders(problem: Problem, site: Site, keys: dict[int, str]) -> Iterator[tup
             yield ("row", when, table.name, *(get(var("args"), arguments[name]) for name in table.key)), 1
             return
     if when == "after" or not table.key:
-        fits = [problem.part({at: row.get(name, ABSENT) for at, row in rows.items()}, name).solve() for name in table.key]
+        fits = [
+            problem.part({at: row.get(name, ABSENT) for at, row in rows.items()}, name).solve() for name in table.key
+        ]
         yield ("row", when, table.name, *(fit.node for fit in fits)), 1 + sum(fit.cost for fit in fits)
     if table.key and when == "db":
         found = _first(problem, table.name, rows)
@@ -146,7 +150,9 @@ def _state(problem: Problem, at: int, when: str) -> State:
 
 def _first(problem: Problem, table: str, rows: dict[int, Row]) -> Fit:
     pools = {at: list(problem.scope.runs[at].db.rows(table).values()) for at in rows}
-    choices = {at: Choice(pool, [next(p for p, row in enumerate(pool) if row is rows[at])]) for at, pool in pools.items()}
+    choices = {
+        at: Choice(pool, [next(p for p, row in enumerate(pool) if row is rows[at])]) for at, pool in pools.items()
+    }
     query = find_query(problem, ("rows", "db", table), choices, table, first=True)
     return query._replace(node=get(query.node, 0))
 
@@ -215,12 +221,19 @@ def _is_kept(problem: Problem, site: Site, keys: dict[int, list[str]]) -> bool:
 def _looked_up(problem: Problem, site: Site, given: list[Json], keys: dict[int, list[str]]) -> list[Node]:
     """The records that a list of keys names, in that list's order."""
     probes = spread([at for at in keys if keys[at]], 8)
-    name, when = f"item{problem.scope.level + 1 if problem.scope.level else ''}", "after" if site.outcome.op.writes else "db"
+    name, when = (
+        f"item{problem.scope.level + 1 if problem.scope.level else ''}",
+        "after" if site.outcome.op.writes else "db",
+    )
     sources = []
     for term in given if len(site.table.key) == 1 and probes else ():
         first = next((value[0] for at in probes if type(value := term.values[at]) is list and value), None)
         for path in first if type(first) is dict else [""]:
-            named = {at: {key_text(dig(item, path)) for item in term.values[at] or ()} for at in probes if type(term.values[at]) is list}
+            named = {
+                at: {key_text(dig(item, path)) for item in term.values[at] or ()}
+                for at in probes
+                if type(term.values[at]) is list
+            }
             if sum(set(keys[at]) <= some for at, some in named.items()) > 0.7 * len(probes):
                 key = get(var(name), path) if path else var(name)
                 sources.append(mapped(name, term.node, ("row", when, site.table.name, key), merge=False))

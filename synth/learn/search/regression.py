@@ -24,7 +24,9 @@ class Sum(NamedTuple):
         return int((np.abs((np.abs(made) if self.absolute else made) - wanted) < TOLERANCE).sum())
 
     def cost(self, costs: Floats) -> float:
-        literals = [weight for weight in self.weights.values() if abs(weight) != 1] + [self.constant] * bool(self.constant)
+        literals = [weight for weight in self.weights.values() if abs(weight) != 1] + [self.constant] * bool(
+            self.constant
+        )
         digits = sum(len(f"{abs(literal):g}".strip("0.")) + 1.5 * (literal != 1) for literal in literals)
         return float(sum(costs[at] for at in self.weights)) + digits + 2 * self.absolute + len(self.weights)
 
@@ -68,7 +70,9 @@ def longer_sums(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum
     norms = np.linalg.norm(centred, axis=1)
     unit = centred / np.maximum(norms, 1e-9)[:, None]
     fit, overlap = unit @ goal, unit @ unit.T
-    pairs = (fit[:, None] ** 2 + fit[None, :] ** 2 - 2 * overlap * np.outer(fit, fit)) / np.maximum(1 - overlap**2, 1e-6)
+    pairs = (fit[:, None] ** 2 + fit[None, :] ** 2 - 2 * overlap * np.outer(fit, fit)) / np.maximum(
+        1 - overlap**2, 1e-6
+    )
     pairs = np.round(np.triu(pairs, 1) / (goal @ goal + 1e-9), 7) - 1e-9 * (costs[:, None] + costs[None, :])
     top = np.argpartition(-pairs, min(5, pairs.size - 1), axis=None)[:5]
     beam = [[int(np.argmax(np.round(fit**2, 6) - 1e-7 * costs))]]
@@ -96,6 +100,9 @@ def _robust(features: Floats, wanted: Floats) -> list[float]:
         if errors[kept].max() < 2 * TOLERANCE or len(kept) < 2 * len(found) + 4:
             break
         kept = np.argsort(errors, kind="stable")[: int(0.85 * len(kept))]
-    rounded = [next(round(w, n) for n in range(5) if abs(round(w, n) - w) < 10 ** -(n + 2.5) or n == 4) for w in found[:-1].tolist()]
+    rounded = [
+        next(round(w, n) for n in range(5) if abs(round(w, n) - w) < 10 ** -(n + 2.5) or n == 4)
+        for w in found[:-1].tolist()
+    ]
     constant = float(np.median(wanted - design[:, :-1] @ np.array(rounded)))
     return [*rounded, 0.0 if abs(constant) < 2 * TOLERANCE else round(constant, 2)]

@@ -11,14 +11,14 @@ import numpy as np
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import ARGS, Node, var, variables, walk
+from toolfarm.environments.rules.syntax import ARGS, Node, tables_read, var, variables, walk
 from toolfarm.environments.state import State
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.growth import Grower
 from toolfarm.synth.learn.search.terms import NEAR, Ids, Interner, Term
-from toolfarm.synth.learn.study import Event, Op, Study
+from toolfarm.synth.learn.study import Answers, Event, Op, Study
 
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.predicates import Predicates
@@ -47,6 +47,10 @@ class Search:
     found: list[Node] = field(default_factory=list)
     """Expressions that explained something, and so may explain more."""
 
+    answers: Answers = field(default_factory=dict)
+    recalls: bool = True
+    """Whether to start from what the last round solved."""
+
     def __post_init__(self) -> None:
         self.allow()
 
@@ -61,7 +65,7 @@ class Search:
 
     @property
     def dearest(self) -> float:
-        return 12 if self.thorough else 6.5
+        return 10 if self.thorough else 7
 
     def toll(self, table: str) -> float:
         """What it costs extra to use a table."""
@@ -114,7 +118,9 @@ class Scope:
         if node[0] == "call" and node[1] in FUNCTIONS and node[2][0] != "rows":
             return list(map(total(node[1]), *(self._column(part, examples) for part in node[2:])))
         if node[0] == "if":
-            return [then if test else other for test, then, other in zip(*(self._column(n, examples) for n in node[1:]))]
+            return [
+                then if test else other for test, then, other in zip(*(self._column(n, examples) for n in node[1:]))
+            ]
         compiled, values = expression(node), []
         size = sum(1 for _ in walk(node)) // 4
         for at in examples:
@@ -129,7 +135,9 @@ class Scope:
 
     def add(self, term: Term) -> Term:
         """The term as the scope keeps it: the cheapest that has these values."""
-        known = self._known.setdefault(term.ids.tobytes(), term)
+        # An argument may equal a whole record, but only the record can be changed or removed.
+        is_twin = bool(term.table) and not self._known.get(term.ids.tobytes(), term).table and term.cost > NEAR
+        known = self._known.setdefault(term.ids.tobytes() + b"row" * is_twin, term)
         self._columns[id(term.node)] = term
         if known is term:
             self.terms.append(term)
@@ -145,7 +153,13 @@ class Scope:
         return Term(node, cost, values, self.search.interner.many(values), name, table)
 
     def learn(
-        self, node: Node, cost: float, values: list[Json] | None = None, name: str = "", table: str = "", limit: int = 50
+        self,
+        node: Node,
+        cost: float,
+        values: list[Json] | None = None,
+        name: str = "",
+        table: str = "",
+        limit: int = 50,
     ) -> Term:
         """Add a term, and what can be made from it."""
         term = self.term(node, cost, values, name, table)
@@ -202,7 +216,9 @@ class Scope:
         inner.parent, inner.origin = self, [at for at, _ in pairs]
         inner.variable, inner.level = variable, self.level + 1
         inner._inherit()
-        inner.learn(var(variable), 0.5, [item for _, item in pairs], name, table, limit=130 if self.search.thorough else 50)
+        inner.learn(
+            var(variable), 0.5, [item for _, item in pairs], name, table, limit=130 if self.search.thorough else 70
+        )
         return inner
 
     def _inherit(self) -> None:
@@ -222,6 +238,12 @@ class Scope:
                     self.grower.admit(term)
         self.search.work += (len(self.parent.terms) - self._inherited) * self.size // 8
         self._inherited = len(self.parent.terms)
+
+    def can_use(self, node: Node) -> bool:
+        """Whether an expression from another search means anything here."""
+        search = self.search
+        names = {"args", self.variable, *([self.parent.variable] if self.parent else [])}
+        return variables(node) <= names and tables_read(node) <= search.study.tables.keys() - search.hidden
 
     def is_local(self, term: Term) -> bool:
         """Whether a term depends on this loop's item."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit
+from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit, operator_of, walk
 from toolfarm.environments.values import ABSENT, is_number, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
@@ -30,7 +30,15 @@ def _flags(problem: Problem) -> Iterator[Fit]:
 _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
     dict: (objects.patched, objects.by_field, objects.keyed),
     list: (lists.reworked, lists.extended, lists.derived, lists.by_position),
-    str: (texts.converted, documents.excerpt, numbers.times, minting.made_up, texts.template, texts.numeral, records.picked),
+    str: (
+        texts.converted,
+        documents.excerpt,
+        numbers.times,
+        minting.made_up,
+        texts.template,
+        texts.numeral,
+        records.picked,
+    ),
     int: (numbers.converted, numbers.times, numbers.computed, minting.made_up, records.picked),
     float: (numbers.converted, numbers.times, numbers.computed, minting.made_up),
     bool: (_flags,),
@@ -45,9 +53,15 @@ def solve(problem: Problem) -> Fit:
     if key not in scope.solved:
         scope.search.work += 300 + 3 * scope.size
         best = scope.solved[key] = _keep_floats(problem, _search(problem))
+        if not problem.depth and not problem.sites and best.cost > NEAR + 2 and best.errors <= 0.05 * len(problem.live):
+            scope.search.answers.setdefault((problem.name, scope.level), []).append((best.node, best.cost))
         is_whole = not problem.depth or best.node[0] == "call"
         if is_whole and NEAR + 2 < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
-            if best.node[0] not in ("dict", "list") and not problem.sites and bool not in map(type, problem.wanted):
+            is_whole_value = best.node[0] in ("dict", "list") or (
+                operator_of(best.node) == "+" and problem.of_kind(list)
+            )
+            is_message = operator_of(best.node) == "text" and scope.events[problem.live[0]].outcome.refused
+            if not (is_whole_value or is_message or problem.sites or problem.of_kind(bool)):
                 scope.remember(best.node, problem.name)
     return scope.solved[key]
 
@@ -61,6 +75,14 @@ def _search(problem: Problem) -> Fit:
             return _better(best, _branch(problem, best)) if best.errors else best
     starts = [_constant(problem)] + ([] if problem.sites else _terms(problem))
     best = min(starts, key=_loss)
+    earlier = _earlier(problem) if best.errors and not problem.depth and not problem.sites else None
+    best = _better(best, earlier)
+    if best is earlier and best.errors <= 0.03 * len(problem.live) and best.cost < 70:
+        parts = list(walk(best.node))
+        for node in problem.scope.search.op.found:
+            if node in parts:
+                problem.scope.remember(node)
+        return best
     if _is_settled(problem, best) or (problem.scope.search.exhausted and main is not dict):
         return best
     if problem.scope.search.exhausted or problem.sites:
@@ -74,7 +96,7 @@ def _search(problem: Problem) -> Fit:
         if problem.scope.search.exhausted and strategy is not objects.by_field:
             continue
         built = _best(strategy(problem), built)
-        if built is not None and built.errors < 0.2:
+        if built is not None and built.errors < max(0.2, 0.03 * len(problem.live)):
             break
     if built is not None and main is dict and best.hits.sum() < 0.5 * len(problem.live):
         best = built
@@ -84,6 +106,14 @@ def _search(problem: Problem) -> Fit:
     if best.errors >= 1 and not problem.sites:
         best = _best(minting.memorised(problem, best), best) or best
     return best
+
+
+def _earlier(problem: Problem) -> Fit | None:
+    """The best of what solved a problem of this name in the last round."""
+    scope = problem.scope
+    answers = scope.search.op.answers.get((problem.name, scope.level), ()) if scope.search.recalls else ()
+    usable = [(node, cost) for node, cost in answers if scope.can_use(node)]
+    return min((problem.judge(node, cost) for node, cost in usable[:4]), key=_loss, default=None)
 
 
 def _loss(fit: Fit) -> float:
@@ -97,7 +127,7 @@ def _better(best: Fit, other: Fit | None) -> Fit:
 def _best(fits: Iterator[Fit], best: Fit | None) -> Fit | None:
     for fit in fits:
         best = fit if best is None else _better(best, fit)
-        if not best.errors:
+        if not best.errors or best.errors <= 0.03 * best.hits.sum():
             break
     return best
 
@@ -126,7 +156,11 @@ def _constant(problem: Problem) -> Fit:
 def _literal_cost(problem: Problem, value: Json, times: int) -> float:
     if not value or value is True:
         return 0
-    is_data = is_number(value) or bool(re.search(r"\d|@", str(value))) or str(value).lower() in problem.scope.search.study.owners
+    is_data = (
+        is_number(value)
+        or bool(re.search(r"\d|@", str(value)))
+        or str(value).lower() in problem.scope.search.study.owners
+    )
     return 0.8 + is_data * 8 / times
 
 
@@ -208,7 +242,9 @@ def _keep_floats(problem: Problem, fit: Fit) -> Fit:
     kinds = {type(problem.wanted[at]) for at in problem.live} & {int, float}
     if len(kinds) != 1 or fit.node[0] == "lit":
         return fit
-    made = [value for value in problem.scope.evaluate(fit.node, np.flatnonzero(fit.hits).tolist()) if value is not ABSENT]
+    made = [
+        value for value in problem.scope.evaluate(fit.node, np.flatnonzero(fit.hits).tolist()) if value is not ABSENT
+    ]
     if all(map(is_number, made)) and set(map(type, made)) - kinds:
         return fit._replace(node=call("float" if float in kinds else "round", fit.node))
     return fit

@@ -17,6 +17,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Ids: TypeAlias = NDArray[np.int32]
 NEAR = 2.5
 """The cost up to which a term is an argument, a part of one, or as good."""
+ASIDE = 0
+"""Among a term's sources: it comes by way of a record that the call is probably not about."""
 
 
 class Interner:
@@ -46,9 +48,7 @@ class Interner:
 class Term:
     __slots__ = ("cost", "ids", "kinds", "name", "node", "sources", "table", "values")
 
-    def __init__(
-        self, node: Node, cost: float, values: list[Json], ids: Ids, name: str = "", table: str = ""
-    ) -> None:
+    def __init__(self, node: Node, cost: float, values: list[Json], ids: Ids, name: str = "", table: str = "") -> None:
         self.node, self.cost, self.values, self.ids = node, cost, values, ids
         self.name = name
         self.table = table

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import ARGS, Node, call, lit
+from toolfarm.environments.rules.syntax import ARGS, Node, call, lit, operator_of
 from toolfarm.environments.values import ABSENT, is_number
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.documents import offer_diffs
@@ -73,7 +73,11 @@ def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]
             problem.scope.search.work += 3
 
             def spelled(at: int, term: Term = term, step: tuple[Json, ...] = step) -> Json:
-                value = total(step[0])(term.values[at], *step[1:]) if step and term.values[at] is not ABSENT else term.values[at]
+                value = (
+                    total(step[0])(term.values[at], *step[1:])
+                    if step and term.values[at] is not ABSENT
+                    else term.values[at]
+                )
                 return value if value is ABSENT or type(value) is str else str(value)
 
             misses = 0
@@ -89,7 +93,9 @@ def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]
                 if repr(made) not in seen and any(made.values()):
                     seen.add(repr(made))
                     is_text = step != ("float",) and (bool(step) or type(sample) is str)
-                    pieces.append(Piece(node, (0.5 if term is problem.old else term.cost) + 1.5 * bool(step), made, is_text))
+                    pieces.append(
+                        Piece(node, (0.5 if term is problem.old else term.cost) + 1.5 * bool(step), made, is_text)
+                    )
     return pieces
 
 
@@ -107,7 +113,10 @@ def _edits(problem: Problem) -> Iterator[Fit]:
         for after in given:
             for name in ("replace_first", "replace"):
                 assert old is not None
-                made = ((total(name)(old.values[at], before.values[at], after.values[at]), at) for at in spread(list(texts), 3))
+                made = (
+                    (total(name)(old.values[at], before.values[at], after.values[at]), at)
+                    for at in spread(list(texts), 3)
+                )
                 if before is not after and any(text == texts[at] != old.values[at] for text, at in made):
                     yield problem.judge(call(name, old.node, before.node, after.node), 4)
 
@@ -166,11 +175,15 @@ class _Template:
         for piece in self.pieces:
             own = {at: text for at in texts if type(text := piece.texts[at]) is str}
             is_steady = len(set(own.values())) == 1
-            if is_steady and (piece.cost > NEAR + 2 * (len(texts) < 4) or len(texts) > 12) or (is_constant and not is_steady):
+            if (
+                is_steady
+                and (piece.cost > NEAR + 2 * (len(texts) < 4) or len(texts) > 12)
+                or (is_constant and not is_steady)
+            ):
                 continue
             # A stored word that nearly never varies is more likely a word of the message.
             is_word = len(texts) >= 4 and max(Counter(own.values()).values(), default=0) >= 0.8 * len(texts)
-            if is_word and piece.node[:3] != ("call", "get", ARGS) and (is_steady or piece.node[1] != "get"):
+            if is_word and piece.node[:3] != ("call", "get", ARGS) and (is_steady or operator_of(piece.node) != "get"):
                 continue
             for last in (False, True):
                 self.problem.scope.search.work += 2 * len(texts)
