@@ -27,7 +27,7 @@ wheel: .venv/installed
 	venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall "git+file://$(CURDIR)"; \
 	venv/bin/toolfarm demo --out from-git --json >"$$away/log"
 
-# Tests against outside programs. Besides Python they need Node 22 or micromamba.
+# Tests against outside programs. Besides Python they need Chromium, and Node 22 or micromamba.
 peers: peer-needs
 	PATH="$(PEER_PATH)" $(BIN)/pytest -q -m peers
 
@@ -56,7 +56,7 @@ constraints:
 	touch $@
 
 NODE_PEERS := @modelcontextprotocol/inspector@2.12.0 @modelcontextprotocol/conformance@0.2.0-alpha.12 \
-	@modelcontextprotocol/server-memory@2026.8.31
+	@modelcontextprotocol/server-memory@2026.8.31 axe-core@4.14.1
 
 .peers/installed: Makefile | .peers/node
 	PATH="$(PEER_PATH)" npm install --prefix .peers --no-audit --no-fund --no-package-lock --loglevel=error $(NODE_PEERS)

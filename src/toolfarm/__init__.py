@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from toolfarm.environments.suite import read_suite
     from toolfarm.environments.task import Task
     from toolfarm.pools import parallel
-    from toolfarm.pools import parallel
     from toolfarm.replay.reading import read_traces
     from toolfarm.replay.redaction import Redactor
     from toolfarm.replay.trace import Call, Trace
@@ -41,7 +40,6 @@ __all__ = [
     "Trace",
     "build",
     "parallel",
-    "parallel",
     "read_suite",
     "read_traces",
 ]
@@ -59,7 +57,6 @@ _MODULES = {
     "Task": "environments.task",
     "Trace": "replay.trace",
     "build": "synth.build",
-    "parallel": "pools",
     "parallel": "pools",
     "read_suite": "environments.suite",
     "read_traces": "replay.reading",
