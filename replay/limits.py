@@ -12,6 +12,8 @@ MAX_LITERAL = 8 << 20
 """Characters of Python repr or YAML, whose parsers need many times the text's size in memory."""
 MAX_OPEN = 1000
 """Episodes whose records may be interleaved in one file. Beyond that, the oldest is taken to be over."""
+MAX_CONVERSATIONS = 128
+"""The same for a log of requests to a model, where each record is compared with every open conversation."""
 
 RECORD_SETTING = "TOOLFARM_MAX_RECORD_MB"
 UNPACKED_SETTING = "TOOLFARM_MAX_UNPACKED_MB"

@@ -118,7 +118,7 @@ class JsonRpc(Reader):
         start, opening = text.partition('"content":')[0], '"text":"'
         if '"result"' in start and len(start) < 60 and (found := _ID.search(start) or _ID.search(text[-80:])):
             # That the call was made and answered is worth keeping, even without the answer.
-            remains = text_result(text.partition(opening)[2] or text)
+            remains = text_result((text.partition(opening)[2] or text).rstrip())
             return self.read({"jsonrpc": "2.0", "id": int(found[1]), "result": remains})
         self.place.skip(_CUT)
         return ()

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import Conversation, Conversations
 from toolfarm.replay.formats.dialects import DIALECTS, add_message, dialect_of
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects, session_of
+from toolfarm.replay.formats.results import text_of
 from toolfarm.replay.trace import Json, JsonObject, Trace
 
 _HISTORIES = ("messages", "contents", "conversations", "input", "items", "trajectory")
 _REQUESTS = ("request", "responses_create_params", "body", "kwargs", "params")
 _RECENT = 16
+"""Conversations that a later record may continue. A log of requests, which interleaves them, is allowed more."""
 
 
 @dataclass(slots=True)
@@ -28,6 +31,8 @@ class Chat:
     id: Json = None
     response_id: Json = None
     previous_id: Json = None
+    is_request: bool = False
+    """The record is of one request to a model, and so may not be the conversation's last."""
     line: int = 0
 
 
@@ -64,6 +69,7 @@ def find_chat(record: JsonObject) -> Chat | None:
         session_of(fields) or first(fields, "id", "task_id", "custom_id", "task"),
         dig(response, "id"),
         request.get("previous_response_id") or dig(response, "previous_response_id"),
+        request is not fields or bool(reply) or "model" in fields,
     )
 
 
@@ -103,10 +109,10 @@ class Chats(Reader):
                 chat.tools, chat.system = earlier.tools + chat.tools, chat.system or earlier.system
             elif not _continues(chat, earlier):
                 continue
-            self._recent[place] = chat
-            return
+            del self._recent[place]
+            break
         self._recent.append(chat)
-        if len(self._recent) > _RECENT:
+        if len(self._recent) > (limits.MAX_CONVERSATIONS if chat.is_request else _RECENT):
             yield from self._traces(self._recent.pop(0))
 
     def finish(self) -> Iterator[Trace]:
@@ -121,8 +127,19 @@ class Chats(Reader):
 
 
 def _continues(chat: Chat, earlier: Chat) -> bool:
-    size = len(earlier.messages)
-    return 0 < size < len(chat.messages) and chat.messages[:size] == earlier.messages
+    return 0 < len(earlier.messages) < len(chat.messages) and all(map(_alike, chat.messages, earlier.messages))
+
+
+def _alike(one: Json, other: Json) -> bool:
+    """Clients move marks such as `cache_control` from request to request, and wrap a text in a block to carry one."""
+    if one == other:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        shared = one.keys() & other.keys()
+        return bool(shared) and all(_alike(one[key], other[key]) for key in shared)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_alike, one, other))
+    return {type(one), type(other)} == {str, list} and text_of(one) == text_of(other)
 
 
 class LooseMessages(Reader):

@@ -282,6 +282,26 @@ def test_ids_arguments_and_outputs_may_be_spelled_in_other_ways(save, respelled)
     assert told(trace) == CALLS and not report.skipped
 
 
+def test_a_log_of_requests_gives_a_conversation_once_though_the_cache_mark_moves(save):
+    def request(end):
+        *before, last = anthropic()["messages"][:end]
+        blocks = [{"type": "text", "text": last["content"]}] if end == 1 else last["content"]
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
+        return {"model": "m", "messages": [*before, last | {"content": blocks}]}
+
+    traces, report = read(save(lines(map(request, (1, 3, 5)))))
+    assert [told(trace) for trace in traces] == [CALLS] and not report.skipped
+
+
+def test_a_log_of_requests_may_interleave_many_conversations(save):
+    def request(user, end):
+        prompt, _, *rest = story.chat()
+        return {"request": {"messages": [prompt, {"role": "user", "content": f"I am {user}."}, *rest][:end]}}
+
+    traces, _ = read(save(lines(request(user, end) for end in (2, 5, 7) for user in range(40))))
+    assert [told(trace) for trace in traces] == [CALLS] * 40
+
+
 def test_fields_that_a_provider_adds_to_a_text_block_are_dropped(save):
     request = anthropic()
     request["messages"][2]["content"][0]["content"][0]["index"] = 0
