@@ -23,6 +23,7 @@ class Births:
         self.rates: dict[tuple[Op, str], float] = defaultdict(float)
         """How often an operation is seen to make a row of a table."""
         self._texts: dict[int, tuple[Sighting, set[str]]] = {}
+        self._subjects: dict[Event, list[tuple[str, set[str]]]] = {}
         self._find_addresses()
 
     def _find_addresses(self) -> None:
@@ -65,18 +66,42 @@ class Births:
             score += CERTAIN if own not in old or len(own) < 4 else 0.5
         if id(sighting) not in self._texts:
             self._texts[id(sighting)] = sighting, texts_in(sighting.row)
-        for text in sorted(self._texts[id(sighting)][1]):
+        texts = self._texts[id(sighting)][1]
+        if not any(other.site.table is table for other in write.sightings):
+            # A notice or a log entry quotes the record that the call was about, and says what was done to it.
+            action = naming.verb(write.op.name)[:6]
+            is_quoted = len(self._about(write, table.name) & texts) > 1
+            score += is_quoted * (
+                CERTAIN + 1.5 * (len(action) > 3 and any(action in one[:60].lower() for one in texts))
+            )
+        elif all(other.place != sighting.place for other in write.sightings):
+            score -= 1.5 * (list not in map(type, write.args.values()))
+        for text in sorted(texts):
             if text in given and text != own:
                 score += CERTAIN if len(text) > 5 and text not in old else 0.4
             elif len(text) > 8 and text not in old:
                 score += any(len(part) > 5 and part in text for part in given)
         return score
 
+    def _about(self, write: Event, other_than: str) -> set[str]:
+        """The longer texts of the records, in other tables, that a write names or shows."""
+        if write not in self._subjects:
+            trace, named = self.study.traces[write.trace], self.addressed[write]
+            seen = [one for event in trace[max(0, write.index - WINDOW) : write.index] for one in event.sightings]
+            seen = [one for one in seen if one.key in named and one.site.table.service == write.op.operation.service]
+            rows = {one.place: one.row for one in (*seen, *write.sightings)}
+            self._subjects[write] = [(at[0], {t for t in texts_in(row) if len(t) > 9}) for at, row in rows.items()]
+        return {text for table, texts in self._subjects[write] if table != other_than for text in texts}
+
     def maker(self, seen: Event, sighting: Sighting, since: int = -1) -> tuple[Event | None, float]:
         """The likeliest maker of the record among the writes after position `since`, and its score."""
         trace = self.study.traces[seen.trace]
         writes = [one for one in trace[max(since + 1, seen.index - WINDOW) : seen.index + 1] if one.wrote]
-        writes = [one for one in writes if not naming.is_session(one.op.name)] if sighting.site.table.key else []
+        writes = (
+            [one for one in writes if one.op.hint >= 0 and not naming.is_session(one.op.name)]
+            if sighting.site.table.key
+            else []
+        )
         if not writes:
             return None, 0
         table = sighting.site.table.name

@@ -122,6 +122,11 @@ def _affinity(outcome: Outcome) -> Callable[[Node], float]:
     return discount
 
 
+def _is_lookup(node: Node) -> bool:
+    """Whether it asks if a record exists, which a service must do before it can ask anything about the record."""
+    return operator_of(node) == "exists" and node[2][0] == "row"
+
+
 def _decide(known: Predicates, masks: dict[Outcome, Mask]) -> list[tuple[Condition, Outcome]]:
     questions = Questions(known)
     left = np.ones(known.scope.size, dtype=bool)
@@ -144,10 +149,12 @@ def _decide(known: Predicates, masks: dict[Outcome, Mask]) -> list[tuple[Conditi
                     continue
                 is_simple = condition.length == 1 and wrong <= 0.03 * taken
                 is_gate = is_whole and is_simple and any(map(naming.is_session, tables_read(condition.node)))
+                is_missing = is_whole and condition.node[:2] == ("call", "not") and _is_lookup(condition.node[2])
                 offers.append(
                     (
                         (
                             is_gate,
+                            is_missing,
                             is_whole and is_simple,
                             is_simple and taken > 4,
                             is_whole,

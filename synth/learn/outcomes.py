@@ -114,7 +114,9 @@ class _Masker:
 
     def signature(self, value: Json, event: Event) -> Hashable:
         if type(value) is dict:
-            return tuple((name, self.signature(item, event)) for name, item in value.items())
+            # Of several flags, the first is the verdict and the others are data.
+            flags = [name for name, item in value.items() if type(item) is bool][1:]
+            return tuple((name, "*" if name in flags else self.signature(item, event)) for name, item in value.items())
         if type(value) is list:
             return tuple(self.signature(item, event) for item in value[:1])
         if type(value) is str:

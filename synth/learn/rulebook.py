@@ -125,4 +125,9 @@ def write_rules(study: Study, also_read: set[str]) -> None:
         shown = {site.table.name for outcome in op.outcomes for site in outcome.sites.values()}
         changed = Counter(place[0] for event in op.events for place in (*event.born, *event.changed))
         usual = {name for name, times in changed.items() if times > 0.3 * len(op.events) and name in study.tables}
+        for name in tables_written(rule) & shown if op.hint < 0 else ():
+            fields = Counter(
+                field for e in op.events for at, some in e.changed.items() if at[0] == name for field in some
+            )
+            study.tables[name].marks += [field for field, _ in fields.most_common(1)]
         op.operation.shows = sorted(shown | usual)

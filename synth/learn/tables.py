@@ -179,6 +179,8 @@ class _Gatherer:
             hits = {name: sum(key_text(one.shown.get(name, ABSENT)) in held for one in sample) for name in spot.names}
             fitting = [name for name in hits if hits[name] >= 0.15 * len(sample) and name != PARENT]
             fitting = [name for name in fitting if name[:1] != "$" or not spot.many or part != table.key[-1]]
+            if spot.names[part] == len(spot.instances) and naming.key_likeness(part, "") >= 2 and spot.many:
+                fitting = [name for name in fitting if name == part or len(table.key) > 1]
             choices.append(sorted(fitting, key=lambda name: (_stored(name) != part, name[:1] == "$", -hits[name])))
         if not all(choices):
             return
@@ -222,7 +224,11 @@ class _Gatherer:
             if spot.outcome.op.writes and len(pairs) > 2 and reads and all(name in site.fields for site in reads):
                 # Every read would show it, and none did for these records.
                 rates.setdefault(name, 0)
-            if name in table.fields and name not in fields.values() and rates.get(name, 1) > 0.3:
+            # A write may change a field of every record that it shows.
+            is_changed = (
+                spot.outcome.op.writes and key == table.key and len(spot.own) > 3 and {*spot.own} <= {*table.fields}
+            )
+            if name in table.fields and name not in fields.values() and (rates.get(name, 1) > 0.3 or is_changed):
                 fields[name] = name
                 agreed += name in rates and known.is_telling(name)
                 continue
@@ -317,19 +323,23 @@ def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str
 
 
 def _variants(spot: Spot, site: Site) -> tuple[str, dict[str, list[str]]] | None:
+    """The argument that best tells which fields one and the same record is shown with."""
     key = tuple(name for name, stored in site.fields.items() if stored in site.table.key)
+    best, most = None, 0.7
     for argument in [] if spot.outcome.op.writes else [name for name in spot.names if name[:1] == "$"]:
         by_value: dict[str, set[str]] = defaultdict(set)
-        sizes: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+        sizes: dict[tuple[str, ...], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
         for one in spot.instances:
             value = key_text(one.shown.get(argument, ABSENT))
             own = [name for name in one.shown if name[:1] != "$"]
             by_value[value].update(own)
-            sizes[key_from(one, key)].setdefault(value, len(own))
-        both = [len(set(seen.values())) > 1 for seen in sizes.values() if len(seen) > 1]
-        if len(by_value) <= 6 and len(set(map(frozenset, by_value.values()))) > 1 and sum(both) > 0.7 * len(both):
-            return argument[1:], {value: [n for n in site.order if n in names] for value, names in by_value.items()}
-    return None
+            sizes[key_from(one, key)][value].add(len(own))
+        both = [list(seen.values()) for seen in sizes.values() if len(seen) > 1]
+        share = sum(max(map(len, seen)) == 1 < len(set().union(*seen)) for seen in both) / max(1, len(both))
+        if len(by_value) <= 6 and len(set(map(frozenset, by_value.values()))) > 1 and share > most:
+            shown = {value: [name for name in site.order if name in names] for value, names in by_value.items()}
+            best, most = (argument[1:], shown), share
+    return best
 
 
 def find_tables(study: Study) -> None:

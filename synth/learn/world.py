@@ -89,6 +89,8 @@ def _sort_out(study: Study, births: Births, history: History | None) -> tuple[se
                     firsts.append((event, sighting, was_missing))
                 met.add(sighting.place)
             listed[event.op, event.key] = {sighting.place for sighting in event.sightings}
+    initial |= _recurring(study, births, firsts)
+    firsts = [first for first in firsts if first[1].place not in initial]
     made: dict[tuple[int, Place], Event] = {}
     for _ in range(1 if history else 2):
         made = {}
@@ -104,6 +106,18 @@ def _sort_out(study: Study, births: Births, history: History | None) -> tuple[se
         could_be = maker is not None and score > 0.3 and births.rates[maker.op, sighting.place[0]] > 0.05
         tally[sighting.place] += -1 if is_made else 1 if could_be else 4
     return initial | {place for place, count in tally.items() if count > 0}, set(made)
+
+
+def _recurring(study: Study, births: Births, firsts: list[tuple[Event, Sighting, bool]]) -> set[Place]:
+    """The records that turn up alike in several traces, under a key that no write had mentioned."""
+    counts: Counter[tuple[Place, bytes]] = Counter()
+    traces = Counter(sighting.place for _, sighting, _ in firsts)
+    for event, sighting, was_missing in firsts:
+        own = sighting.key.rpartition(" | ")[2]
+        writes = [one for one in study.traces[event.trace][: event.index + 1] if one.wrote]
+        if not was_missing and not any(own in births.given[one] or own in births.said[one] for one in writes):
+            counts[sighting.place, encoded(sighting.row)] += not sighting.site.table.is_tree
+    return {place for (place, _), times in counts.items() if times > max(1, 0.4 * traces[place])}
 
 
 def _trust(

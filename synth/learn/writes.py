@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from toolfarm.environments.values import key_text, leaves
 from toolfarm.replay.trace import Json, result_text
@@ -63,9 +64,9 @@ def find_writes(study: Study) -> None:
     for op in study.ops:
         successes = [event for event in op.events if not event.outcome.refused]
         if op.hint == -1:
-            op.writes = convictions[op] >= max(4, 0.08 * len(successes))
+            op.writes = convictions[op] >= max(4, 0.08 * len(successes)) or _uses_up(study, op)
         elif op.hint == 0:
-            op.writes = convictions[op] >= max(1, 0.03 * len(successes)) or _acts(op, successes)
+            op.writes = convictions[op] >= max(1, 0.03 * len(successes)) or _acts(op, successes) or _mints(successes)
         else:
             op.writes = True
         if op.writes:
@@ -76,6 +77,45 @@ def find_writes(study: Study) -> None:
                 break
             event.clean = True
             study.old_values |= texts_in(event.value) if not event.outcome.refused else set()
+    _add_old_values(study)
+
+
+def _add_old_values(study: Study) -> None:
+    """What reads show in several traces before any write has mentioned it was there from the start."""
+    unprompted: Counter[str] = Counter()
+    for trace in study.traces:
+        mentioned: set[str] = set()
+        shown: set[str] = set()
+        for event in trace:
+            if event.wrote:
+                mentioned |= texts_in([event.args, event.value])
+            elif not event.outcome.refused:
+                shown |= texts_in(event.value) - mentioned
+        unprompted.update(shown)
+    study.old_values |= {text for text, times in unprompted.items() if times > 1 and not text[-1].isdigit()}
+
+
+def _uses_up(study: Study, op: Op) -> bool:
+    """Whether a call always finds nothing the second time, as one that marks what it shows as seen does."""
+    emptied = []
+    for trace in study.traces:
+        for first, second in pairwise(event for event in trace if event.op is op and not event.outcome.refused):
+            if first.key == second.key and len(own := texts_in(first.value)) > 3:
+                emptied.append(len(own & texts_in(second.value)) <= 1)
+    return len(emptied) > 1 and sum(emptied) > 0.8 * len(emptied)
+
+
+def _mints(successes: list[Event]) -> bool:
+    """Whether each call shows its arguments beside an id of its own, even when the call is a repeat."""
+
+    def ids(value: Json) -> set[str]:
+        inside = value.values() if type(value) is dict else value if type(value) is list else ()
+        own = {value["id"]} if type(value) is dict and type(value.get("id")) is str else set()
+        return own.union(*map(ids, inside))
+
+    made = [ids(event.value) - texts_in(event.args) for event in successes]
+    is_new = all(len(one) == 1 for one in made) and len(set().union(*made)) == len(made) > 7
+    return is_new and all(texts_in(event.args) & texts_in(event.value) for event in successes)
 
 
 def _convictions(study: Study) -> Counter[Op]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, operator_of, walk
 from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.search.problem import Fit, Problem
@@ -32,11 +33,20 @@ def _naming(scope: Scope, term: Term, loop: Node | None, examples: dict[int, Jso
 
 
 def _namings(scope: Scope, examples: dict[int, JsonObject]) -> Iterator[_Naming]:
-    yield from (_naming(scope, term, None, examples) for term in scope.terms if term.is_key and term.cost < 7)
+    terms = [term for term in scope.terms if term.is_key and term.cost < 7]
+    terms = [term for term in terms if not any(operator_of(node) == "keys" for node in walk(term.node))]
+    yield from (_naming(scope, term, None, examples) for term in terms)
     for source in [] if scope.level else [term for term in scope.near(list) if not term.table][:4]:
         inner = scope.loop(source)
         own = [term for term in inner.terms if term.is_key and term.cost <= NEAR and inner.is_local(term)]
         yield from (_naming(inner, term, source.node, examples) for term in own)
+
+
+def _continued(series: list[str]) -> list[str]:
+    """Keys that count upwards will go on doing so."""
+    found = re.fullmatch(r"(.*?)(\d{1,15})", series[0])
+    more = [f"{found[1]}{int(found[2]) + step:0{len(found[2])}d}" for step in range(len(series) + 3)] if found else []
+    return more if more[: len(series)] == series else series
 
 
 def _worked_out(problem: Problem, base: Term, olds: dict[int, JsonObject], left: set[_Entry]) -> _Naming:
@@ -45,8 +55,8 @@ def _worked_out(problem: Problem, base: Term, olds: dict[int, JsonObject], left:
     part = problem.part(keys, "key")
     fit = None
     if len(set(keys.values())) <= 8 and sum(name in olds[at] for at, name in keys.items()) <= 0.1 * len(keys):
-        series = sorted(set(keys.values()))
-        fit = part.judge(get(call("without", lit(series), call("keys", base.node)), 0), 5 + len(series))
+        series = _continued(sorted(set(keys.values())))
+        fit = part.judge(get(call("without", lit(series), call("keys", base.node)), 0), 5 + len(set(keys.values())))
     if fit is None or fit.errors > 0.1 * len(keys):
         fit = part.solve()
     scope.remember(fit.node, "key")
@@ -61,8 +71,8 @@ def changed_entries(problem: Problem, base: Term, olds: dict[int, JsonObject], c
     while len(left) >= least and len(chosen) < 3:
         best = max(options, key=lambda one: 4 * len(left & {*one.keys.values()}) - one.term.cost, default=None)
         if best is None or len(left & {*best.keys.values()}) < max(least, 0.3 * len(left)):
-            best = _worked_out(problem, base, olds, left)
-            if len(left & {*best.keys.values()}) < least:
+            best = None if chosen else _worked_out(problem, base, olds, left)
+            if best is None or len(left & {*best.keys.values()}) < least:
                 break
         chosen.append(best)
         left -= {*best.keys.values()}

@@ -87,7 +87,8 @@ class Scope:
         self.solved: dict[tuple[bytes, str, int, object], Fit] = {}
         self.grower = Grower(self)
         self._known: dict[bytes, Term] = {}
-        self._columns: dict[int, Term] = {}
+        self._columns: dict[int, tuple[Node, Term]] = {}
+        """Terms by the identity of their node, which is kept here so that no other node can come to have it."""
         self._matrix: Ids = np.zeros((0, self.size), np.int32)
         self._loops: dict[bytes, Scope] = {}
         self._inherited = 0
@@ -111,7 +112,7 @@ class Scope:
     def _column(self, node: Node, examples: Sequence[int]) -> list[Json]:
         """Operators are applied to whole columns, so that the values of terms are never worked out again."""
         if id(node) in self._columns:
-            return list(map(self._columns[id(node)].values.__getitem__, examples))
+            return list(map(self._columns[id(node)][1].values.__getitem__, examples))
         if node[0] == "lit":
             return [node[1]] * len(examples)
         self.search.work += len(examples)
@@ -138,7 +139,7 @@ class Scope:
         # An argument may equal a whole record, but only the record can be changed or removed.
         is_twin = bool(term.table) and not self._known.get(term.ids.tobytes(), term).table and term.cost > NEAR
         known = self._known.setdefault(term.ids.tobytes() + b"row" * is_twin, term)
-        self._columns[id(term.node)] = term
+        self._columns[id(term.node)] = term.node, term
         if known is term:
             self.terms.append(term)
         elif term.cost < known.cost:
