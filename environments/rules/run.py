@@ -84,7 +84,7 @@ def _now(run: Run, spelling: str, start: float) -> Json:
 
 
 def _view(run: Run, row: Json, *fields: str) -> Json:
-    """These fields of a record, in this order: `name`, `name?` if it may be absent, or `shown=stored`.
+    """These fields of a record, in this order: `name` or `shown=stored`, then `?` if it may be absent, or `!` for null.
 
     With no fields, all but the hidden ones, in the record's own order.
     """
@@ -95,18 +95,21 @@ def _view(run: Run, row: Json, *fields: str) -> Json:
     if not fields:
         return {name: value for name, value in row.items() if not name.startswith("_")}
     shown = {}
-    for name, stored, optional in _columns(fields):
+    for name, stored, if_absent in _columns(fields):
         if stored in row:
             shown[name] = row[stored]
-        elif not optional:
+        elif if_absent == "!":
+            shown[name] = None
+        elif not if_absent:
             run.doubt = True
     return shown
 
 
 @functools.lru_cache(maxsize=4096)
-def _columns(fields: tuple[str, ...]) -> list[tuple[str, str, bool]]:
-    parts = [(*name.removesuffix("?").partition("="), name.endswith("?")) for name in fields]
-    return [(shown, stored or shown, optional) for shown, _, stored, optional in parts]
+def _columns(fields: tuple[str, ...]) -> list[tuple[str, str, str]]:
+    marked = [(name[:-1], name[-1]) if name.endswith(("?", "!")) else (name, "") for name in fields]
+    parts = [(*name.partition("="), if_absent) for name, if_absent in marked]
+    return [(shown, stored or shown, if_absent) for shown, _, stored, if_absent in parts]
 
 
 def _lookup(run: Run, listed: dict[str, Json], key: Json) -> Json:

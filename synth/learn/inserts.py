@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Node, call, lit, negate, walk
+from toolfarm.environments.rules.syntax import Node, call, lit, negate, variables, walk
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import trees
@@ -145,7 +145,7 @@ def _condition(scope: Scope, examples: list[int], table: Table, places: dict[int
         return found.node if found else None
     best, strongest = None, 9.0
     for term in scope.terms:
-        if term.cost <= NEAR or (term.table == table.name and term.cost < 6):
+        if variables(term.node) <= {"args"} and (term.cost <= NEAR or (term.table == table.name and term.cost < 6)):
             truth = np.array(list(map(bool, term.values)), dtype=bool)
             for node, holds in [(term.node, truth)] * (term.cost <= NEAR) + [(negate(term.node), ~truth)] * bool(
                 term.table

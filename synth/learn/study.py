@@ -123,6 +123,8 @@ class Site:
     required: set[str] = field(default_factory=set)
     variants: tuple[str, dict[str, list[str]]] | None = None
     """An argument that picks which fields are shown, and those fields for each of its values."""
+    nulls: set[tuple[str, str]] = field(default_factory=set)
+    """The variants and fields that it shows as null where other sites leave them out."""
     scalar: bool = False
     """It shows a bare value in place of a record."""
     parent: Site | None = None

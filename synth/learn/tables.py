@@ -1,4 +1,4 @@
-"""Gather the spots that show the same records into tables, and read every sighting of a record."""
+"""Gather the spots that show the same records into tables."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.keys import choose_key, key_from, scopes
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
+from toolfarm.synth.learn.sightings import sight, variants_of
 from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
-from toolfarm.synth.learn.study import ITEM, Event, Op, Sighting, Site, Study, Table
+from toolfarm.synth.learn.study import ITEM, Event, Op, Site, Study, Table
 from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.writes import WINDOW, texts_in
 
@@ -114,7 +115,7 @@ class _Gatherer:
         site.order = merge_orders(list(orders), spot.own)
         site.keeps_order = any([name for name in site.order if name in one] != list(one) for one in orders)
         site.required = {name for name in spot.own if spot.names[name] == len(spot.instances)}
-        site.variants = _variants(spot, site)
+        site.variants = variants_of(spot, site)
         spot.outcome.sites[spot.path] = site
         table.sites.append(site)
         table.fields.update(dict.fromkeys(fields.values()))
@@ -280,17 +281,6 @@ class _Gatherer:
                     lifted.parent = site
                     site.table.derived.add(site.fields.get(name, name))
 
-    def sight(self) -> None:
-        for site, spot in self.spots.items():
-            site.fields = {name: stored for name, stored in site.fields.items() if stored not in site.table.derived}
-            is_whole = all(other.required <= {*site.order} for other in site.table.sites if not other.scalar)
-            speaks = [stored for name, stored in site.fields.items() if name[:1] != "$"]
-            speaks_for = tuple(speaks) if is_whole or not spot.outcome.op.writes else ()
-            for event, shown in spot.instances:
-                row = {site.fields[name]: value for name, value in shown.items() if name in site.fields}
-                covers = tuple(row) if site.variants else tuple(dict.fromkeys((*row, *speaks_for)))
-                event.sightings.append(Sighting(site, site.table.spec.key_of(row), row, covers))
-
 
 def _stored(name: str) -> str:
     """Arguments and parents' keys are stored as hidden fields."""
@@ -322,30 +312,10 @@ def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str
     return {name: _stored(name) for name in (*shared, *key)}
 
 
-def _variants(spot: Spot, site: Site) -> tuple[str, dict[str, list[str]]] | None:
-    """The argument that best tells which fields one and the same record is shown with."""
-    key = tuple(name for name, stored in site.fields.items() if stored in site.table.key)
-    best, most = None, 0.7
-    for argument in [] if spot.outcome.op.writes else [name for name in spot.names if name[:1] == "$"]:
-        by_value: dict[str, set[str]] = defaultdict(set)
-        sizes: dict[tuple[str, ...], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for one in spot.instances:
-            value = key_text(one.shown.get(argument, ABSENT))
-            own = [name for name in one.shown if name[:1] != "$"]
-            by_value[value].update(own)
-            sizes[key_from(one, key)][value].add(len(own))
-        both = [list(seen.values()) for seen in sizes.values() if len(seen) > 1]
-        share = sum(max(map(len, seen)) == 1 < len(set().union(*seen)) for seen in both) / max(1, len(both))
-        if len(by_value) <= 6 and len(set(map(frozenset, by_value.values()))) > 1 and share > most:
-            shown = {value: [name for name in site.order if name in names] for value, names in by_value.items()}
-            best, most = (argument[1:], shown), share
-    return best
-
-
 def find_tables(study: Study) -> None:
     gatherer = _Gatherer(study)
     gatherer.gather()
-    gatherer.sight()
+    sight(gatherer.spots)
     mark_trees(study)
     for op in study.ops:
         if op.writes:

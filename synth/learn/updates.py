@@ -15,7 +15,7 @@ from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.solver import solve
-from toolfarm.synth.learn.search.terms import Term
+from toolfarm.synth.learn.search.terms import ASIDE, Term
 from toolfarm.synth.learn.study import UNKNOWN, Table
 from toolfarm.synth.learn.timeline import History
 
@@ -86,7 +86,9 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
 
             if not attempt and max(map(worth, options), default=0) < 2.4 * len(left) - 5:
                 options += _sought(scope, table, set(examples), list(left))
-            best = max(options, key=worth, default=None)
+            best = max(
+                (one for one in options if not attempt or ASIDE not in one.term.sources), key=worth, default=None
+            )
             covered = sorted(left.keys() & best.keys.values()) if best else []
             if best is None or len(covered) < max(least, 0.25 * len(left)):
                 break

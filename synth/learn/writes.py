@@ -110,8 +110,8 @@ def _mints(successes: list[Event]) -> bool:
 
     def ids(value: Json) -> set[str]:
         inside = value.values() if type(value) is dict else value if type(value) is list else ()
-        own = {value["id"]} if type(value) is dict and type(value.get("id")) is str else set()
-        return own.union(*map(ids, inside))
+        is_record = type(value) is dict and type(value.get("id")) is str
+        return {value["id"]} if is_record else set().union(*map(ids, inside))
 
     made = [ids(event.value) - texts_in(event.args) for event in successes]
     is_new = all(len(one) == 1 for one in made) and len(set().union(*made)) == len(made) > 7

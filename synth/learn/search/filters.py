@@ -208,7 +208,8 @@ class Filter:
             others = spread([(at, text) for at, text in used if at >= self.count], 200)
             noise = {one.path: sum(mentions(one.values[at], text) for at, text in others) for one in columns}
             meanings[prefix], needed = [], len(left)
-            while left and len(meanings[prefix]) < 6:
+            is_switch = bool(prefix) and len({text for _, text in used}) < 3 and prefix in ("is", "has")
+            while left and len(meanings[prefix]) < 6 and not is_switch:
                 found = {one.path: sum(mentions(one.values[at], text) for at, text in left) for one in columns}
                 best = max(
                     columns, key=lambda one: found[one.path] / (1 + noise[one.path]) + 0.1 * (one.path == prefix)

@@ -110,7 +110,7 @@ def made_up(problem: Problem) -> Iterator[Fit]:
     if problem.depth and len(values) < 4 and problem.scope.size > 12:
         return
     maker = _clock(problem, values)
-    if maker is None and not any(type(value) is str and read_time(value) for value in values.values()):
+    if maker is None and sum(type(one) is str and bool(read_time(one)) for one in values.values()) < 0.6 * len(values):
         maker = _random(problem, values)
     if maker is None or not _is_new(problem, values):
         return

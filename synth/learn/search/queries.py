@@ -81,7 +81,7 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
         fit = _finished(problem, filtered(rest), sum(one.cost for one in rest), matches, wanted, first)
         if (simpler := judged(*fit)).loss <= best.loss:
             best, clauses = simpler, rest
-    if best.node[0] == "call" and clauses:
+    if best.node[0] == "call" and clauses and not problem.depth and best.hits.sum() > 0.6 * len(choices):
         scope.remember(filtered(clauses), f"matching_{table}", table)
     return best
 

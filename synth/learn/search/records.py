@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from toolfarm.environments.rules.syntax import SPREAD, Node, call, get, lit, var
+from toolfarm.environments.rules.syntax import SPREAD, Node, call, get, lit, var, walk
 from toolfarm.environments.state import Row, State
 from toolfarm.environments.values import ABSENT, dig, key_text
 from toolfarm.replay.trace import Json
@@ -40,10 +40,11 @@ def _keys(problem: Problem, site: Site, at: int, items: list[Json]) -> list[str]
     return None if None in found else [key for key in found if key is not None]
 
 
-def _view(site: Site, row: Node, names: list[str]) -> Node:
+def _view(site: Site, row: Node, names: list[str], variant: str) -> Node:
     def column(name: str) -> Node:
         stored = site.fields[name]
-        return lit((name if stored == name else f"{name}={stored}") + "?" * (name not in site.required))
+        if_absent = "!" if (variant, name) in site.nulls else "" if name in site.required else "?"
+        return lit((name if stored == name else f"{name}={stored}") + if_absent)
 
     return call("view", row, *map(column, names))
 
@@ -65,14 +66,14 @@ def _presented(
     }
     fits = solve_fields(parts)
 
-    def showing(names: list[str]) -> Node:
+    def showing(names: list[str], variant: str = "") -> Node:
         pieces: list[Node] = []
         run: list[str] = []
         for name in [*names, ""]:
             if name in site.fields:
                 run.append(name)
                 continue
-            pieces += [SPREAD, _view(site, row, run)] if run else []
+            pieces += [SPREAD, _view(site, row, run, variant)] if run else []
             pieces += [lit(name), fits[name].node] if name else []
             run = []
         return pieces[1] if len(pieces) == 2 and pieces[0] == SPREAD else ("dict", *pieces)
@@ -85,7 +86,7 @@ def _presented(
         for value, names in by_value.items():
             if names != site.order:
                 test = call("alike", given, lit(value)) if value else call("not", call("exists", given))
-                node = ("if", test, showing(names), node)
+                node = ("if", test, showing(names, value), node)
     return node, [(parts[name], fits[name]) for name in parts]
 
 
@@ -186,6 +187,7 @@ def _listed(problem: Problem, site: Site, step: str) -> Iterator[Fit]:
         after = ("rows", "after", table)
         sources = [call("without", after, sources[0]), after, *sources]
     given = [term for term in scope.terms if list in term.kinds and not term.table and term.cost < 6]
+    given = [term for term in given if ("rows", "db", table) not in walk(term.node)]
     for source in sources + _looked_up(problem, site, given, keys):
         pools, choices = scope.evaluate(source, keys), {}
         for at, chosen in keys.items():
@@ -196,7 +198,8 @@ def _listed(problem: Problem, site: Site, step: str) -> Iterator[Fit]:
             continue
         query = find_query(problem, source, choices, table)
         right = [at for at in choices if query.hits[at]]
-        scope.remember(query.node, problem.name or table, table)
+        if not problem.depth and len(right) > 0.6 * len(choices):
+            scope.remember(query.node, problem.name or table, table)
         made = [(at, choices[at].pool[p], item) for at in choices for p, item in zip(choices[at].chosen, wanted[at])]
         name = f"item{scope.level + 1 if scope.level else ''}"
         part = problem.part({}, step=step)

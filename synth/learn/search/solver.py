@@ -72,7 +72,8 @@ def _search(problem: Problem) -> Fit:
     if any(path in ((), ("*",), ("{}",)) for path in problem.sites) and kind:
         best = _best(records.shown(problem), None)
         if best is not None:
-            return _better(best, _branch(problem, best)) if best.errors else best
+            other = _branch(problem, best) if best.errors > max(1, 0.04 * len(problem.live)) else None
+            return _better(best, other) if other and other.errors < 0.4 * best.errors and other.cost < 45 else best
     starts = [_constant(problem)] + ([] if problem.sites else _terms(problem))
     best = min(starts, key=_loss)
     earlier = _earlier(problem) if best.errors and not problem.depth and not problem.sites else None
