@@ -41,6 +41,8 @@ class Action:
     """Without the preamble that all of the service's tools share. Empty behind a dispatcher."""
     key_names: list[str]
     """The fields that key the tables which it touches."""
+    brand: str
+    """The service's name, if it is a product's: one that all of its tools carry."""
 
     @property
     def name(self) -> str:
@@ -53,13 +55,6 @@ class Action:
     @cached_property
     def own_name(self) -> str:
         return " ".join(map(str, self.operation.selector.values())) or self.operation.tool
-
-    @cached_property
-    def brand(self) -> str:
-        """The service's name, if it is a product's: one that its tools carry and their descriptions capitalise."""
-        own, service = name_words(self.own_name), name_words(self.service)
-        carried = bool(service) and own[: len(service)] == service
-        return " ".join(service).title() if carried and service[-1] not in self.description.split() else ""
 
     @cached_property
     def words(self) -> list[str]:
@@ -197,7 +192,10 @@ class Catalog:
                 description = "" if operation.selector else texts[member][preamble:].strip()
                 specs = [spec for name, spec in environment.model.tables.items() if name in operation.reads]
                 keys = [spec.key[0] for spec in specs if len(spec.key) == 1 and not spec.incidental]
-                action = Action(operation, environment.name, definitions[member], description, keys)
+                prefix = name_words(operation.service)
+                names = [name_words(tool) for service, tool in definitions if service == operation.service]
+                brand = " ".join(prefix).title() if all(name[: len(prefix)] == prefix for name in names) else ""
+                action = Action(operation, environment.name, definitions[member], description, keys, brand)
                 self.actions[operation.name] = action
 
     def _add_tables(self, environment: Environment) -> None:

@@ -14,11 +14,11 @@ from toolfarm.replay.trace import Json, result_text
 from toolfarm.synth.tasks.assertions import loosened, record_assertions
 from toolfarm.synth.tasks.gate import play
 from toolfarm.synth.tasks.performance import Chooser, Performance, Turns, asked_order, prerequisites, schedule
-from toolfarm.synth.tasks.phrases import label
 from toolfarm.synth.tasks.samples import Samples
 from toolfarm.synth.tasks.values import folded, leaves, text_of, tokens
 from toolfarm.synth.tasks.walk import Computed, Move, Stuck, Walk
 from toolfarm.synth.tasks.wording import Writer
+from toolfarm.synth.tasks.words import label
 
 MOST_WORDS = 250
 """In one turn's instruction."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import TypeAlias
 
 from toolfarm.environments.episode import FAULT, Episode
@@ -14,7 +15,7 @@ from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.tasks.catalog import trusted
 from toolfarm.synth.tasks.samples import fresh_values
 from toolfarm.synth.tasks.values import at, folded, leaves, text_of, unpack
-from toolfarm.synth.tasks.walk import Found, Move, Stuck, Text, Value, Walk, arguments_of, closure, row_facts
+from toolfarm.synth.tasks.walk import Found, Move, Ref, Stuck, Text, Value, Walk, arguments_of, closure, row_facts
 
 Turns: TypeAlias = list[list[Move]]
 Chooser: TypeAlias = Callable[[Sequence[Move], Sequence[Move]], Move]
@@ -47,12 +48,26 @@ def prerequisites(goals: Sequence[Move]) -> dict[Move, list[Move]]:
 
 
 def asked_order(walk: Walk) -> list[Move]:
-    """The writes as the request names them: in the walk's order, but with those of one "for each" together."""
-    goals = [goal for goal in walk.goals if goal.repeats is None]
+    """The writes as the request names them: those about one record together, as are those of one "for each"."""
+    waiting = prerequisites([goal for goal in walk.goals if goal.repeats is None])
+    for earlier, later in combinations(waiting, 2):
+        waiting[later] += [earlier] * bool(earlier.places & later.places)
+    goals: list[Move] = []
+    while waiting:
+        ready = [goal for goal, earlier in waiting.items() if not any(each in waiting for each in earlier)]
+        latest = _about(walk, goals[-1]) if goals else set()
+        goals.append(max(ready, key=lambda goal: len(latest & _about(walk, goal)) / len(_about(walk, goal) | {None})))
+        del waiting[goals[-1]]
     for body in walk.loops.values():
         end = goals.index(body[-1])
         goals = [goal for goal in goals[:end] if goal not in body] + body + goals[end + 1 :]
     return goals
+
+
+def _about(walk: Walk, goal: Move) -> set[Ref]:
+    """The records that a write makes, or else those that it names."""
+    made = {ref for ref in walk.refs.values() if ref.new and ref.move is goal}
+    return made or {found.ref.first for found in goal.founds()}
 
 
 def schedule(walk: Walk, turns: Turns, choose: Chooser | None = None) -> Turns:

@@ -2,46 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.values import (
-    Path,
-    folded,
-    is_code,
-    is_date,
-    joined,
-    last_name,
-    name_words,
-    text_of,
-)
-from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Ref, Stated, Stuck, Text, Value, Walk
+from toolfarm.synth.tasks.items import Item
+from toolfarm.synth.tasks.values import folded, is_code, joined, last_name, name_words, plural, text_of
+from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
+from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened
 
-PEOPLE = frozenset({"user", "customer", "contact", "lead", "employee", "member", "client", "person", "patient"})
-
-_CONTAINERS = frozenset({"options", "cells", "fields", "properties", "attributes", "data", "name", "updates", "values"})
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
-_SPELT_OUT = {"dob": "date of birth", "qty": "quantity", "ts": "timestamp", "desc": "description"}
-
-
-def literal(value: Json) -> str:
-    """A value as the request gives it. Text is quoted, since it is compared exactly."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if value is None or value in ([], {}):
-        return "none"
-    bare = not isinstance(value, str) or (is_date(value) and " " not in value) or (is_code(value) and value.isalnum())
-    return text_of(value) if bare else f"“{value}”"
-
-
-def label(path: Path) -> str:
-    """A field's name in plain words."""
-    names = [key for key in path if isinstance(key, str)]
-    names = [name for name in names[:-1] if name.lower() not in _CONTAINERS] + names[-1:]
-    words = dict.fromkeys(_SPELT_OUT.get(word, word) for name in names for word in name_words(name))
-    return " ".join(words) or "value"
+_ANYONE = ("user", "person", "customer")
+"""Nouns that add nothing to a person's name."""
 
 
 class Speaker:
@@ -51,12 +26,31 @@ class Speaker:
         self.walk, self.catalog = walk, catalog
         self.said: list[Ref] = []
         self.has_blanks = False
+        self.topic: Ref | None = None
+        """What "it" would be taken to mean."""
         refs = [ref for goal in walk.goals if goal.repeats is None for ref in goal.lineage()]
         refs += [ref for question in walk.questions for ref in question.found.ref.lineage()]
         self._cast = list(dict.fromkeys(ref.first for ref in refs if not ref.item.envelope))
         self._heads = Counter(ref.item.head for ref in self._cast if not ref.new)
-        self.implied: list[Ref] = []
-        """Owners that the sentence goes on to name, so that what they hold need not name them too."""
+        self._implied: list[Ref] = []
+        self._spelt_out: list[Item] = []
+
+    @contextlib.contextmanager
+    def implying(self, owners: Iterable[Ref | None], parts: Iterable[Item] = ()) -> Iterator[None]:
+        """Leave out owners that the sentence names anyway, and facts about parts that it names."""
+        self._implied, self._spelt_out = [ref.first for ref in owners if ref], list(parts)
+        yield
+        self._implied, self._spelt_out = [], []
+
+    def close(self, move: Move, since: int) -> None:
+        """End a write's clause, which began when `since` records had been said."""
+        named = [ref for ref in self.said[since:] if ref.item.head not in PEOPLE]
+        made = [ref for ref in self.walk.refs.values() if ref.new and ref.move is move]
+        self.said += made
+        if made or any(change.before is None or change.after is None for change in move.answer.changes):
+            self.topic = made[0] if len(made) == 1 and not named else None
+        else:
+            self.topic = named[0] if len(set(named)) == 1 and not move.answer.refused else None
 
     def is_hidden(self, found: Found) -> bool:
         """Whether the agent has to find this value. In a "for each" it always has, since it varies."""
@@ -66,34 +60,43 @@ class Speaker:
         if isinstance(value, Stated):
             return literal(value.value)
         if isinstance(value, Text):
+            self.topic = None
             return "“" + "".join(part if isinstance(part, str) else self._blank(part) for part in value.parts) + "”"
         if isinstance(value, Computed):
             change = f"{literal(abs(value.offset))} {'more' if value.offset > 0 else 'less'}"
             return f"{change} than {self.field(value.base, 'current ')}"
         if isinstance(value, Chosen):
-            test = f"{self.field(value.tested, 'current ')} {value.relation}"
-            test += " the same as" * (isinstance(value.against, Found) and value.relation == "is")
-            test += f" {self.value(value.against)}"
-            return f"either {literal(value.then)} (if {test}) or {literal(value.otherwise)} (if not)"
+            self.topic = None
+            relation = "matches" if isinstance(value.against, Found) else value.relation
+            test = f"{self.field(value.tested)} {relation} {self.value(value.against)}"
+            return f"{literal(value.then)} if {test} (otherwise {literal(value.otherwise)})"
         if value.is_id:
             return self.name(value.ref)
         return self.field(value) if self.is_hidden(value) else literal(value.value)
 
     def field(self, found: Found, adjective: str = "") -> str:
-        """ "Mia's email", or "the email of the user with ..."."""
-        what, whose = adjective + label(found.field), self.name(found.ref)
-        if found.is_id and not found.field:
-            what = "id"
-        return f"{whose}'s {what}" if _is_brief(whose) else f"the {what} of {whose}"
+        if not found.field and not found.is_id:
+            return self.name(found.ref)
+        return self.part_of(found.ref, adjective + label(found.field or ("id",)))
+
+    def part_of(self, ref: Ref, what: str) -> str:
+        """ "Mia's email", "its status", or "the email of the user with ..."."""
+        if owner := self._possessive(ref.first):
+            return f"{owner} {what}"
+        whose = self.name(ref)
+        if whose == "it":
+            return f"its {what}"
+        is_brief = whose.count(" ") <= 2 and whose.replace(" ", "").replace("-", "").isalpha()
+        return f"{whose}'s {what}" if is_brief else f"the {what} of {whose}"
 
     def name(self, ref: Ref) -> str:
-        ref = ref.first
-        if ref.new:
+        ref, topic, self.topic = ref.first, self.topic, None
+        if ref is topic and ref.item.head not in PEOPLE:
+            text = "it"
+        elif ref.new:
             text = self._new(ref)
-        elif ref in self.said:
-            text = self._again(ref)
         else:
-            text = self.describe(ref)
+            text = self._again(ref) if ref in self.said else self.describe(ref)
         self.said.append(ref)
         return text
 
@@ -102,84 +105,113 @@ class Speaker:
         facts, noun = [*self.walk.facts_of(ref), *ref.scope], self._noun(ref)
         if ref.named:
             identity = ref.item.fields.get((), ref.item.identity)
-            return f"{noun} {identity if is_code(identity) else literal(identity)}"
-        if not facts and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
-            noun = f"only {noun}"
+            is_called = noun in ("entity", *_ANYONE) and not is_code(identity) and isinstance(identity, str)
+            return literal(identity) if is_called else f"{noun} {identity if is_code(identity) else literal(identity)}"
         if (person := self._person(ref)) and not ref.anchors and ref.owner is None:
             rest = [self._fact(fact) for fact in facts if not _is_a_name(fact, ref)]
-            return f"{article} {noun} {person}" + (f" ({', '.join(rest)})" if rest else "")
+            role = "" if ref.item.noun in _ANYONE and not ref.move.action.brand else f"{article} {noun} "
+            return role + person + (f" ({', '.join(rest)})" if rest else "")
+        if not facts and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
+            noun = f"only {noun}"
+        evident = [fact for fact in facts if fact.child in self._spelt_out and fact.field == fact.child.label_field]
         title = next((fact for fact in facts if _is_the_title(fact, ref)), None)
-        status = next((fact for fact in facts if _is_an_adjective(fact)), None)
-        noun = f"{folded(status.value)} {noun}" if status else noun
-        noun = f"{noun} {literal(title.value)}" if title else noun
-        traits = [self._fact(fact) for fact in facts if fact not in (title, status)]
+        adjectives = [fact for fact in facts if _is_an_adjective(fact, ref)]
+        for fact in adjectives:
+            word = str(fact.value).replace("_", " ").casefold()
+            noun = word if noun.endswith("method") else f"{word} {noun}"
+        traits = [self._fact(fact) for fact in facts if fact not in (title, *adjectives, *evident)]
+        owner, places = self._places(ref)
+        if owner and (article == "each" or evident):
+            article, noun = f"{'each' if article == 'each' else 'one'} of {owner}", plural(noun)
+        elif owner:
+            article = owner
+        if title:
+            noun = literal(title.value) if noun == "item" else f"{noun} {literal(title.value)}"
+        # In brackets, facts cannot be taken for those of whatever is named next.
+        told = "" if not traits else f" ({', '.join(traits)})" if places or title else f" {_having(traits)}"
+        return f"{article} {noun}{told} {' and '.join(places)}".strip()
+
+    def _places(self, ref: Ref) -> tuple[str, list[str]]:
+        """Whose the record is, as a possessive if there is one, and how else it is tied to other records."""
+        owner, places = "", []
         holders = [ref.owner] if ref.owner else []
         holders += [found.ref for _, found in ref.anchors if found.is_id]
-        places = []
         for holder in dict.fromkeys(each.first for each in holders):
-            if holder in self.implied:
+            if holder in self._implied:
                 continue
-            if article == "the" and (possessive := self._possessive(holder)):
-                article = possessive
+            if not owner and (owner := self._possessive(holder)):
+                continue
+            if (source := self._stands_for(holder)) is not None:
+                places.append(f"of {self.name(source)}")
             else:
+                self.topic = None
                 places.append(f"{'of' if holder.item.head in PEOPLE or not ref.owner else 'in'} {self.name(holder)}")
         for source, group in groupby((each for each in ref.anchors if not each[1].is_id), lambda a: a[1].ref.first):
             alike = []
             for path, found in group:
                 role = label(found.field).removesuffix(" id")
                 if path == ref.item.id_field:
-                    places.append(f"{'of' if role == ref.item.head else f'that is the {role} of'} {self.name(source)}")
+                    places.append(f"{'of' if role == ref.item.head else f'who is the {role} of'} {self.name(source)}")
+                    places[-1] = places[-1] if ref.item.head in PEOPLE else places[-1].replace("who is", "that is", 1)
                 elif label(path) == label(found.field):
                     alike.append(label(path))
                 else:
                     places.append(f"whose {label(path)} is {self.field(found)}")
             places += [f"with the same {joined(alike)} as {self.name(source)}"] if alike else []
-        # In brackets, facts cannot be taken for those of whatever is named next.
-        told = "" if not traits else f" ({', '.join(traits)})" if places or title else f" with {joined(traits)}"
-        return f"{article} {noun}{told} {' and '.join(places)}".strip()
+        return owner, places
+
+    def _stands_for(self, ref: Ref) -> Ref | None:
+        """The record that goes by the same name and leads to this one, as an order's item does to its product."""
+        if len(ref.anchors) != 1 or ref.item.label_field is None or self.walk.facts_of(ref):
+            return None
+        source = ref.anchors[0][1].ref
+        return source if source.item.fields.get(ref.item.label_field) == ref.item.fields[ref.item.label_field] else None
 
     def _possessive(self, ref: Ref) -> str:
         if ref not in self.said or ref.item.head not in PEOPLE or ref.new:
             return ""
-        name = self.name(ref)
-        return f"{name}'s" if _is_brief(name) else ""
+        name = self._again(ref)
+        if not name.replace(" ", "").replace("-", "").isalpha() or name.count(" ") > 2:
+            return ""
+        self.said.append(ref)
+        is_only_person = sum(each.item.head in PEOPLE for each in {*self._cast, *self.said}) == 1
+        return "their" if name.startswith("that ") and is_only_person else f"{name}'s"
 
     def _noun(self, ref: Ref) -> str:
         service = self.catalog.service_name(ref.move.action, ref.item.noun) if ref.owner is None else ""
-        is_needless = not service or service.casefold() in ref.item.noun or (ref in self.said and not ref.named)
-        return ref.item.noun if is_needless else f"{service} {ref.item.noun}"
+        noun = ref.item.noun.removeprefix("user ")
+        return noun if not service or service.casefold() in noun else f"{service} {noun}"
 
     def _again(self, ref: Ref) -> str:
-        head = ref.item.head
-        if (person := self._person(ref)) and sum(self._person(each) == person for each in self._cast) == 1:
-            return person
+        head, noun = ref.item.head, ref.item.noun.removeprefix("user ")
+        people = [self._person(each) for each in {*self._cast, *self.said} if each is not ref]
+        if (person := self._person(ref)) and person not in people:
+            given = person.split()[0]
+            return person if any(other.startswith(given) for other in people) else given
         latest = next(each for each in reversed(self.said) if each.item.head == head)
-        is_alone = self._heads[head] == 1 and latest is ref
-        if is_alone or ref in self.walk.loops:
-            return f"that {ref.item.noun}"
-        titles = [fact.value for fact in self.walk.facts_of(ref) if _is_the_title(fact, ref)]
-        others = [fact.value for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
+        if (self._heads[head] == 1 and latest is ref) or ref in self.walk.loops:
+            return f"that {noun}"
+        titles = [str(fact.value) for fact in self.walk.facts_of(ref) if _is_the_title(fact, ref)]
+        others = [str(fact.value) for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
         if titles and titles[0] not in others:
-            return f"that {head} {literal(titles[0])}"
+            return f"the “{shortened(titles[0], others)}” {head}".removesuffix(" item")
         if latest is ref and not ref.named and not any(each.item.head == head for each in self.walk.loops):
-            return f"that same {ref.item.noun}"
+            return f"that same {noun}"
         return self.describe(ref)
 
     def _new(self, ref: Ref) -> str:
-        made = [
-            each
-            for each in self.walk.refs.values()
-            if each.new and each.item.head == ref.item.head and each.move.repeats is None
-        ]
-        noun = self._noun(ref) if any(each.move.action.service != ref.move.action.service for each in made) else ""
+        made = [each for each in dict.fromkeys([*self.said, ref]) if each.new and each.item.head == ref.item.head]
+        is_shared = any(each.move.action.service != ref.move.action.service for each in made)
         made = [each for each in made if each.move.action.service == ref.move.action.service]
-        noun = noun or ref.item.noun
+        noun = self._noun(ref) if is_shared else ref.item.noun
         if len(made) == 1:
             return f"the new {noun}"
         title = ref.item.fields[ref.item.label_field] if ref.item.label_field else None
         if Stated(title) in ref.move.values.values() and sum(title in e.item.fields.values() for e in made) == 1:
-            return f"the new {noun} {literal(title)}"
-        if self.walk.loops or len(made) > len(_ORDINALS) or len({each.move for each in made}) < len(made):
+            others = [str(value) for each in made if each is not ref for value in each.item.fields.values()]
+            return f"the new “{shortened(str(title), others)}” {noun}"
+        looped = any(each.move in body for each in made for body in self.walk.loops.values())
+        if looped or len(made) > len(_ORDINALS) or len({each.move for each in made}) < len(made):
             raise Stuck("no facts pick out the record")
         return f"the {_ORDINALS[made.index(ref)]} new {noun}"
 
@@ -201,7 +233,7 @@ class Speaker:
         if fact.relation == "mentions":
             return f"a mention of {literal(fact.value)}"
         if fact.child is not None and fact.field == fact.child.label_field:
-            return f"the {fact.child.noun} {literal(fact.value)}"
+            return f"the {fact.child.noun} {literal(fact.value)}".replace("the item ", "the ", 1)
         whose = f"{indefinite(fact.child.noun)} that has " if fact.child else ""
         if isinstance(fact.value, bool):
             return f"{whose}“{label(fact.field)}” {'on' if fact.value else 'off'}"
@@ -214,12 +246,11 @@ class Speaker:
         return f"[{self.field(found)}]".replace("“", "‘").replace("”", "’")
 
 
-def indefinite(noun: str) -> str:
-    return f"{'an' if noun[:1].lower() in 'aeio' else 'a'} {noun}"
-
-
-def _is_brief(name: str) -> bool:
-    return name.count(" ") <= 2 and name.replace(" ", "").isalpha()
+def _having(traits: list[str]) -> str:
+    """ "created by ... with status ...": a trait that holds its own preposition takes no "with"."""
+    own = [trait for trait in traits if PREPOSITIONS & {*trait.split()[:2]} and not trait.startswith(("date", "the"))]
+    rest = [trait for trait in traits if trait not in own]
+    return " ".join([*own, *([f"with {joined(rest)}"] if rest else [])])
 
 
 def _is_a_name(fact: Fact, ref: Ref) -> bool:
@@ -234,6 +265,11 @@ def _is_the_title(fact: Fact, ref: Ref) -> bool:
     return is_named and fact.child is None and fact.relation == "is"
 
 
-def _is_an_adjective(fact: Fact) -> bool:
-    is_status = fact.child is None and name_words(last_name(fact.field)) == ("status",)
-    return is_status and str(fact.value).isalpha() and folded(fact.value).endswith(("ed", "ing", "open", "active"))
+def _is_an_adjective(fact: Fact, ref: Ref) -> bool:
+    """Whether the value can stand before the noun, as in "the pending order"."""
+    name, value = name_words(last_name(fact.field)), str(fact.value)
+    if fact.child is not None or fact.relation != "is" or not value.replace("_", "").isalpha():
+        return False
+    if name == ("status",):
+        return value.isalpha() and folded(value).endswith(("ed", "ing", "open", "active", "frozen"))
+    return name in (("source",), ("class",)) and ref.item.head in ("method", "account") and fact not in ref.searched_by

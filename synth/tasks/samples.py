@@ -72,6 +72,11 @@ class Sample:
         for origin in self.origins.values():
             yield from (part for part in (origin if isinstance(origin, list) else [origin]) if isinstance(part, Link))
 
+    def quotations(self) -> Iterator[Link]:
+        """The links inside its texts."""
+        texts = (origin for origin in self.origins.values() if isinstance(origin, list))
+        return (part for text in texts for part in text if isinstance(part, Link))
+
     def lineage(self) -> Iterator[tuple[Sample, Item]]:
         """Every item that the arguments depend on, nearest first."""
         queue, seen = [self], {self}
@@ -277,7 +282,7 @@ def _template(value: Json, sources: list[Sample]) -> list[str | Link] | None:
     parts: list[str | Link] = [value]
     for *_, links in sorted(quoting, key=lambda option: option[:2], reverse=True):
         for link in links:
-            quoted = re.compile(rf"(?<![\w@-]){re.escape(text_of(link.item.fields[link.field]))}(?![\w@-])")
+            quoted = re.compile(rf"(?<![\w-])(?<!\w@){re.escape(text_of(link.item.fields[link.field]))}(?![\w@-])")
             for index, part in enumerate(parts):
                 if isinstance(part, str) and (found := quoted.search(part)):
                     parts[index : index + 1] = [part[: found.start()], link, part[found.end() :]]

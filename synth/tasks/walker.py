@@ -10,17 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.growth import Editor, Growth
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.questions import ask_about
 from toolfarm.synth.tasks.samples import Sample, Samples
-from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves, text_of
+from toolfarm.synth.tasks.sense import require_sense
+from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
-_UNDOING = frozenset({"cancel", "delete", "remove", "void", "discard"})
 _MANY = 10
 """A kind of record with fewer members than this is a place, such as a channel, rather than a subject."""
 
@@ -155,18 +154,12 @@ class Walker:
         finally:
             if self.guide is not None and not refusal:
                 self.guide.learn(walk, action, plausible)
-        if action.words[0] in _UNDOING and any(found.ref.first.new for found in move.founds()):
-            raise Stuck("two writes cancel out")
         about = {ref.first for found in _ties(move) for ref in found.ref.lineage()}
         if joint is not None and joint.first not in about:
             raise Stuck("a step has nothing to do with the others")
-        for earlier in growth.walk.goals[:-1]:
-            targets = [{found.ref.first for found in each.founds()} for each in (earlier, move)]
-            undoes = any(each.action.words[0] in _UNDOING and not each.answer.refused for each in (earlier, move))
-            if undoes and not refusal and {_target(earlier)} & {_target(move)} - {None}:
-                raise Stuck("two writes cancel out")
-            if earlier.action is action and (targets[0] <= targets[1] or targets[1] <= targets[0]):
-                raise Stuck("a write is repeated")
+        goals = growth.walk.goals
+        for position in range(len(walk.goals), len(goals)):
+            require_sense(goals[position], goals[:position])
         for goal in growth.walk.goals[len(walk.goals) :] if not refusal else ():
             for item in goal.view.items:
                 if _is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
@@ -235,6 +228,9 @@ class Walker:
         kinds = self._kinds(walk, ref)
         sample, item = self.draw.choice([each for kind in kinds for each in self._joints[kind].get(action, ())])
         source = next(source for source, each in sample.lineage() if each is item)
+        is_news = folded(item.identity) in source.fresh and item in (link.item for link in sample.quotations())
+        if is_news and not ref.new:
+            raise Stuck("a text announces a record that is not new")
         return action, sample, ref, lambda growth: growth.join(source, item, ref), None
 
     def _weight(self, walk: Walk, earlier: list[Move], action: Action) -> float:
@@ -242,12 +238,6 @@ class Walker:
         usual = self.uses.total() / max(1, len(self.uses))
         guided = self.guide.weight(walk, action) if self.guide else 1.0
         return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
-
-
-def _target(move: Move) -> Json:
-    """The id of the record that a write changes, if it is given one."""
-    keys = {change.key for change in move.answer.changes if change.before is not None}
-    return next((value.value for value in move.values.values() if text_of(value.value) in keys), None)
 
 
 def _ties(move: Move) -> list[Found]:

@@ -9,18 +9,22 @@ from collections.abc import Iterator
 from itertools import cycle
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.clauses import clause, details
+from toolfarm.synth.tasks.clauses import clause, sign_in
 from toolfarm.synth.tasks.performance import Turns, replaced_states
-from toolfarm.synth.tasks.phrases import PEOPLE, Speaker, label, literal
+from toolfarm.synth.tasks.phrases import Speaker
 from toolfarm.synth.tasks.samples import Samples
 from toolfarm.synth.tasks.values import folded, joined, leaves, name_words, plural
 from toolfarm.synth.tasks.walk import Move, Question, Ref, Walk, closure
+from toolfarm.synth.tasks.words import PEOPLE, label, literal, sentence
 
 _LEAD_INS = ("Please", "Could you", "I need you to", "Can you")
-_FURTHER = ("Also", "Please also", "While you are at it,", "On top of that,", "", "", "Please", "")
-_ABOUT_A_PERSON = ("I'm helping {}.", "I have just heard from {}.", "We need to sort something out for {}.")
-_ABOUT_A_THING = ("I'm following up on {}.", "We need to deal with {}.", "There is news on {}.")
-_NEXT_TURN = ("Thanks.", "Good.", "Thanks, there is more.", "That helps.")
+_FURTHER = ("Also", "Please also", "We also need to", "Then", "Next,", "")
+_ABOUT_A_PERSON = ("I'm helping {}", "I have just heard from {}", "{} has been in touch", "This is for {}")
+_ABOUT_A_THING = ("I'm following up on {}", "We need to deal with {}", "This is about {}")
+_NEXT_TURN = ("Thanks.", "Good.", "Thanks, there is a bit more.", "That helps.")
+_CONFIRMED = ("This is all confirmed, so go ahead.", "There is no need to check back with me first.")
+_SHORT = 14
+"""Two clauses of no more words than this may share a sentence."""
 _SIGNING_IN = frozenset({"login", "log", "authenticate", "signin", "sign", "auth"})
 
 
@@ -42,59 +46,69 @@ class Writer:
         texts = []
         for number, goals in enumerate(turns):
             is_last = number == len(turns) - 1
-            speaker.has_blanks = False
+            speaker.has_blanks, speaker.topic = False, None
             sentences = [draw.choice(_NEXT_TURN)] if number else list(_purpose(walk, goals, speaker, draw))
             sentences += self._wishes(walk, goals, speaker, draw)
-            sentences += _questions(walk.questions, speaker, alone=not walk.goals) if is_last else ()
+            speaker.topic = None
+            if speaker.has_blanks:
+                sentences.append("Keep my wording, but fill in the square brackets.")
             for found, belief in walk.rumours:
                 if any(found in goal.founds() for goal in goals) and not any(found in g.founds() for g in told):
-                    sentences.append(
-                        f"From memory, {speaker.field(found)} is {literal(belief)}, but the record decides."
-                    )
+                    sentences.append(f"I think {speaker.field(found)} is {literal(belief)}, but go by the record.")
+            if any(goal.answer.refused for goal in goals):
+                sentences.append("If the system does not allow some part of this, skip that part; no workarounds.")
+            if any(_wants_confirmation(goal.action) for goal in goals):
+                sentences.append(draw.choice(_CONFIRMED))
+            sentences += _questions(walk.questions, speaker, alone=not walk.goals) if is_last else ()
             repeats = [goal for goal in walk.goals if goal.repeats in goals]
             needed = closure([*goals, *repeats, *(walk.asked() if is_last else ())])
             sentences += self._access([move for move in needed if move.sample.is_setup and move not in told], speaker)
             told += needed
-            if speaker.has_blanks:
-                sentences.append("Fill in the square brackets, and keep the rest of the wording.")
-            if any(_wants_confirmation(goal.action) for goal in goals):
-                sentences.append("This is all confirmed, so go ahead.")
             texts.append(" ".join(sentences))
         return texts
 
     def _wishes(self, walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
         looped = {goal: ref for ref, body in walk.loops.items() for goal in body}
         further = cycle(draw.sample(_FURTHER, len(_FURTHER)))
+        wishes: list[tuple[str, str]] = []
+        may_join = False
         for position, goal in enumerate(goals):
-            ref = looped.get(goal)
-            if ref is not None and goal is walk.loops[ref][0]:
-                members = speaker.describe(ref, "each")
-                speaker.said.append(ref)
-                yield f"For {members}, {clause(goal, speaker)}."
-                continue
+            ref, lead_in = looped.get(goal), next(further) if position else draw.choice(self.lead_ins)
             waits = any(replaced_states(earlier, goal) for earlier in goals[:position])
-            text = clause(goal, speaker)
-            if ref is not None:
-                yield f"For each of them, {'then' if waits else 'also'} {text}."
+            if ref is not None and goal is walk.loops[ref][0]:
+                lead_in = f"For {speaker.describe(ref, 'each')},"
+                speaker.said.append(ref)
+                speaker.topic = ref
+            elif ref is not None:
+                lead_in = f"For each of them, {'then' if waits else 'also'}"
             elif waits:
-                yield f"Once that is done, {text}."
-            elif re.match(r"(regarding|in) ", text) or ". Use " in text:
-                yield f"{_capital(text)}."
-            else:
-                lead_in = next(further) if position else draw.choice(self.lead_ins)
-                yield _capital(f"{lead_in} {text}".strip()) + ("?" if re.match("Can|Could|Would", lead_in) else ".")
-        if any(goal.answer.refused for goal in goals):
-            yield "If the system does not allow some part of this, skip that part rather than work around it."
+                lead_in = "Once that is done,"
+            if ref is None and position and goals[position - 1] in looped:
+                speaker.topic, lead_in = None, "After all of those,"
+            text = clause(goal, speaker)
+            is_short = len(text.split()) <= _SHORT and not re.search("[;:]", re.sub("“.*?”", "", text))
+            if may_join and is_short and looped.get(goals[position - 1]) is ref:
+                lead_in, earlier = wishes.pop()
+                text, is_short = f"{earlier}, and {'then ' * waits}{text}", False
+            wishes.append((lead_in, text))
+            may_join = is_short and not re.search("[.!?]”$", text)
+        for lead_in, text in wishes:
+            if re.match("Can|Could|Would", lead_in) and re.search("[.!?]”$|: ", text):
+                lead_in = "Please"
+            yield sentence(f"{lead_in} {text}".strip(), "?" if re.match("Can|Could|Would", lead_in) else ".")
 
     def _access(self, setups: list[Move], speaker: Speaker) -> Iterator[str]:
+        accounts = []
         for move in setups:
             if any(folded(value) in self.samples.catalog.selectors for _, value in leaves(move.sample.arguments)):
                 continue  # The context says how operations are unlocked.
             service = move.action.brand or f"the {' '.join(name_words(move.action.service))} service".replace("  ", " ")
             if _SIGNING_IN.intersection(move.action.words):
-                yield f"You can sign in to {service}{details(move, speaker).removeprefix(',')}."
+                accounts.append(f"to {service} {sign_in(move, speaker)}".strip())
             else:
-                yield f"You will first have to {clause(move, speaker)}."
+                yield sentence(f"You will first have to {clause(move, speaker)}")
+        if accounts:
+            yield f"Sign in {joined(accounts)}."
 
 
 def _purpose(walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
@@ -112,7 +126,9 @@ def _purpose(walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Rando
         subject = max(subjects, key=lambda ref: (counts[ref], not ref.named))
         is_person = subject.item.head in PEOPLE
         if counts[subject] > 1 or any(subject is ref.owner or ref.same is subject for ref in goals[0].lineage()):
-            yield draw.choice(_ABOUT_A_PERSON if is_person else _ABOUT_A_THING).format(speaker.name(subject))
+            since, opening = len(speaker.said), draw.choice(_ABOUT_A_PERSON if is_person else _ABOUT_A_THING)
+            yield sentence(opening.format(speaker.name(subject)))
+            speaker.topic = subject if len(speaker.said) == since + 1 else None
 
 
 def _questions(questions: list[Question], speaker: Speaker, *, alone: bool) -> Iterator[str]:
@@ -126,16 +142,15 @@ def _questions(questions: list[Question], speaker: Speaker, *, alone: bool) -> I
             else label(each.found.field or ("id",))
             for each in group
         ]
-        what = f"the {joined(wanted)} {'in' if group[-1].total_of else 'of'} {speaker.name(ref)}"
+        if group[-1].total_of:
+            what = f"the {joined(wanted)} in {speaker.name(ref)}"
+        else:
+            what = speaker.part_of(ref, joined(wanted))
         if alone:
             yield f"What {'are' if len(group) > 1 else 'is'} {what}?"
         else:
-            yield f"I also need {what}." if position else f"In your reply, tell me {what}."
+            yield sentence(f"I also need {what}" if position else f"When you reply, tell me {what}")
 
 
 def _wants_confirmation(action: Action) -> bool:
     return "confirm" in action.description.casefold()
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
