@@ -91,7 +91,7 @@ def glob(path: str, pattern: str) -> bool:
 
 def field(row: Json, name: str) -> Json:
     """A field that a caller names, whatever its case and underscores."""
-    value = dig(row, name)
+    value = dig(row, name) if name else ABSENT
     if value is ABSENT:
         plain = name.lower().replace("_", "")
         return next((item for key, item in row.items() if key.lower().replace("_", "") == plain), ABSENT)

@@ -100,9 +100,14 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
         if node is not None and op.fallback is not None and outcome.sites:
             node = call("default", node, op.fallback)
         bodies.append(bind(search, own, node))
-    used = {repr(node) for own, response in bodies for node in walk([*own, response or NOTHING])}
-    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node) and repr(node) in used]
+    used = {_gist(node) for own, response in bodies for node in walk([*own, response or NOTHING])}
+    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node) and _gist(node) in used]
     return Fitted(bodies, pure, search.answers)
+
+
+def _gist(node: Node) -> str:
+    """A filter is the same filter, whatever is then made of its items."""
+    return repr(node[:4] if node[0] == "each" else node)
 
 
 def borrow(scope: Scope) -> None:

@@ -92,6 +92,8 @@ class Rounds:
         """Whether it gets examples wrong that it has not already been refitted to."""
         wrong = [event for event in op.events if not event.held_out and (not event.right or event.blamed)]
         wrong = [event for event in wrong if not event.outcome.refused or event.outcome.response is None]
+        if all(event.right for event in wrong) and len(wrong) < 0.04 * len(op.events):
+            return False
         last, solved = self.tried.get(op, (None, 0))
         self.tried[op] = wrong, len(op.answers)
         # A search that ran out of work gets further from what it has solved so far.
@@ -187,7 +189,11 @@ class Rounds:
         def mistakes(op: Op) -> int:
             return sum(not event.right or event.blamed for event in op.events)
 
-        ops = [op for op in self.ops if any(e.held_out and (not e.right or e.blamed) for e in op.events)]
+        def is_improvable(op: Op) -> bool:
+            wrong = sum(1 if not e.right else 0.3 * e.blamed for e in op.events if e.held_out)
+            return wrong > 0.008 * len(op.events)
+
+        ops = [op for op in self.ops if is_improvable(op)]
         ops += [op for op in self.ops if op not in ops and any(one.response is None for one in op.outcomes)]
         before = {
             op: (mistakes(op), Fitted([(o.effects, o.response) for o in op.outcomes], op.found, {})) for op in ops

@@ -33,7 +33,9 @@ def in_parallel(search: Callable[[Op], T], ops: Sequence[Op]) -> list[T]:
         try:
             with warnings.catch_warnings(), ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
                 warnings.simplefilter("ignore", DeprecationWarning)
-                return list(pool.map(_run, range(len(ops))))
+                heavy_first = sorted(range(len(ops)), key=lambda at: -len(ops[at].outcomes) * (1 + ops[at].writes))
+                found = dict(zip(heavy_first, pool.map(_run, heavy_first), strict=True))
+                return [found[at] for at in range(len(ops))]
         except (BrokenProcessPool, OSError):
             pass
         finally:

@@ -13,14 +13,13 @@ from toolfarm.environments.rules.syntax import Node, call, get, lit, operator_of
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, is_number, key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Term, spread
+from toolfarm.synth.learn.search.terms import ASIDE, NEAR, PROBES, Term, spread
 from toolfarm.synth.learn.spots import is_map
 
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.scope import Scope
 
 _FIELDS = 45
-_PROBES = 16
 
 
 class _Offer(NamedTuple):
@@ -41,7 +40,7 @@ class Grower:
         self._keys: list[Term] = []
         self._containers: list[tuple[Term, dict[tuple[int, str], list[str]]]] = []
         self._parts: dict[tuple[str, str], list[Term]] = defaultdict(list)
-        self._probes: list[int] = spread(range(scope.size), _PROBES)
+        self._probes: list[int] = spread(range(scope.size), PROBES)
         self._waiting: list[Term] = []
 
     def offer_tables(self) -> None:
@@ -178,11 +177,11 @@ class Grower:
         return index
 
     def _pair(self, container: Term, index: dict[tuple[int, str], list[str]], key: Term) -> None:
-        if ASIDE in container.sources or (ASIDE in key.sources and list in container.kinds):
+        if key.probes.isdisjoint(index) or (ASIDE in key.sources and list in container.kinds):
             return
         if id(container) in key.sources or container.cost + 0.3 * key.cost > self.scope.search.dearest + 1:
             return
-        texts = [(at, str(value)) for at in self._probes if type(value := key.values[at]) in (str, int)]
+        texts = sorted(key.probes)
         places = Counter(place for text in texts if text in index for place in dict.fromkeys(index[text]))
         for place, times in places.items():
             is_alike = naming.related(key.name, place)
@@ -235,7 +234,7 @@ class Grower:
                     sum(path.partition(".")[0] in row for row in spread([*search.study.rows[name].values()], 9)) == 0
                 )
                 toll = 1.5 * (is_rare and len(search.study.rows[name]) > 8)
-                if not (is_label and search.op.writes):
+                if table.is_log or not search.op.writes or naming.key_likeness(path, "") or len(texts) > 20:
                     self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label + toll)
             paths[name] += [path] * (not table.is_log)
         for name, found in paths.items() if pair and term.cost <= NEAR else ():

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, lit, negate, tables_read, walk
 from toolfarm.environments.rules.times import read_time, seconds
-from toolfarm.environments.values import ABSENT, is_number, key_text
+from toolfarm.environments.values import ABSENT, is_number
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.scope import Scope
@@ -33,6 +33,8 @@ class Predicates:
         self.quantities: list[tuple[Term, NDArray[np.float64], str]] = []
         """The terms that can be ordered, their values as numbers, and what they measure."""
         self._positions: dict[bytes, int] = {}
+        self._items: list[Term] = []
+        self._containers: list[Term] = []
         self._done = 0
 
     @classmethod
@@ -65,6 +67,8 @@ class Predicates:
         self.add(node, cost, list(map(total(function), *columns)))
 
     def _ask(self, term: Term, position: int) -> None:
+        if type(ABSENT) in term.kinds and term.variables & self.scope.search.mints.keys():
+            return
         # A long expression is absent whenever one of its parts is, and the part is the better reason.
         cost = _BASE + term.cost + min(3, sum(1 for _ in walk(term.node)) // 16)
         if type(ABSENT) in term.kinds or type(None) in term.kinds:
@@ -75,19 +79,20 @@ class Predicates:
             self._constants(term)
             self._order(term)
         self._equalities(term, position)
-        earlier = self.scope.terms[:position]
         if term.is_key and term.cost <= NEAR + 2:
-            for other in earlier:
+            for other in self._containers:
                 self._membership(term, other)
+            self._items.append(term)
         if str in term.kinds and term.cost < 5 and any("\n" in str(value) for value in spread(term.values, 10)):
             for part in self.scope.near(str):
                 self._test(0, "contains", term, part)
         if term.is_container:
-            for other in earlier:
-                if other.is_key and other.cost <= NEAR + 2:
-                    self._membership(other, term)
-                elif list in other.kinds and list in term.kinds and min(term.cost, other.cost) <= NEAR:
+            for other in self._items:
+                self._membership(other, term)
+            for other in self._containers if list in term.kinds else ():
+                if list in other.kinds and min(term.cost, other.cost) <= NEAR:
                     self._inclusion(*sorted((term, other), key=lambda one: one.cost))
+            self._containers.append(term)
         if term.cost <= NEAR:
             self._forms(term)
 
@@ -139,13 +144,9 @@ class Predicates:
             self.add(call(">", node, lit(0)), _BASE + term.cost + 1, column > 0)
 
     def _membership(self, item: Term, container: Term) -> None:
-        if not container.is_container or container.table or not container.cost or id(container) in item.sources:
-            return
-        for at in spread(range(self.scope.size), 30):
-            value, held = item.values[at], container.values[at]
-            if (type(held) is list and value in held) or (type(held) is dict and key_text(value) in held):
-                self._test(-1, "in", item, container)
-                return
+        is_held = not container.table and container.cost and not item.probes.isdisjoint(container.members)
+        if is_held and id(container) not in item.sources and ASIDE not in container.sources:
+            self._test(-1, "in", item, container)
 
     def _inclusion(self, part: Term, whole: Term) -> None:
         pairs = [(a, b) for a, b in spread(list(zip(part.values, whole.values)), 20) if type(a) is type(b) is list]

@@ -17,7 +17,7 @@ from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.growth import Grower
-from toolfarm.synth.learn.search.terms import NEAR, Ids, Interner, Term
+from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Ids, Interner, Term
 from toolfarm.synth.learn.study import Answers, Event, Op, Study
 
 if TYPE_CHECKING:
@@ -144,6 +144,7 @@ class Scope:
             self.terms.append(term)
         elif term.cost < known.cost:
             known.node, known.cost, known.sources = term.node, term.cost, term.sources
+            vars(known).pop("variables", None)
             known.name, known.table = term.name, term.table or known.table
         return known
 
@@ -230,6 +231,8 @@ class Scope:
             if len(outer.names) >= len(run.names) - 1:
                 run.names = {**outer.names, **run.names}
         for outer_term in self.parent.terms[self._inherited :]:
+            if ASIDE in outer_term.sources and outer_term.cost > 5.5:
+                continue
             values = list(map(outer_term.values.__getitem__, self.origin))
             ids = outer_term.ids[self.origin]
             if ids.any():
@@ -248,4 +251,4 @@ class Scope:
 
     def is_local(self, term: Term) -> bool:
         """Whether a term depends on this loop's item."""
-        return self.variable in variables(term.node)
+        return self.variable in term.variables

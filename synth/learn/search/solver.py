@@ -211,7 +211,8 @@ def _branch(problem: Problem, first: Fit) -> Fit | None:
     if problem.depth >= _DEEPEST or not first.hits.any() or not missed.any() or scope.search.exhausted:
         return None
     second = problem.only(missed).solve()
-    if not second.hits.any():
+    is_noise = second.node[0] == "lit" and second.cost > 3.5 and missed.sum() <= 0.06 * len(problem.live)
+    if is_noise or not second.hits.any():
         return None
     doubt = second.errors - float((missed & ~second.hits).sum())
     options = []

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toolfarm.environments.rules.syntax import Node
+from toolfarm.environments.rules.syntax import Node, variables
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.canonical import encoded
 from toolfarm.replay.trace import Json
@@ -17,6 +18,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Ids: TypeAlias = NDArray[np.int32]
 NEAR = 2.5
 """The cost up to which a term is an argument, a part of one, or as good."""
+PROBES = 20
 ASIDE = 0
 """Among a term's sources: it comes by way of a record that the call is probably not about."""
 
@@ -46,8 +48,6 @@ class Interner:
 
 
 class Term:
-    __slots__ = ("cost", "ids", "kinds", "name", "node", "sources", "table", "values")
-
     def __init__(self, node: Node, cost: float, values: list[Json], ids: Ids, name: str = "", table: str = "") -> None:
         self.node, self.cost, self.values, self.ids = node, cost, values, ids
         self.name = name
@@ -56,6 +56,23 @@ class Term:
         self.kinds = frozenset(map(type, values))
         self.sources: frozenset[int] = frozenset()
         """The positions in the scope of the terms that it is made from."""
+
+    @cached_property
+    def probes(self) -> frozenset[tuple[int, str]]:
+        """Its value on a few examples, as text."""
+        values = ((at, self.values[at]) for at in spread(range(len(self.values)), PROBES))
+        return frozenset((at, str(value)) for at, value in values if type(value) in (str, int))
+
+    @cached_property
+    def members(self) -> frozenset[tuple[int, str]]:
+        """Its items, or its keys, on the same examples."""
+        values = ((at, self.values[at]) for at in spread(range(len(self.values)), PROBES))
+        held = ((at, item) for at, value in values if type(value) in (list, dict) for item in value)
+        return frozenset((at, str(item)) for at, item in held if type(item) in (str, int))
+
+    @cached_property
+    def variables(self) -> set[str]:
+        return variables(self.node)
 
     @property
     def is_key(self) -> bool:
