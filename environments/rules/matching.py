@@ -12,7 +12,7 @@ from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leave
 from toolfarm.replay.trace import Json
 
 _COMPARISON = re.compile(
-    r"""\s*([\w.]+)\s*(!=|<>|<=|>=|==|=|<|>|\bnot\s+like\b|\blike\b|\bcontains\b|\bin\b)\s*"""
+    r"""\s*([\w.`]+)\s*(!=|<>|<=|>=|==|=|<|>|\bnot\s+like\b|\blike\b|\b(?:contains|ilike|in|eq|ne|[gl][te]|co|[se]w)\b)\s*"""
     r"""('(?:[^']|'')*'|"[^"]*"|\([^()]*\)|[^\s'"()]+)\s*(\band\b|\bor\b|$)""",
     re.IGNORECASE,
 )
@@ -20,6 +20,9 @@ _ORDERS: dict[str, Callable[[Json, Json], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge,
 }  # fmt: skip
+
+
+_SPELLED = {"eq": "=", "ne": "!=", "gt": ">", "ge": ">=", "lt": "<", "le": "<=", "co": "contains", "ilike": "like"}
 
 
 def alike(left: Json, right: Json) -> bool:
@@ -107,7 +110,8 @@ def _conditions(text: str) -> list[list[tuple[str, str, str]]]:
         found = _COMPARISON.match(text, position)
         if found is None:
             raise ValueError("not a condition")
-        alternatives[-1].append((found[1], " ".join(found[2].lower().split()), found[3]))
+        sign = " ".join(found[2].lower().split())
+        alternatives[-1].append((found[1].replace("`", ""), _SPELLED.get(sign, sign), found[3]))
         if found[4].lower() == "or":
             alternatives.append([])
         position = found.end()
@@ -120,6 +124,8 @@ def _unquoted(text: str) -> str:
 
 def _meets(value: Json, sign: str, written: str, fold: bool) -> bool:
     wanted, text = _unquoted(written), key_text(value)
+    if type(value) is list:
+        return any(_meets(item, sign, written, fold) for item in value)
     if value is ABSENT or value is None:
         return (written.lower() == "null") == (sign in ("=", "==")) and sign not in _ORDERS and "like" not in sign
     if sign in _ORDERS:
@@ -128,6 +134,8 @@ def _meets(value: Json, sign: str, written: str, fold: bool) -> bool:
         return wildcard(text.lower(), wanted.lower()) == (sign == "like")
     if sign == "contains":
         return mentions(value, wanted)
+    if sign in ("sw", "ew"):
+        return (str.startswith if sign == "sw" else str.endswith)(text.lower(), wanted.lower())
     if sign == "in":
         return any(_meets(value, "=", part.strip(), fold) for part in written[1:-1].split(","))
     equal = alike(text, wanted) if fold or type(value) is bool else text == wanted

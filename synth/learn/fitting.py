@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -139,9 +140,27 @@ def _acting(op: Op) -> list[Outcome]:
     return [one for one in successes if rates[one] > 0.15 * top or top * len(one.events) < 3]
 
 
+def _offer_tallies(scope: Scope, fates: Fates) -> None:
+    """A counter may be shared: by the calls that write the same table, that make any record, or by all."""
+    op, written = scope.search.op, fates.history.written
+    peers = [one for one in scope.search.study.ops if one.log and one.operation.service == op.operation.service]
+    groups = [
+        [op],
+        [one for one in peers if written[one] & written[op]],
+        [one for one in peers if any(event.born for event in one.events[:30])],
+        [one for one in peers if written[one]],
+        peers,
+    ]
+    for group in groups:
+        counts = [call("len", ("rows", "db", one.log.name)) for one in group if one.log]
+        if counts:
+            scope.learn(functools.reduce(lambda a, b: call("+", a, b), counts), 4.5, name="_tally", limit=1)
+
+
 def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
     scope.search.allow(3)
     removed = removals(scope, examples, fates)
+    _offer_tallies(scope, fates)
     edits = [*inserts(scope, examples, fates.history), *updates(scope, examples, fates.history)]
     shown = {site.table for outcome in scope.search.op.outcomes for site in outcome.sites.values()}
     edits.sort(key=lambda edit: edit.table not in shown)

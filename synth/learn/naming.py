@@ -29,7 +29,9 @@ WRITES = (
         "grant revoke block unblock freeze unfreeze suspend resume activate deactivate restore merge reschedule"
     )
 )
-_FILLER = _set("id by the of for to all from with in a an and detail data result item value record")
+_FILLER = _set(
+    "id by the of for to all from with in a an and detail data result item value record resource hit payload"
+)
 _IDS = _set("id uuid guid uid pk key")
 _LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref")
 _OPTIONS = _set("query q search keyword term pattern filter lookup format sort order first max start skip where")

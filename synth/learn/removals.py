@@ -16,6 +16,7 @@ from toolfarm.environments.rules.syntax import Block, Node, var
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.terms import ASIDE
 from toolfarm.synth.learn.study import Event, Op, Place, Table
 from toolfarm.synth.learn.timeline import History
 from toolfarm.synth.learn.writes import WINDOW, texts_in
@@ -93,6 +94,8 @@ def _candidates(scope: Scope, examples: set[int]) -> Iterator[_Removal]:
         for term in inner.terms:
             table = scope.search.study.tables.get(term.table)
             if table is None or table.is_log or not table.key or term.cost > 7 or (loop and not inner.is_local(term)):
+                continue
+            if ASIDE in term.sources:
                 continue
             places = [
                 (at, inner.events[at], (table.name, table.spec.key_of(row)))

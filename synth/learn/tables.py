@@ -218,7 +218,7 @@ class _Gatherer:
                 continue
             rates = {}
             for stored in table.fields:
-                both = [shown[name] == row[stored] for shown, row in pairs if name in shown and stored in row]
+                both = [_agrees(shown[name], row[stored]) for shown, row in pairs if name in shown and stored in row]
                 if both and stored not in fields.values():
                     rates[stored] = sum(both) / len(both)
             reads = [site for site in table.sites if not site.outcome.op.writes]
@@ -229,7 +229,11 @@ class _Gatherer:
             is_changed = (
                 spot.outcome.op.writes and key == table.key and len(spot.own) > 3 and {*spot.own} <= {*table.fields}
             )
-            if name in table.fields and name not in fields.values() and (rates.get(name, 1) > 0.3 or is_changed):
+            if (
+                name in table.fields
+                and name not in fields.values()
+                and (rates.get(name, 1) > (0.1 if key == table.key else 0.3) or is_changed)
+            ):
                 fields[name] = name
                 agreed += name in rates and known.is_telling(name)
                 continue
@@ -293,6 +297,13 @@ def _is_fixed_catalogue(spot: Spot) -> bool:
     return is_fixed and not spot.many and len(spot.own) > 12 and not any(map(naming.is_id, spot.own))
 
 
+def _agrees(first: Json, second: Json) -> bool:
+    """Equal, or the same object after a few of its fields have changed."""
+    if type(first) is dict and type(second) is dict and len(first) > 2 and first.keys() == second.keys():
+        return 2 * sum(first[name] == second[name] for name in first) > len(first)
+    return bool(first == second)
+
+
 def _is_own_id(spot: Spot, name: str) -> bool:
     return naming.is_id(name) and (spot.many or spot.outcome.op.writes)
 
@@ -306,6 +317,9 @@ def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str
     if tuple(map(_stored, key)) != table.key or table.service != spot.outcome.op.operation.service:
         return None
     shared = [name for name in spot.own if name in table.fields]
+    has_more = any(spot.names[name] == len(spot.instances) and name not in shared for name in spot.own)
+    if has_more and not any(site.required <= spot.names.keys() for site in table.sites):
+        return None
     is_named = naming.related(spot.context, table.name)
     if len(shared) < (0.6 if is_named else 0.85) * len(spot.own) or len(shared) < (2 if is_named else 6):
         return None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from toolfarm.environments.rules.compiler import Returned
@@ -46,6 +47,15 @@ class History:
         self.surprises: list[Surprise] = []
         self.explained: list[tuple[Event, Place, str, bool]] = []
         self.exposures: Counter[tuple[Op, str, int]] = Counter()
+
+    @cached_property
+    def written(self) -> dict[Op, set[str]]:
+        """The tables in which each operation often makes or changes records."""
+        found = {}
+        for op in self.study.ops:
+            counts = Counter(table for one in op.events for table in {at[0] for at in (*one.born, *one.changed)})
+            found[op] = {table for table, times in counts.items() if times > 0.1 * len(op.events)}
+        return found
 
     def after(self, event: Event, place: Place, field: str) -> Json:
         """The field's value just after the call, if a sighting shows it before anything else can have changed it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -88,8 +89,20 @@ def separate(scope: Scope, yes: Mask, no: Mask) -> Condition | None:
     found = [_cover(questions, yes, no)]
     if (inverse := _cover(questions, no, yes)) is not None:
         found.append(Condition(negate(inverse.node), inverse.cost, ~inverse.holds, inverse.length))
-    usable = [one for one in found if one is not None]
+    usable = [one for one in found if one is not None and _is_telling(one, yes, no)]
     return min(usable, key=lambda one: one.cost + 4 * ((yes & ~one.holds) | (no & one.holds)).sum(), default=None)
+
+
+def _bits(count: int, chosen: int) -> float:
+    return math.log2(math.comb(count, chosen))
+
+
+def _is_telling(condition: Condition, yes: Mask, no: Mask) -> bool:
+    """Whether the condition and its exceptions are a shorter description than a list of the examples."""
+    count, fewer = int(yes.sum() + no.sum()), int(min(yes.sum(), no.sum()))
+    wrong = int(((yes & ~condition.holds) | (no & condition.holds)).sum())
+    saved = _bits(count, fewer) - _bits(count, wrong)
+    return wrong <= 0.25 * fewer and saved + 3 > condition.cost + 4 * (condition.length - 1)
 
 
 def _cover(questions: Questions, yes: Mask, no: Mask) -> Condition | None:

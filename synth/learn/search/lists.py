@@ -157,7 +157,7 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
             parallel.append((len(even) / len(wanted) + 0.5 * (sum(kept) > 0.9 * len(kept)), term, even))
     for _, term, even in sorted(parallel, key=lambda one: -one[0])[:2]:
         yield term, {at: Choice(term.values[at], list(range(len(wanted[at])))) for at in even}
-    if len(wanted) > 4 and {len(one) for one in wanted.values()} == {1}:
+    if len(wanted) > 4 and {len(one) for one in wanted.values()} <= ({0, 1} if scope.search.op.writes else {1}):
         return
     keyed = []
     for term in terms[:40]:

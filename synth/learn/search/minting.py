@@ -109,6 +109,10 @@ def made_up(problem: Problem) -> Iterator[Fit]:
         return
     if problem.depth and len(values) < 4 and problem.scope.size > 12:
         return
+    for name in problem.scope.search.mints:
+        quoted = [str(problem.scope.runs[at].names.get(name)) for at in values]
+        if all(5 < len(part) < len(str(value)) and part in str(value) for part, value in zip(quoted, values.values())):
+            return
     maker = _clock(problem, values)
     if maker is None and sum(type(one) is str and bool(read_time(one)) for one in values.values()) < 0.6 * len(values):
         maker = _random(problem, values)

@@ -67,6 +67,8 @@ class Predicates:
         self.add(node, cost, list(map(total(function), *columns)))
 
     def _ask(self, term: Term, position: int) -> None:
+        if term.name == "_tally":
+            return
         if type(ABSENT) in term.kinds and term.variables & self.scope.search.mints.keys():
             return
         # A long expression is absent whenever one of its parts is, and the part is the better reason.
@@ -167,7 +169,7 @@ class Predicates:
             tests.append(call("is_email", term.node))
         if any(text[:1] in ("{", "[") for text in texts):
             tests.append(call("exists", call("parsed", term.node)))
-        if any(re.search(r"[=<>]", text) for text in spread(texts, 20)):
+        if any(re.search(r"[=<>]| (eq|like) ", text) for text in spread(texts, 20)):
             tests += [call("is_condition", term.node, lit(quoted)) for quoted in (False, True)]
         if any(map(read_time, spread(texts, 20))):
             tests += [call("exists", call("seconds", term.node)), call("is_iso", term.node)]
@@ -231,7 +233,7 @@ class Predicates:
         if type(listed) is list and all(item in listed for item in seen):
             allowed, cost = listed, 0.0
         elif 0 < len(seen) <= 14 and sum(times == 1 for times in seen.values()) <= 0.12 * seen.total():
-            allowed, cost = sorted(seen), 2 + 0.4 * len(seen) + 3 * any(re.search(r"\d\d|@", text) for text in seen)
+            allowed, cost = sorted(seen), 2 + sum(3 if re.search(r"\d\d|@|\S \S+ \S+ ", text) else 0.6 for text in seen)
         else:
             return
         if is_list:

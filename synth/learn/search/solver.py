@@ -208,11 +208,12 @@ def _branch(problem: Problem, first: Fit) -> Fit | None:
     """Explain what `first` gets wrong, and find when to use which."""
     scope = problem.scope
     missed = problem.mask & ~first.hits
-    if problem.depth >= _DEEPEST or not first.hits.any() or not missed.any() or scope.search.exhausted:
+    is_slight = first.hits.sum() < 0.1 * len(problem.live) and first.node != NOTHING and first.cost > 6
+    if problem.depth >= _DEEPEST or is_slight or not first.hits.any() or not missed.any() or scope.search.exhausted:
         return None
     second = problem.only(missed).solve()
     is_noise = second.node[0] == "lit" and second.cost > 3.5 and missed.sum() <= 0.06 * len(problem.live)
-    if is_noise or not second.hits.any():
+    if is_noise or second.hits.sum() < 0.5 * missed.sum():
         return None
     doubt = second.errors - float((missed & ~second.hits).sum())
     options = []
