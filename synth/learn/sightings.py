@@ -66,12 +66,16 @@ def _widen(table: Table, spots: dict[Site, Spot]) -> None:
             keys[site].add(table.spec.key_of(row))
             held[table.spec.key_of(row)].update(name for name in row if name[:1] != "_")
     orders = [[name for name in site.order if site.fields.get(name) == name] for site in table.sites]
-    for site in [site for site in table.sites if not site.scalar and not site.variants and len(site.order) > 3]:
+    for site in [
+        site for site in table.sites if not (site.scalar or site.variants or site.parent) and len(site.order) > 3
+    ]:
         own = set(site.fields.values())
         always = set.intersection(*(held[key] for key in held))
         met = always.union(*(held[key] for key in keys[site])) - table.derived
         unmet = [name for order in orders for name in order if name not in own and name not in site.order]
-        unmet = [name for name in unmet if name not in table.derived]
+        unmet = [
+            name for name in unmet if name not in table.derived and not any(name in one.embeds for one in table.sites)
+        ]
         if unmet and met <= own | {*site.order}:
             site.fields.update({name: name for name in unmet})
             names = list(dict.fromkeys((*site.order, *unmet)))

@@ -128,6 +128,8 @@ class Site:
     scalar: bool = False
     """It shows a bare value in place of a record."""
     parent: Site | None = None
+    embeds: dict[str, tuple[Site, bool]] = field(default_factory=dict)
+    """For a field that shows other records: how it shows them, and whether there are bare values among them."""
 
 
 class Sighting(NamedTuple):

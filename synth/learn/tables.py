@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.embeds import Embedding, embeddings, reduce_to_keys
 from toolfarm.synth.learn.keys import choose_key, key_from, scopes
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
@@ -83,6 +84,23 @@ class _Gatherer:
                 self.keep_answers(op)
         for site in list(self.spots):
             self.lift_children(site)
+        tables = {table: known.rows for table, known in self.known.items()}
+        found = [one for table in tables for one in embeddings(table, self.spots, tables)]
+        # The copies are taken as sightings, so they must not themselves hold anything that is stored as keys.
+        holders = {(one.site.table, one.site.fields[one.name]) for one in found}
+        for one in found:
+            if not any((one.target, name) in holders for name in one.inner.own):
+                self.embed(one)
+
+    def embed(self, embedding: Embedding) -> None:
+        site, name, inner, target, is_mixed = embedding
+        reduce_to_keys(self.spots[site], embedding)
+        fields = {name: name for name in inner.own or target.fields if name[:1] != "_"}
+        if inner.instances and not site.outcome.op.writes:
+            shown = self.add(inner, target, fields)
+        else:
+            shown = Site(site.outcome, inner.path, target, fields, list(fields), required={*target.key})
+        shown.parent, site.embeds[name] = site, (shown, is_mixed)
 
     def join_paths(self, spot: Spot) -> bool:
         """Keep the records of a folder's listing under their whole paths, from which their names follow."""

@@ -161,9 +161,13 @@ def _in_stored_order(study: Study, table: Table) -> dict[Key, Row]:
     for site in table.sites:
         listings = [[one for one in event.sightings if one.site is site] for event in site.outcome.events]
         listings = [listing for listing in listings if len(listing) > 1]
-        if listings and not site.outcome.op.writes and site.path.count("*") == 1:
+        if listings and not site.outcome.op.writes and site.path.count("*") == 1 and not _is_embedded(site):
             sequences += _unexplained(site, listings, rows)
     return {key: rows[key] for key in merge_orders(sequences, sorted(rows, key=_natural))}
+
+
+def _is_embedded(site: Site) -> bool:
+    return site.parent is not None and any(shown is site for shown, _ in site.parent.embeds.values())
 
 
 def _unexplained(site: Site, listings: list[list[Sighting]], rows: dict[Key, Row]) -> list[list[Key]]:

@@ -102,7 +102,9 @@ def _is_telling(condition: Condition, yes: Mask, no: Mask) -> bool:
     count, fewer = int(yes.sum() + no.sum()), int(min(yes.sum(), no.sum()))
     wrong = int(((yes & ~condition.holds) | (no & condition.holds)).sum())
     saved = _bits(count, fewer) - _bits(count, wrong)
-    return wrong <= 0.25 * fewer and saved + 3 > condition.cost + 4 * (condition.length - 1)
+    return wrong <= 0.25 * fewer and saved + 3 > condition.cost + max(0, condition.cost - 6) + 2 * (
+        condition.length - 1
+    )
 
 
 def _cover(questions: Questions, yes: Mask, no: Mask) -> Condition | None:

@@ -152,7 +152,7 @@ class Grower:
                 self._containers.append((term, index))
                 for key in self._keys if pair else ():
                     self._pair(term, index, key)
-        if term.is_key:
+        if term.is_key and operator_of(term.node) not in ("len", "sum", "added") and term.name != "_tally":
             is_name = term.cost <= NEAR or naming.key_likeness(term.name, "") > 0 or term.node[:2] == ("call", "paired")
             if is_name:
                 self._keys.append(term)
@@ -209,6 +209,8 @@ class Grower:
         owners, bare = search.study.owners, [text.lstrip("#@") for text in texts]
         held = Counter(owner for text, plain in zip(texts, bare) for owner in owners.get(text) or owners.get(plain, ()))
         is_small = all(len(text) < 4 for text in texts)
+        named = (name for name, table in search.study.tables.items() if table.key and not table.is_log)
+        is_claimed = naming.is_bookkeeping(term.name) or any(naming.related(term.name, name) for name in named)
         paths: dict[str, list[str]] = defaultdict(list)
         for (name, path), times in held.items():
             table = search.study.tables.get(name)
@@ -216,7 +218,10 @@ class Grower:
                 continue
             is_alike = naming.related(term.name, path) or (path in table.key and naming.related(term.name, name))
             is_own = table.service == search.op.operation.service
-            is_bare_id = naming.is_id(term.name) and path in table.key and is_own
+            is_bare_id = path in table.key and is_own and not is_claimed and not table.is_log
+            is_bare_id = is_bare_id and (
+                naming.is_id(term.name) or (term.cost <= 1.5 and times >= 0.7 * len(texts) > 2)
+            )
             if times < 0.12 * len(texts) or (is_small and not (is_alike or is_bare_id)):
                 continue
             if not is_own and (table.is_log or table.is_view or is_small or times < 0.5 * len(texts)):
@@ -226,7 +231,7 @@ class Grower:
             if path in table.key and (len(table.key) == 1 or is_alike or term.cost <= NEAR):
                 self._parts[name, path].append(term)
                 if pair:
-                    self._by_key(name, path, term, 0 if is_alike else 0.4)
+                    self._by_key(name, path, term, 0 if is_alike else 0.4 + 0.4 * is_small)
             is_linked = is_alike or (times > 0.3 * len(texts) and term.cost <= 3.5)
             if pair and is_name and table.key != (path,) and is_linked and term.cost <= 5.5:
                 is_label = not naming.key_likeness(path, "") and len(texts) < 8 and not table.is_log

@@ -107,7 +107,7 @@ class Predicates:
             value = term.values[first[at]]
             if type(value) in (str, int, float, bool) and times[at] > 1 and len(str(value)) < 80:
                 is_data = (not is_label) + (type(value) is str and bool(re.search(r"\d\d|@", value)))
-                cost = _BASE + term.cost + 1 + 3 * is_data
+                cost = _BASE + term.cost + 1.1 + 3 * is_data
                 self.add(call("==", term.node, lit(value)), cost, term.ids == numbers[at])
 
     def _equalities(self, term: Term, position: int) -> None:

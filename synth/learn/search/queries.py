@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import NOTHING, TRUE, Node, call, join, lit, var
+from toolfarm.environments.rules.syntax import NOTHING, TRUE, Node, call, join, lit, tables_read, var
 from toolfarm.environments.values import ABSENT, dig
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.conditions import separate
@@ -227,7 +227,7 @@ def _page(
     cost = 0.0
     if sum(map(bool, starts.values())) > 1:
         start = problem.part(starts, "offset", is_piece=True).solve()
-        if start.errors < 0.3 * sum(map(bool, starts.values())):
+        if start.cost < 12 and start.errors < 0.3 * sum(map(bool, starts.values())):
             node, cost = call("slice", node, start.node, lit(None)), start.cost
     cut = {at: len(wanted[at]) for at, start in starts.items() if start + len(wanted[at]) < len(lists[at])}
     if not cut:
@@ -241,7 +241,7 @@ def _page(
         for term in scope.near(int)
     ]
     best: tuple[float, Node, float] = (MISTAKE * len(cut), node, cost)
-    for limit in limits:
+    for limit in [limit for limit in limits if limit.cost < 9 and not tables_read(limit.node)]:
         values, needed = scope.evaluate(limit.node, starts), limit.hits.copy()
         needed[[at for at in range(scope.size) if at not in cut]] = False
         harmed = np.zeros(scope.size, dtype=bool)

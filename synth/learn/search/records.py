@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from toolfarm.environments.rules.syntax import SPREAD, Node, call, get, lit, var, walk
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, var, walk
 from toolfarm.environments.state import Row, State
 from toolfarm.environments.values import ABSENT, dig, key_text
 from toolfarm.replay.trace import Json
@@ -49,6 +49,17 @@ def _view(site: Site, row: Node, names: list[str], variant: str) -> Node:
     return call("view", row, *map(column, names))
 
 
+def _expanded(site: Site, row: Node, name: str) -> Node:
+    """A field that is stored as keys and shown as records."""
+    shown, is_mixed = site.embeds[name]
+    stored, is_list = get(row, site.fields[name]), shown.path[-1] == ITEM
+    item = var("part") if is_list else stored
+    key = get(item, shown.table.key[0]) if is_mixed else item
+    node = _view(shown, ("row", "after" if site.outcome.op.writes else "db", shown.table.name, key), shown.order, "")
+    node = ("if", call("exists", key), node, item) if is_mixed or not is_list else node
+    return call("default", ("each", "part", stored, TRUE, node), stored) if is_list else node
+
+
 def _presented(
     problem: Problem, site: Site, row: Node, items: dict[int, Json]
 ) -> tuple[Node, list[tuple[Problem, Fit]]]:
@@ -70,11 +81,11 @@ def _presented(
         pieces: list[Node] = []
         run: list[str] = []
         for name in [*names, ""]:
-            if name in site.fields:
+            if name in site.fields and name not in site.embeds:
                 run.append(name)
                 continue
             pieces += [SPREAD, _view(site, row, run, variant)] if run else []
-            pieces += [lit(name), fits[name].node] if name else []
+            pieces += [lit(name), fits[name].node if name in fits else _expanded(site, row, name)] if name else []
             run = []
         return pieces[1] if len(pieces) == 2 and pieces[0] == SPREAD else ("dict", *pieces)
 

@@ -88,7 +88,11 @@ def _search(problem: Problem) -> Fit:
         return best
     if problem.scope.search.exhausted or problem.sites:
         starts = []
-    for start in _openings(problem, starts):
+    openings = _openings(problem, starts)
+    is_amount = len(np.unique(problem.ids)) > 4 and all(str(problem.wanted[at])[-1:].isdigit() for at in problem.live)
+    # The commonest of many numbers is seldom a case of its own, so a formula is tried first.
+    postponed = [start for start in openings if is_amount and start.node[0] == "lit"]
+    for start in [start for start in openings if not (is_amount and start.node[0] == "lit")]:
         best = _better(best, _branch(problem, start))
         if not best.errors and best.node[0] != "if":
             return best
@@ -104,6 +108,8 @@ def _search(problem: Problem) -> Fit:
     best = _better(best, built)
     if built is not None and best.errors >= 1 and not problem.sites:
         best = _better(best, _branch(problem, built))
+    for start in postponed if best.errors >= 1 else ():
+        best = _better(best, _branch(problem, start))
     if best.errors >= 1 and not problem.sites:
         best = _best(minting.memorised(problem, best), best) or best
     return best
