@@ -31,12 +31,13 @@ _Emit: TypeAlias = Callable[[JsonObject, int, list[str], str], str]
 def prose_writer(style: JsonObject, styles: _Styles) -> Callable[[Json], str]:
     """Compile a template. `styles` compiles the JSON, repr or YAML that a slot embeds."""
     emit = _lines(style["lines"], styles)
-    only, end = style.get("only"), style.get("end", {})
+    only, end, sections = style.get("only"), style.get("end", {}), style.get("sections")
     last_gap, gaps = end.get("gap", ""), end.get("after", {})
 
     def write(value: Json) -> str:
         output: list[str] = []
-        last = emit(_record(value, only), 0, output, START)
+        record = _record(value, only)
+        last = emit(_parted(record, sections) if sections else record, 0, output, START)
         return "".join(output) + str(gaps.get(last, last_gap))
 
     return write
@@ -44,6 +45,16 @@ def prose_writer(style: JsonObject, styles: _Styles) -> Callable[[Json], str]:
 
 def _record(value: Json, only: str | None) -> JsonObject:
     return {only: value} if only is not None else value if isinstance(value, dict) else {}
+
+
+def _parted(record: JsonObject, sections: JsonObject) -> JsonObject:
+    """The record with a list for each section, in place of the one list that holds them all."""
+    listed = record.get(sections["list"])
+    items = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    return record | {
+        section: [item | {own: item.get(sections["key"])} for item in items if item.get(sections["by"]) == section]
+        for section, own in sections["keys"].items()
+    }
 
 
 def _size(value: Json) -> int:

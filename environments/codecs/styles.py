@@ -44,4 +44,11 @@ def writer(style: Style) -> Writer:
     """Compile a style into a function from a value to its text."""
     if style.get("format") not in _FORMATS:
         raise FarmError(f"A layout has the unknown format {style.get('format')!r}.", "Build the farm again.")
-    return _FORMATS[style["format"]](style)
+    write = _FORMATS[style["format"]](style)
+    return (lambda value: write(_sorted(value))) if style.get("sort_keys") else write
+
+
+def _sorted(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value, key=str)}
+    return [_sorted(item) for item in value] if isinstance(value, list) else value

@@ -117,3 +117,12 @@ def test_what_is_too_deep_or_has_aliases_still_comes_back(text):
 def test_an_unknown_format_asks_for_a_rebuild():
     with pytest.raises(FarmError, match="unknown format 'toml'"):
         encoder({"format": "toml", "error": False})
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, lambda value: json.dumps(value, sort_keys=True)])
+def test_a_serializer_that_sorts_keys_sorts_those_that_a_write_adds(dump):
+    def note(readers):
+        return {"title": "Plan", "id": "7", "owner": "ann", "size": 3, "readers": dict.fromkeys(readers, "read")}
+
+    layouts, _ = read([dump(note(["bob"])), dump(note([]))])
+    assert written(only(layouts), note(["zoe", "abe"])) == dump(note(["abe", "zoe"]))

@@ -18,6 +18,7 @@ Readings: TypeAlias = dict[str, tuple[Style, Json]]
 """The style and the value of each text."""
 
 _MAX_DEPTH = 100
+_SORTED_KEYS = 5
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _PYTHON_START = re.compile(r"[\[{(]|[A-Z]\w*\(\w+=|(?:None|True|False)$")
 
@@ -55,6 +56,21 @@ def read_notations(texts: Sequence[str]) -> Readings:
     python: Style = {"format": "repr", "kinds": dict(sorted(kinds.items()))} if kinds else {"format": "repr"}
     proposals = [(python, as_python)] + [(style, as_json) for style in _json_styles(list(as_json))]
     return cover(proposals, len(as_json.keys() | as_python.keys()))
+
+
+def note_sorted_keys(found: Readings) -> Readings:
+    """Have the styles sort keys if every object's are in order, and are too many for that to be chance."""
+    orders: set[tuple[str, ...]] = set()
+    level = [value for _, value in found.values()]
+    while level:
+        orders.update(tuple(item) for item in level if type(item) is dict)
+        if any(list(order) != sorted(order) for order in orders):
+            return found
+        groups = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
+        level = [item for group in groups for item in group]
+    if max(map(len, orders), default=0) < _SORTED_KEYS:
+        return found
+    return {text: (style | {"sort_keys": True}, value) for text, (style, value) in found.items()}
 
 
 def _refuse(constant: str) -> NoReturn:

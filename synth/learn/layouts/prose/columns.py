@@ -23,7 +23,7 @@ _UNSET = re.compile(
 _NO_ITEMS = (*_NULLS, "", "none", "(empty)")
 _BOOLEANS = [
     *(tuple(pair.split("/")) for pair in ["True/False", "true/false", "Yes/No", "yes/no", "YES/NO"]),
-    *(tuple(pair) for pair in ["x ", "X ", "✓ ", "✔ ", "✓✗", "✅❌", "☑☐"]),
+    *(tuple(pair) for pair in ["x ", "X ", "* ", "> ", "✓ ", "✔ ", "✓✗", "✅❌", "☑☐"]),
 ]
 _NUMBER = re.compile(r"([-+]?)([$€£¥₹]?)(-?)((?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d{0,14})(?:\.(\d+))?)(%?)", re.ASCII)
 _IDENTIFIER = re.compile(r"(?:^|_)(?:id|key|ref|text|name|title)(?:_\d+)?$|[a-z]Id$")

@@ -119,6 +119,8 @@ def _first_guess(line: Line) -> Kind:
         return Kind(line.indent, line.marker, "label", line.label)
     if line.is_header:
         return Kind(line.indent, line.marker, "header", masked(line))
+    if line.is_aside and not line.marker and not line.says_nothing:
+        return Kind(line.indent, "", "sentence", masked(line))
     if line.is_sentence and not line.marker and _ordinary(line).family in ("word", "emoji"):
         return Kind(line.indent, "", "nothing" if line.says_nothing else "sentence", masked(line))
     return _ordinary(line)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -53,6 +53,8 @@ class Line:
     free: bool = False
     """What follows its label is stored text, perhaps of many lines."""
     absorbed: bool = False
+    pointed: bool = False
+    """Its margin has a mark, where the other items of its list have a space."""
     wording: str | None = None
     """Remembers what `masked` found."""
 
@@ -74,6 +76,10 @@ class Line:
     def says_nothing(self) -> bool:
         """Whether it reads like the wording for an empty list."""
         return not self.label and len(self.body) < 160 and _NOTHING.match(self.body) is not None
+
+    @property
+    def is_aside(self) -> bool:
+        return self.body.startswith("(") and self.body.endswith(")") and self.body.count(" ") >= 3
 
     def absorb(self, other: Line) -> None:
         self.text += other.gap + other.text
@@ -110,6 +116,20 @@ def read_page(text: str, arguments: JsonObject, known: Vocabulary, embedded: Spa
             gap_start = stop
         start = end + 1
     return Page(text, arguments, lines, text[gap_start:])
+
+
+def find_pointers(pages: Sequence[Page]) -> None:
+    """A mark that wanders among the lines of a list points at one of them, and is no bullet."""
+    marked = [[line for line in page.lines if line.marker in ("*", ">")] for page in pages]
+    pairs = [(page, lines[0]) for page, lines in zip(pages, marked) if len(lines) == 1]
+
+    def follows_item(page: Page, line: Line) -> bool:
+        above = page.lines[: page.lines.index(line)][-1:]
+        return any(one.indent == line.indent + 2 and not one.marker for one in above)
+
+    if max(map(len, marked), default=0) == 1 and any(follows_item(*pair) for pair in pairs):
+        for _, line in pairs:
+            line.pointed, line.marker, line.indent = True, "", line.indent + 2
 
 
 def _line_end(text: str, start: int) -> int:

@@ -92,6 +92,7 @@ class Scope:
     def _list(self, node: Repeat, above: Sequence[Node]) -> JsonObject:
         positions = {item: index for items in node.items.values() for index, item in enumerate(items)}
         arguments = {item: self._arguments[number] for number, items in node.items.items() for item in items}
+        above = [n for n in above if not (isinstance(n, Single) and all(line.is_aside for line in n.lines.values()))]
         fixed = [n for n in above[-2:] if isinstance(n, Single) and len(set(map(masked, n.lines.values()))) == 1]
         headings = [next(iter(n.lines.values())) for n in fixed]
         inner = Scope(self._context, arguments, positions)
@@ -148,6 +149,10 @@ class Scope:
             tokens = {text: tokenize(line, known, {}, free=node.free) for text, line in by_text.items()}
             rows = {number: tokens[line.text] for number, line in node.lines.items()}
         texts = {line.text for line in lines}
+        if margin := next((line.indent for line in lines if line.pointed), 0):
+            marks = Slot({number: row[margin - 2 : margin - 1] for number, row in rows.items()}, "current")
+            rest = phraser.line({number: row[margin:] for number, row in rows.items()}, "item", "")
+            return [" " * (margin - 2), marks, " ", *rest]
         if self._positions is None:
             wording = is_wording(rows) or len(texts) == 1
         else:
@@ -335,7 +340,7 @@ def _list_name(line: Line) -> str:
         body = body.replace(value.lower(), " ") if len(value) > 2 else body
     words = field_name(_FILLER.sub(" ", body.replace("(s)", "s"))).split("_")
     name = "_".join(words)
-    return name if len(words) <= 3 else ""
+    return name if len(words) <= 4 else ""
 
 
 def _guessed_names(slot: Slot, texts: list[str], before: str, after: str, known: Vocabulary) -> Iterator[str]:
@@ -351,7 +356,9 @@ def _guessed_names(slot: Slot, texts: list[str], before: str, after: str, known:
         yield unit[1]
     if word.lower() in ("id", "due"):
         yield word.lower()
-    yield known_name(texts, known).lstrip("_")
+    sent_as = known_name(texts, known)
+    is_one_of = sent_as in known.lists and not any("," in text for text in texts)
+    yield (sent_as.removesuffix("s") if is_one_of else sent_as).lstrip("_")
     if previous:
         yield "id" if kind == "number" and word.istitle() and not slot.wording else field_name(word)
     if kind in ("date", "time", "url", "email", "amount"):

@@ -12,10 +12,11 @@ from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.layouts.notations import Readings
 from toolfarm.synth.learn.layouts.prose.budget import Budget
 from toolfarm.synth.learn.layouts.prose.kinds import Kind, classify, masked, punctuation
-from toolfarm.synth.learn.layouts.prose.lines import Line, Page, Span, read_page
+from toolfarm.synth.learn.layouts.prose.lines import Line, Page, Span, find_pointers, read_page
 from toolfarm.synth.learn.layouts.prose.outline import Node, Outliner, Repeat, Single, components
 from toolfarm.synth.learn.layouts.prose.phrases import Phraser
 from toolfarm.synth.learn.layouts.prose.records import Context, Scope
+from toolfarm.synth.learn.layouts.prose.sections import join_sections
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 
@@ -38,6 +39,7 @@ def read_prose(texts: Mapping[str, JsonObject], known: Vocabulary, budget: Budge
     for _ in range(2):
         rest = [text for text in texts if text not in found and len(text) <= _MAX_TEXT and budget.spend(len(text) // 4)]
         pages = [read_page(text, texts[text], known, embedded.get(text)) for text in rest]
+        find_pointers(pages)
         before = len(found)
         for group in _groups(pages, known):
             found |= _learn(group, known, budget)
@@ -117,6 +119,7 @@ def _learn(pages: list[Page], known: Vocabulary, budget: Budget) -> Readings:
     template, values = Scope(context, dict(enumerate(page.arguments for page in pages)), None).build(nodes)
     if all(value == {} or (isinstance(value, str) and len(nodes) == 1) for value in values.values()):
         return {}
+    values = join_sections(template, values)
     style: Style = {"format": "prose", **template}
     _add_gaps(style, context.lines, pages)
     write = writer(style)
