@@ -16,6 +16,7 @@ from toolfarm.errors import ToolfarmError
 from toolfarm.server.access import Access, hostname
 from toolfarm.server.addresses import is_mcp_path, owner_of
 from toolfarm.server.asgi import JSON_TYPE, Headers, read_body, replaying, respond, to_json
+from toolfarm.server.console import add_console
 from toolfarm.server.control import control_api
 from toolfarm.server.lane import Lane
 from toolfarm.server.protocol import addressed, mcp_server
@@ -44,6 +45,7 @@ class FarmApp:
             server, json_response=True, stateless=True, max_request_body_size=settings.limits.max_body
         )
         self.api = control_api()
+        add_console(self.api)
         self.api.state.registry, self.api.state.relay, self.api.state.base_url = registry, relay, self._base_url
         self.asgi: ASGIApp = self._gate
         if settings.allow_origins:

@@ -22,6 +22,7 @@ from toolfarm.server.hosted import TURN, Hosted, Origin, check_arguments
 from toolfarm.server.journal import Journal
 from toolfarm.server.logs import log, logger
 from toolfarm.server.metrics import Metrics
+from toolfarm.server.misses import Misses
 from toolfarm.server.refusals import RefusalError, http_status
 from toolfarm.server.settings import Settings, is_loopback
 from toolfarm.server.statedir import JournalFile, StateDir, digest
@@ -43,6 +44,7 @@ class Registry:
         self.tasks = {task.id: task for task in tasks}
         self.settings = settings
         self.metrics = Metrics()
+        self.misses = Misses()
         self._limits = settings.limits
         self._worker = worker
         self._clock = clock
@@ -206,6 +208,8 @@ class Registry:
             self.note_refusal(error)
             raise
         self.metrics.count_call(tool, answer.source, time.perf_counter() - started)
+        if answer.source == "miss":
+            self.misses.add(episode.routes[tool], episode.redact(arguments), answer)
         if logger.isEnabledFor(logging.DEBUG):
             log(logging.DEBUG, "call", episode=hosted.id, tool=tool, source=answer.source, refused=answer.refused)
         return answer.result

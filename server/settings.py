@@ -5,9 +5,11 @@ from __future__ import annotations
 import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from toolfarm.errors import ServerError
+from toolfarm.replay.trace import JsonObject
 
 DEFAULT_PORT = 8470
 
@@ -23,6 +25,14 @@ def http_url(host: str, port: int) -> str:
     """The URL at which this machine reaches a listener bound to `host`."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Runs(Protocol):
+    """Evaluation runs for the console to show. `toolfarm.evaluation.report.shelf` reads them from a folder."""
+
+    def summaries(self) -> list[JsonObject]: ...
+    def run(self, name: str) -> JsonObject: ...
+    def trial(self, name: str, task: str, number: int) -> JsonObject: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +71,7 @@ class Settings:
     standing: bool = True
     """Whether to serve the standing episodes, in which an agent under test could rehearse unseen."""
     state_dir: Path | None = None
+    runs: Runs | None = None
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:

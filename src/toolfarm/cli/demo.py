@@ -15,7 +15,7 @@ import typer
 
 from toolfarm import server
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
-from toolfarm.cli.serve import announce
+from toolfarm.cli.serve import announce, runs_in
 from toolfarm.client import FarmClient, RemoteEpisode
 from toolfarm.environments.farm import Farm
 from toolfarm.environments.model import SOURCE
@@ -42,7 +42,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Build a farm from bundled recordings, use it through an MCP client, and solve and grade a task."""
-    settings = Settings(port=port)
+    settings = Settings(port=port, runs=runs_in(folder) if serve else None)
     if serve:
         from toolfarm.server.worker import listen
 

@@ -11,8 +11,9 @@ import typer
 from toolfarm import server
 from toolfarm.cli.output import JsonFlag, err, out, print_json
 from toolfarm.cli.spreading import RayAddress
+from toolfarm.errors import RunError
 from toolfarm.server.logs import log_to_stderr
-from toolfarm.server.settings import DEFAULT_PORT, Limits, Settings
+from toolfarm.server.settings import DEFAULT_PORT, Limits, Runs, Settings
 
 if TYPE_CHECKING:
     from toolfarm.server.worker import Worker
@@ -37,6 +38,7 @@ def command(
     host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = DEFAULT_PORT,
     suite: Annotated[Path | None, typer.Option(help="Tasks to offer and grade.")] = None,
+    runs: Annotated[Path | None, typer.Option(help="A folder of evaluation runs, for the console to show.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Keep episodes here, so that they outlive the server.")] = None,
     workers: Annotated[int, typer.Option(help="Processes to serve from, on consecutive ports.")] = 1,
     ray: RayAddress = None,
@@ -66,6 +68,7 @@ def command(
         allow_origins=tuple(allow_origin or ()),
         standing=standing,
         state_dir=state_dir,
+        runs=runs_in(runs) if runs else None,
         limits=Limits(
             max_episodes=max_episodes,
             idle_timeout=idle_timeout,
@@ -85,6 +88,16 @@ def command(
         gc.enable()
 
 
+def runs_in(folder: Path) -> Runs:
+    from toolfarm.evaluation.report.shelf import RunShelf  # A server without runs need not load the reports.
+
+    if folder.is_file():
+        raise RunError(
+            f"{folder} is a file.", "Give --runs the folder that `toolfarm eval --out` wrote, or its parent."
+        )
+    return RunShelf(folder.resolve())
+
+
 def _describe(worker: Worker) -> None:
     registry = worker.registry
     print_json({"url": worker.url, "environments": list(registry.farm.environments), "tasks": len(registry.tasks)})
@@ -102,4 +115,5 @@ def announce(worker: Worker) -> None:
         width = max(map(len, ["every tool", *names[:_LISTED]]))
         for name in [None, *names[:_LISTED]]:
             out.print(f"  {name or 'every tool':{width}}  {worker.url}{registry.standing_path(name)}")
+    out.print(f"The console is at {worker.url}/")
     out.print("GET /environments lists the MCP URLs, and POST /episodes makes a private one. Ctrl+C stops the server.")

@@ -1,0 +1,81 @@
+// The suite that the server offers.
+
+import { useState } from "preact/hooks";
+import { query, useResource } from "../api.js";
+import { Arguments } from "../calls.js";
+import { Badge, Card, Copyable, Empty, EnvironmentLinks, Loaded, Page, Search, Start, Table, useFarm } from "../parts.js";
+import { link } from "../route.js";
+import { Code, Json, counted, holds, html, number, plain } from "../text.js";
+import { Instructions } from "./episodes.js";
+
+const Patterns = ({ patterns }) => patterns.map((pattern) => html`<${Badge}>${pattern}<//>`);
+
+export function Tasks() {
+  const count = useFarm().tasks;
+  const [search, setSearch] = useState("");
+  const columns = [
+    ["Task", ({ id }) => html`<a class="mono" href=${link("task", { id })}>${id}</a>`],
+    ["Request", (task) => html`<p class="clamp">${task.instruction}</p><div class="row"><${Patterns} patterns=${task.patterns} /></div>`, "wide"],
+    ["Environments", ({ environments }) => html`<${EnvironmentLinks} names=${environments} />`],
+    ["Steps", ({ steps }) => number(steps), "number"],
+    ["Turns", ({ turns }) => number(turns), "number"],
+  ];
+  const matches = (task) => holds([task.id, task.instruction, ...task.environments, ...task.patterns].join(" "), search);
+  const list = (tasks) =>
+    tasks.length
+      ? html`<${Card} flush><${Table} label="Tasks" columns=${columns} rows=${tasks.filter(matches)} /><//>`
+      : html`<${Empty} icon="tasks" title="This server has no suite">
+          <p>Make one from the farm, and start the server with it.</p>
+          <${Copyable} text=${"toolfarm tasks FARM --count 20 --out suite.jsonl\ntoolfarm serve FARM --suite suite.jsonl"} />
+        <//>`;
+  return html`<${Page} title="Tasks" lead=${count > 0 && `The suite has ${counted(count, "task")}, graded by the records that an agent leaves and the answer that it gives.`}
+    actions=${count > 0 && html`<${Search} label="Find a task" value=${search} onInput=${setSearch} />`}>
+    <${Loaded} resource=${useResource("console/tasks")}>${list}<//>
+  <//>`;
+}
+
+function Assertion({ assertion: { kind, table, key, fields, contains, about, turn } }) {
+  const subject = kind === "answer" ? `gives ${plain(contains)}${about && ` (${about})`}` : `${table} ${key ?? ""}`;
+  return html`<div class="change">
+    <div class="row"><${Badge}>${kind}<//><span class="mono"><b>${subject}</b></span>${turn != null && html`<span class="quiet">turn ${turn + 1}</span>`}</div>
+    ${fields && Object.keys(fields).length > 0 && html`<${Arguments} values=${fields} />`}
+  </div>`;
+}
+
+const Step = ({ step, at, staged }) => html`<div class="change">
+  <div class="row">
+    <span class="index">${at + 1}</span><b class="mono">${step.tool}</b>
+    ${step.write && html`<${Badge}>write<//>`}
+    ${step.expect && html`<${Badge} tone="warn">is refused<//>`}
+    ${staged && html`<span class="quiet">turn ${step.turn + 1}</span>`}
+  </div>
+  <${Arguments} values=${step.arguments} />
+</div>`;
+
+export function Task({ id }) {
+  const resource = useResource(query("console/task", { id }));
+  const task = resource.data;
+  return html`<${Page} title=${id} trail=${[["Tasks", link("tasks")]]}
+    lead=${task && html`<span class="row"><${EnvironmentLinks} names=${task.environments} /><${Patterns} patterns=${task.patterns} /></span>`}
+    actions=${task && html`<${Start} primary wanted=${{ task: id }}>Take this task<//>`}>
+    <${Loaded} resource=${resource}>${() => html`
+      <${Card} title="Request">
+        <${Instructions} instructions=${[task.instruction, ...task.turns]} />
+        ${task.withheld && html`<p><span class="quiet">Said only when asked: </span>${task.withheld}</p>`}
+        ${task.context && html`<details><summary>Context that an agent is given</summary><${Code} text=${task.context} /></details>`}
+        ${task.records.length > 0 && html`<details><summary>${counted(task.records.length, "record")} added for this task</summary><${Json} value=${task.records} /></details>`}
+      <//>
+      <div class="halves">
+        <${Card} flush title="One solution">
+          ${task.reference.map((step, at) => html`<${Step} step=${step} at=${at} staged=${task.turns.length > 0} />`)}
+          ${task.answer && html`<p class="padded"><span class="quiet">Answer: </span>${task.answer}</p>`}
+          ${!task.reference.length && html`<p class="quiet padded">The task gives no calls.</p>`}
+        <//>
+        <${Card} flush title="What must hold afterwards">
+          ${task.assertions.map((assertion) => html`<${Assertion} assertion=${assertion} />`)}
+          <p class="quiet padded">Nothing else may change.</p>
+        <//>
+      </div>
+    `}<//>
+  <//>`;
+}

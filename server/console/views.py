@@ -1,0 +1,131 @@
+"""A farm as the console shows it. Nothing here touches an episode, so it may run outside the event loop."""
+
+from __future__ import annotations
+
+import json
+import sys
+from functools import cached_property
+from itertools import islice
+
+from toolfarm.environments.describe import describe_environment, describe_farm
+from toolfarm.environments.farm import Farm
+from toolfarm.environments.operation import Operation
+from toolfarm.errors import NotFoundError
+from toolfarm.replay.trace import JsonObject
+from toolfarm.server.snippets import CLIENTS, snippet
+
+PAGE = 50
+"""Rows of a table in one answer."""
+_EXAMPLES = 5
+
+
+class FarmViews:
+    def __init__(self, farm: Farm) -> None:
+        self._farm = farm
+
+    @cached_property
+    def _graph(self) -> JsonObject:
+        return self._farm.graph()
+
+    @cached_property
+    def _overview(self) -> JsonObject:
+        described = describe_farm(self._farm)
+        homes = {node["name"]: node["environment"] for node in self._graph["nodes"]}
+        return {
+            "name": self._farm.path.name,
+            **{part: described[part] for part in ("environments", "notes")},
+            **{part: described["input"][part] for part in ("episodes", "calls")},
+            "advice": [
+                {"operation": name, "environment": homes[name], **evidence}
+                for name, evidence in described["operations"].items()
+                if name in homes and evidence.get("advice") and not evidence.get("trusted")
+            ],
+        }
+
+    @cached_property
+    def _witnesses(self) -> dict[tuple[str, int], JsonObject]:
+        """The calls that some edge cites, by trace and position. The rest of the recordings is let go."""
+        cited = {
+            (witness["trace"], witness[end])
+            for edge in self._graph["edges"]
+            for witness in edge["witnesses"]
+            for end in ("first", "second")
+        }
+        return {
+            (trace.id, index): {"index": index, "tool": call.tool, "arguments": call.arguments, "result": call.result}
+            for trace in self._farm.traces()
+            for index, call in enumerate(trace.calls)
+            if (trace.id, index) in cited
+        }
+
+    def overview(self) -> JsonObject:
+        return self._overview
+
+    def graph(self) -> JsonObject:
+        """Only what the drawing needs: the witnesses are most of a graph's size."""
+        node_parts = ("name", "tool", "environment", "calls", "writes", "refusals")
+        edge_parts = ("source", "target", "count", "weight", "types")
+        return {
+            "nodes": [{part: node[part] for part in node_parts} for node in self._graph["nodes"]],
+            "edges": [{part: edge[part] for part in edge_parts} for edge in self._graph["edges"]],
+        }
+
+    def edge(self, source: str, target: str) -> JsonObject:
+        edge: JsonObject
+        for edge in self._graph["edges"]:
+            if (edge["source"], edge["target"]) == (source, target):
+                witnesses = [
+                    witness
+                    | {"calls": [self._witnesses[witness["trace"], witness[end]] for end in ("first", "second")]}
+                    for witness in edge["witnesses"]
+                ]
+                return edge | {"witnesses": witnesses}
+        raise NotFoundError(f"The graph has no edge from {source!r} to {target!r}.", "Choose one in the graph.")
+
+    def environment(self, name: str, mcp_url: str | None) -> JsonObject:
+        described = describe_environment(self._farm, name)
+        environment = self._farm.environment(name)
+        definitions = dict(zip(environment.members, environment.tools))
+        operations = [node | _rule(environment.model.operations[node["name"]]) for node in described.pop("operations")]
+        tools = [
+            {
+                "name": served,
+                "definition": definitions[route.service, route.tool],
+                "operations": [one for one in operations if (one["service"], one["tool"]) == route[1:]],
+            }
+            for served, route in self._farm.episode([name]).routes.items()
+        ]
+        del described["edges"]
+        return described | {"tools": tools, "mcp_url": mcp_url, "clients": self._clients(name, mcp_url)}
+
+    def _clients(self, name: str, mcp_url: str | None) -> list[JsonObject]:
+        start = [sys.executable, "-m", "toolfarm", "stdio", str(self._farm.path), "--environment", name]
+        return [{"client": client, **vars(snippet(client, name, url=mcp_url, command=start))} for client in CLIENTS]
+
+    def table(self, environment: str, name: str, search: str, offset: int) -> JsonObject:
+        """A page of a table's initial rows: those that hold the text `search`."""
+        home = self._farm.environment(environment)
+        if name not in home.model.tables:
+            raise NotFoundError(f"{environment} has no table {name!r}.", "Choose one from its list of tables.")
+        rows = list(home.base.rows(name).values())
+        if wanted := search.casefold():
+            rows = [row for row in rows if wanted in json.dumps(list(row.values()), ensure_ascii=False).casefold()]
+        return {"total": len(rows), "page": PAGE, "rows": rows[offset : offset + PAGE]}
+
+    def examples(self, environment: str, service: str, tool: str) -> list[JsonObject]:
+        """Recorded arguments of a tool: a few for each of its operations."""
+        operations = self._farm.environment(environment).model.operations.values()
+        return [
+            {"operation": operation.name, "arguments": operation.wrap(json.loads(arguments))}
+            for operation in operations
+            if (operation.service, operation.tool) == (service, tool)
+            for arguments in islice(operation.replay.recordings, 1 if operation.selector else _EXAMPLES)
+        ]
+
+
+def _rule(operation: Operation) -> JsonObject:
+    return {
+        "rule": operation.text() if operation.rule else None,
+        "selector": operation.selector,
+        "tables": {"read": sorted(operation.reads), "written": sorted(operation.writes)},
+    }
