@@ -9,14 +9,13 @@ from typing import NamedTuple
 from toolfarm.environments.rules.compiler import block
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.rules.syntax import ARGS, NOTHING, Block, Node, call, operator_of, rewrite, variables, walk
-from toolfarm.environments.values import ABSENT
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
 from toolfarm.synth.learn.removals import Fates, removals
 from toolfarm.synth.learn.search.notices import notice
 from toolfarm.synth.learn.search.objects import solve_fields
 from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.scope import Scope, Search
+from toolfarm.synth.learn.search.scope import UNSEEN, Scope, Search
 from toolfarm.synth.learn.search.solver import solve
 from toolfarm.synth.learn.search.terms import spread
 from toolfarm.synth.learn.study import UNKNOWN, Answers, Event, Op, Outcome, Study, Table
@@ -94,7 +93,7 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
     for outcome in op.outcomes:
         own = effects if outcome in acting else []
         made_up = [name for name in variables(own) if name in search.mints and not search.mints[name][1]]
-        unseen = [at for at in examples if any(scope.runs[at].names[name] is ABSENT for name in made_up)]
+        unseen = [at for at in examples if any(str(scope.runs[at].names[name]).startswith(UNSEEN) for name in made_up)]
         is_enough = sum(events[at].outcome is outcome for at in set(examples) - set(unseen)) >= 3
         fit = respond(scope, outcome, unseen if is_enough and not outcome.sites else ())
         node = None if fit is None else fit.node
@@ -129,7 +128,9 @@ def borrow(scope: Scope) -> None:
 
 
 def _is_late(node: Node) -> bool:
-    return any(part[:2] in (("row", "after"), ("rows", "after"), ("call", "fresh")) for part in walk(node))
+    """Whether it is about what the call makes, and so cannot be a reason to refuse the call."""
+    late = (("row", "after"), ("rows", "after"), ("call", "fresh"), ("call", "added"), ("call", "highest"))
+    return any(part[:2] in late or (operator_of(part) == "len" and part[2][0] == "rows") for part in walk(node))
 
 
 def _acting(op: Op) -> list[Outcome]:

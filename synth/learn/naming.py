@@ -18,7 +18,10 @@ READS = _set(
     "info stats summary status calculate compute convert preview tree history report"
 )
 REMOVES = _set("delete remove drop destroy purge clear forget erase del rm unlink discard")
-UPDATES = _set("update modify edit change cancel close reopen resolve complete patch append mark archive assign")
+UPDATES = _set(
+    "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
+    "unassign toggle increment decrement"
+)
 WRITES = (
     REMOVES
     | UPDATES
@@ -26,7 +29,8 @@ WRITES = (
         "create add insert set put post send write save store book move rename copy upload submit register make new "
         "login logout authenticate unlock enable disable reply share transfer apply approve reject upsert commit "
         "follow unfollow subscribe unsubscribe join leave invite pay buy sell purchase refund deposit withdraw fund "
-        "grant revoke block unblock freeze unfreeze suspend resume activate deactivate restore merge reschedule"
+        "grant revoke block unblock freeze unfreeze suspend resume activate deactivate restore merge reschedule "
+        "capture attach detach confirm publish place checkout reset replace fulfil fulfill ship"
     )
 )
 _FILLER = _set(

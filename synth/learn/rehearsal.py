@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from toolfarm.environments.model import Model, attempt, digest, history
+from toolfarm.environments.model import Model, attempt, digest, history, replayed
 from toolfarm.environments.rules.compiler import block
 from toolfarm.environments.rules.run import UNSURE, Run
 from toolfarm.environments.state import Base, Row, State
@@ -49,7 +49,13 @@ class Rehearsal:
                     self.record(event, state)
                 elif call.result.get("isError"):
                     continue
+                own = self.changes(event, state) if event is not None and event.wrote and event.given else None
+                before = state.fork()
                 answer = self.model.answer(state, call.service, call.tool, call.arguments)
+                if own is not None and any(state.get(table, key) != row for table, key, row in own):
+                    # Another trace began alike, and its ids are served. This one must go on with its own.
+                    state = before
+                    state.commit(replayed(state, own).after, trace.id.encode())
                 written = {(change.table, change.key) for change in answer.changes}
                 step = steps[-1][position] = Step(answer.operation, wrote=bool(written), written=written)
                 if event is not None:

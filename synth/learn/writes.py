@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 
 from toolfarm.environments.values import key_text, leaves
@@ -60,13 +60,14 @@ def texts_in(value: Json) -> set[str]:
 
 
 def find_writes(study: Study) -> None:
-    convictions = _convictions(study)
+    convictions, altered = _convictions(study), _alterations(study)
     for op in study.ops:
         successes = [event for event in op.events if not event.outcome.refused]
         if op.hint == -1:
             op.writes = convictions[op] >= max(4, 0.08 * len(successes)) or _uses_up(study, op)
         elif op.hint == 0:
             op.writes = convictions[op] >= max(1, 0.03 * len(successes)) or _acts(op, successes) or _mints(successes)
+            op.writes = op.writes or altered[op][True] > 1 + altered[op][False] / 4
         else:
             op.writes = True
         if op.writes:
@@ -103,6 +104,31 @@ def _uses_up(study: Study, op: Op) -> bool:
             if first.key == second.key and len(own := texts_in(first.value)) > 3:
                 emptied.append(len(own & texts_in(second.value)) <= 1)
     return len(emptied) > 1 and sum(emptied) > 0.8 * len(emptied)
+
+
+def _identified(value: Json) -> Iterator[tuple[str, Json]]:
+    """The outermost objects that have an id, each under that id and the names of its fields."""
+    name = next((name for name in value if naming.is_id(name)), None) if type(value) is dict else None
+    if name is not None and len(value) > 2:
+        yield f"{name}={key_text(value[name])}", value
+    elif type(value) in (dict, list):
+        for item in value.values() if type(value) is dict else value:
+            yield from _identified(item)
+
+
+def _alterations(study: Study) -> dict[Op, Counter[bool]]:
+    """How often an operation shows a record otherwise than it was just shown, with only reads in between."""
+    counts: dict[Op, Counter[bool]] = defaultdict(Counter)
+    for trace in study.traces:
+        last: dict[str, Json] = {}
+        for event in [event for event in trace if not event.outcome.refused]:
+            shown = dict(_identified(event.value))
+            for key in shown.keys() & last.keys() if len(shown) == 1 else ():
+                shared = shown[key].keys() & last[key].keys()
+                if len(shared) > 0.6 * len(shown[key]):
+                    counts[event.op][any(shown[key][name] != last[key][name] for name in shared)] += 1
+            last = shown if event.op.hint >= 0 else last | shown
+    return counts
 
 
 def _mints(successes: list[Event]) -> bool:

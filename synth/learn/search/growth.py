@@ -220,7 +220,7 @@ class Grower:
             is_own = table.service == search.op.operation.service
             is_bare_id = path in table.key and is_own and not is_claimed and not table.is_log
             is_bare_id = is_bare_id and (
-                naming.is_id(term.name) or (term.cost <= 1.5 and times >= 0.7 * len(texts) > 2)
+                naming.is_id(term.name) or (term.cost <= 1.5 and times >= 0.4 * len(texts) > 1.5)
             )
             if times < 0.12 * len(texts) or (is_small and not (is_alike or is_bare_id)):
                 continue

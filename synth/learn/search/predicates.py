@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import Node, call, lit, negate, tables_read, walk
+from toolfarm.environments.rules.syntax import Node, call, lit, negate, operator_of, tables_read, walk
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, is_number
 from toolfarm.replay.trace import Json
@@ -67,9 +67,10 @@ class Predicates:
         self.add(node, cost, list(map(total(function), *columns)))
 
     def _ask(self, term: Term, position: int) -> None:
+        mints = self.scope.search.mints
         if term.name == "_tally":
             return
-        if type(ABSENT) in term.kinds and term.variables & self.scope.search.mints.keys():
+        if any(operator_of(mints[name][0]) in ("fresh", "now") for name in term.variables & mints.keys()):
             return
         # A long expression is absent whenever one of its parts is, and the part is the better reason.
         cost = _BASE + term.cost + min(3, sum(1 for _ in walk(term.node)) // 16)

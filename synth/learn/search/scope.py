@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 WORK = 150_000
 """The unit of the budget, in values computed."""
+UNSEEN = "\0"
+"""Starts the stand-in for a made-up value that no result has shown."""
 _LOOP_EXAMPLES = 150
 
 
@@ -185,6 +187,7 @@ class Scope:
         stem = naming.identifier(f"new_{name or 'id'}")
         variable = stem if stem not in self.search.mints else f"{stem}_{len(self.search.mints) + 1}"
         self.search.mints[variable] = node, self.variable
+        values = [f"{UNSEEN}{at}" if value is ABSENT else value for at, value in enumerate(values)]
         for run, value in zip(self.runs, values):
             run.names[variable] = value
         self.learn(var(variable), cost, values, name, limit=8)
