@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 import json
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from toolfarm.environments.operation import Operation
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.state import Change, State, TableSpec
+from toolfarm.environments.state import Change, Row, State, TableSpec
 from toolfarm.environments.values import ABSENT
 from toolfarm.errors import FarmError
 from toolfarm.replay.canonical import canonical, encoded
@@ -97,9 +97,9 @@ class Model:
         returned = attempt(operation, run)
         source, recording = "guess" if run.doubt else "state", None
         if recordings := operation.replay.find(key):
-            source, recording = _consult(recordings, history(operation, state), returned, source)
+            source, recording = _consult(recordings, history(operation, state), returned, source, run.unsure)
         if recording is not None and recording.result is not None:
-            run = _replayed(state, recording)
+            run = replayed(state, recording.changes)
             result, value, refused = dict(recording.result), recording.value, recording.refused
         elif returned.kind == "miss":
             return _miss(operation.name, returned.value, operation.replay.nearest(key))
@@ -163,7 +163,9 @@ def _table(stored: JsonObject) -> TableSpec:
     return TableSpec(**stored | typed)
 
 
-def _consult(recordings: list[Recording], now: int, returned: Returned, source: str) -> tuple[str, Recording | None]:
+def _consult(
+    recordings: list[Recording], now: int, returned: Returned, source: str, is_unsure: bool
+) -> tuple[str, Recording | None]:
     """The recording of these arguments that bears on the call, and what the answer's source then is."""
     for recording in recordings:
         if recording.history == now and (recording.result is not None or returned.kind != "miss"):
@@ -174,13 +176,13 @@ def _consult(recordings: list[Recording], now: int, returned: Returned, source: 
     predicted = digest(returned)
     alike = [recording for recording in recordings if recording.predicted == predicted]
     if alike and all(recording.result is None for recording in alike):
-        return "replay", None
+        return "guess" if is_unsure else "replay", None
     return "guess", min(alike, key=lambda recording: recording.history != 0, default=None)
 
 
-def _replayed(state: State, recording: Recording) -> Run:
+def replayed(state: State, changes: Iterable[tuple[str, str, Row | None]]) -> Run:
     run = Run(state, {})
-    for table, key, row in recording.changes:
+    for table, key, row in changes:
         if row is None:
             run.writable(table, key).delete(table, key)
         else:

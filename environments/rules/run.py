@@ -15,7 +15,7 @@ from toolfarm.replay.trace import Json
 WORK_LIMIT = 5_000_000
 """Loop turns that one call may take."""
 UNSURE = "_unsure"
-"""A field on rows whose initial values were inferred, not seen."""
+"""A field on rows with values that were inferred, not seen. It lists those fields, or is true for all."""
 
 
 class Unanswerable(Exception):
@@ -90,7 +90,7 @@ def _view(run: Run, row: Json, *fields: str) -> Json:
     """
     if run.viewed is not None:
         run.viewed.append(row)
-    if UNSURE in row:
+    if UNSURE in row and (row[UNSURE] is True or not fields or any(one[1] in row[UNSURE] for one in _columns(fields))):
         run.doubt = run.unsure = True
     if not fields:
         return {name: value for name, value in row.items() if not name.startswith("_")}

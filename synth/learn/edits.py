@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from toolfarm.environments.rules.run import UNSURE
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, call, get, join, lit, negate, rewrite
+from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, join, lit, negate, rewrite
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.study import Table
@@ -28,8 +28,8 @@ class Edit:
         if self.base is not None:
             fits = {name: fit for name, fit in fits.items() if fit.node != get(self.base, name)}
         fields = [part for name, fit in fits.items() for part in (lit(name), fit.node)]
-        if any(self.fits[name].errors > max(1.5, 0.15 * len(part.live)) for name, part in self.parts.items()):
-            fields += [lit(UNSURE), TRUE]
+        unsure = [name for name, part in self.parts.items() if self.fits[name].errors > max(1.5, 0.15 * len(part.live))]
+        fields += [lit(UNSURE), lit(unsure)] * bool(unsure)
         conditions = [self.condition] if self.condition else []
         if not fields or (self.base is None and not all(name in fits for name in self.table.key)):
             return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from itertools import combinations
 
@@ -10,6 +11,9 @@ from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.replay.canonical import encoded
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.spots import MAP_KEY, PARENT, Instance, Spot, is_scalar
+from toolfarm.synth.learn.writes import texts_in
+
+_DIGEST = re.compile(r"(?=.*\d)[0-9a-f-]{7,}")
 
 
 def key_from(instance: Instance, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -77,6 +81,11 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
         echoed = any(all(one.shown[name] == one.shown[other] for one in sample) for other in arguments)
         used = sum(key_text(one.shown[name]) in asked for one in sample) / len(sample)
         likeness = 3.5 if name == MAP_KEY else naming.key_likeness(name, spot.context)
+        if spot.many and not ids and name == columns[0]:
+            # With no id by name, a list's first field is one if it holds digests, or if calls name records by it.
+            likeness = max(
+                likeness, 1.5 * (used > 0.8 or all(_DIGEST.fullmatch(str(one.shown[name])) for one in sample))
+            )
         # What a listing was filtered by is seldom its key, and what comes first often is.
         likeness += (name == columns[0]) - echoed if spot.many and naming.is_id(name) and len(ids) > 1 else 0
         return likeness + 1.5 * (echoed and not spot.many) + used * (0.9 if likeness else 0.4)
@@ -86,6 +95,8 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     if spot.outcome.op.writes:
         best = strong[0] if strong else None
         informative = [name for name in spot.own if not naming.is_bookkeeping(name)]
+        if best and naming.is_id(best) and spot.path and _accumulates(spot, best):
+            return (best,)
         return (best,) if best and naming.is_id(best) and len(informative) > 2 and _is_new(spot, best) else None
     if not spot.many:
         strong = [name for name in strong if merits[name] >= 2.6]
@@ -107,6 +118,17 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     nested = any(not is_scalar(value) for value in spot.instances[0].shown.values())
     key = (*(name for name in arguments if _is_container(spot, name)), *stable)
     return key if stable and (not nested or _determines(spot, key) >= 0.9) else None
+
+
+def _accumulates(spot: Spot, name: str) -> bool:
+    """Whether each write to a record shows what the earlier ones put in it."""
+    last: dict[tuple[int, str], set[str]] = {}
+    kept = []
+    for event, shown in spot.instances:
+        held, place = texts_in([shown[own] for own in spot.own if own in shown]), (event.trace, key_text(shown[name]))
+        kept += [bool((last[place] & held) - texts_in(event.args)) and held != last[place]] if place in last else []
+        last[place] = held
+    return sum(kept) > max(2, 0.5 * len(kept))
 
 
 def _is_new(spot: Spot, name: str) -> bool:

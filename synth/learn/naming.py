@@ -34,11 +34,11 @@ WRITES = (
     )
 )
 _FILLER = _set(
-    "id by the of for to all from with in a an and detail data result item value record resource hit payload"
+    "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
 )
 _IDS = _set("id uuid guid uid pk key")
 _LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref")
-_OPTIONS = _set("query q search keyword term pattern filter lookup format sort order first max start skip where")
+_OPTIONS = _set("query q search keyword term pattern filter lookup format sort order first max start skip where fields")
 _PAGING = _set("total count page limit offset more next previous cursor size per message summary success ok found")
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Block, Node, var
+from toolfarm.environments.rules.syntax import ARGS, Block, Node, var, walk
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.scope import Scope
@@ -21,7 +21,8 @@ from toolfarm.synth.learn.study import Event, Op, Place, Table
 from toolfarm.synth.learn.timeline import History
 from toolfarm.synth.learn.writes import WINDOW, texts_in
 
-_GONE, _UNSEEN, _ALIVE = -1, 0, 1
+_GONE, _MISSED, _UNSEEN, _ALIVE = range(4)
+"""A record is missed if a read might have shown it and did not."""
 _MISSING = re.compile(r"(?i)not.?found|\bno\b|n.?t exist|unknown|deleted|removed")
 
 
@@ -73,7 +74,8 @@ class Fates:
             if not later.op.writes and place[0] in self.tables[later.op]:
                 call = later.op, later.key
                 is_named = bool(given) and len(later.sightings) < 5 and all(text.lower() in held for text in given)
-                fate = _GONE if call in before or place in self.listed.get(call, ()) or is_named else fate
+                was_listed = call in before or place in self.listed.get(call, ())
+                fate = _GONE if was_listed else min(fate, _MISSED) if is_named else fate
         return fate
 
 
@@ -115,6 +117,7 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
     is_named = naming.verb(" ".join(op.operation.selector.values()) or op.name) in naming.REMOVES
     is_named = is_named and sum(map(edits_records, examples)) < 0.25 * len(examples)
     candidates = sorted(_candidates(scope, set(examples)), key=lambda one: one.cost)
+    names_table = any(naming.related(op.name, one.table.name) for one in candidates)
     explained: set[tuple[Event, Place]] = set()
     block: Block = []
     while len(block) < 5:
@@ -123,9 +126,16 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
             judged = [
                 (at, fates.of(event, place)) for at, event, place in one.places if (event, place) not in explained
             ]
-            gone, alive = ([at for at, fate in judged if fate == kind] for kind in (_GONE, _ALIVE))
-            prior = 2.5 * (is_named and not block and one.cost < 4.6 and len(judged) > 0.5 * len(examples))
-            prior += 0.5 * bool(prior and naming.related(op.name, one.table.name))
+            gone = [at for at, fate in judged if fate == _GONE or (fate == _MISSED and is_named)]
+            alive = [at for at, fate in judged if fate == _ALIVE]
+            is_meant = naming.related(op.name, one.table.name)
+            is_likely = one.cost < 6 if is_meant else one.cost < 4.6 and not names_table
+            is_likely = is_likely and is_named and not block and len(judged) > 0.5 * len(examples)
+            prior = is_likely * (
+                2.5 + 0.5 * is_meant + 0.3 * len(_arguments(one.node)) - 0.2 * (len(judged) > len(examples))
+            )
+            if not is_named and len(gone) < 0.05 * len(judged):
+                continue
             worth, condition = len(gone) + prior - 1.5 - 0.15 * one.cost, None
             if len(alive) > 0.08 * len(gone) + 0.5:
                 condition = _condition(one, gone, alive)
@@ -141,6 +151,10 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
         inner = [("when", condition, inner, [])] if condition else inner
         block += inner if one.loop is None else [("for", one.scope.variable, one.loop, inner)]
     return block
+
+
+def _arguments(node: Node) -> set[str]:
+    return {repr(part) for part in walk(node) if part[:3] == ("call", "get", ARGS)}
 
 
 def _condition(removal: _Removal, gone: list[int], alive: list[int]) -> Node | None:

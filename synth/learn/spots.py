@@ -92,6 +92,7 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
         inside = [(event, item) for event, value in found for item in at(value, (step,))]
         return _below(outcome, (*path, step), inside) if inside and len(path) < 6 else iter(())
 
+    is_board = "sections" in outcome.op.operation.layouts[outcome.layout]
     if any(type(value) is list for _, value in found):
         yield from deeper(ITEM)
     objects = [(event, value) for event, value in found if type(value) is dict and value]
@@ -104,11 +105,16 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
     elif is_map([value for _, value in objects]):
         if all(type(item) is dict for _, value in objects for item in value.values()):
             yield from deeper(ENTRY)
-    elif _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,))):
+    elif _names_itself(path, objects) or _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,))):
         yield Spot(outcome, path, [with_arguments(event, value) for event, value in objects])
     else:
         for name in dict.fromkeys(name for _, value in objects for name in value):
             yield from deeper(name)
+
+
+def _names_itself(path: Path, objects: list[tuple[Event, JsonObject]]) -> bool:
+    """Whether objects under a name carry that name's id, as in `"cart": {"cart_id": ...}`."""
+    return bool(path) and any(naming.is_id(name) and naming.related(name, path[-1]) for name in objects[0][1])
 
 
 def _is_record(objects: list[tuple[Event, JsonObject]], listed: bool) -> bool:

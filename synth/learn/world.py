@@ -51,7 +51,7 @@ def build_world(study: Study, births: Births, history: History | None) -> None:
             trust, value, culprit, agreed = _elect(cast)
             conflicts[place[0]] += not agreed
             if trust == _WRITTEN and history is not None and name not in study.tables[place[0]].key:
-                value, row[UNSURE] = history.undo(culprit, place[0], name, value), True
+                value, row[UNSURE] = history.undo(culprit, place[0], name, value), [*row.get(UNSURE, ()), name]
             if trust > _DOUBTFUL:
                 study.shown[place].add(name)
             if value is not ABSENT:

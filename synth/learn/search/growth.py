@@ -13,6 +13,7 @@ from toolfarm.environments.rules.syntax import Node, call, get, lit, operator_of
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, is_number, key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.search.subsets import subsets
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, PROBES, Term, spread
 from toolfarm.synth.learn.spots import is_map
 
@@ -54,6 +55,9 @@ class Grower:
                 self._offer(cost, get(("rows", "db", name), -1), lambda: None, name, name)
             elif not table.key:
                 self._offer(cost - 1, ("row", "db", name), lambda: None, name, name)
+            else:
+                for node in subsets(self.scope, table):
+                    self._offer(cost + 1, node, lambda: None, name, name)
 
     def grow(self, seed: Term, limit: int) -> None:
         scope, stop = self.scope, len(self.scope.terms) + limit

@@ -94,7 +94,7 @@ def extended(problem: Problem) -> Iterator[Fit]:
                 for at, items in wanted.items()
                 if olds[at] == (items[: len(olds[at])] if at_end else items[len(items) - len(olds[at]) :])
             }
-            if len(rests) >= 0.85 * len(wanted) and any(rests.values()):
+            if len(rests) >= (0.85 if problem.old is None else 0.4) * len(wanted) and any(rests.values()):
                 part = problem.part(rests, is_piece=True)
                 rest = part.solve()
                 node = call("+", whole, rest.node) if at_end else call("+", rest.node, whole)
@@ -152,7 +152,9 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
     parallel = []
     for term in terms:
         even = [at for at in wanted if type(term.values[at]) is list and len(term.values[at]) == len(wanted[at])]
-        if len(even) >= 0.9 * len(wanted) and (is_varied or term is problem.old or term.cost <= NEAR):
+        if len(even) >= (0.3 if term is problem.old else 0.9) * len(wanted) and (
+            is_varied or term is problem.old or term.cost <= NEAR
+        ):
             kept = [{*leaves(term.values[at])} <= {*leaves(wanted[at])} for at in spread(even, 30)]
             parallel.append((len(even) / len(wanted) + 0.5 * (sum(kept) > 0.9 * len(kept)), term, even))
     for _, term, even in sorted(parallel, key=lambda one: -one[0])[:2]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from toolfarm.environments.rules.syntax import Node, call, lit
+from toolfarm.environments.rules.syntax import ARGS, Node, call, lit
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, key_text, leaves
 from toolfarm.replay.trace import Json
@@ -103,6 +104,17 @@ def _random(problem: Problem, values: dict[int, Json]) -> Node | None:
     return call("fresh", lit(pattern))
 
 
+def _hashes(problem: Problem, values: dict[int, Json]) -> dict[str, Json]:
+    """The id for each set of arguments, if repeated arguments always got the same one."""
+    given: dict[str, list[Json]] = defaultdict(list)
+    for at, value in values.items():
+        arguments = sorted(problem.scope.events[at].args.items())
+        given[json.dumps([{"key": name, "value": one} for name, one in arguments])].append(value)
+    repeats = [len(set(ids)) == 1 for ids in given.values() if len(ids) > 1]
+    is_hash = len(repeats) > 1 and all(repeats) and not problem.scope.level and problem.scope.search.op.writes
+    return {key: ids[0] for key, ids in given.items()} if is_hash else {}
+
+
 def made_up(problem: Problem) -> Iterator[Fit]:
     values = problem.of_kind(str, int, float)
     if len(values) < len(problem.live) or (len(values) > 1 and len(set(values.values())) == 1):
@@ -123,6 +135,10 @@ def made_up(problem: Problem) -> Iterator[Fit]:
     if listed is not None and listed[3] == 0:
         # The same input always gave the same id, as a hash does.
         maker = call("default", call("get", lit(listed[1]), listed[0]), maker)
+    elif maker[1] == "fresh" and (hashes := _hashes(problem, values)):
+        maker = call(
+            "default", call("lookup", lit(hashes), call("json", call("sort", call("entries", ARGS), lit("key")))), maker
+        )
     variable = problem.scope.mint(
         maker, [ABSENT if value is UNKNOWN else value for value in problem.wanted], problem.name
     )

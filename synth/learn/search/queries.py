@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import NOTHING, TRUE, Node, call, join, lit, tables_read, var
-from toolfarm.environments.values import ABSENT, dig
+from toolfarm.environments.rules.syntax import TRUE, Node, call, join, lit, tables_read, var
+from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.conditions import separate
-from toolfarm.synth.learn.search.filters import Clause, Filter, columns_of
+from toolfarm.synth.learn.search.filters import Clause, Filter
+from toolfarm.synth.learn.search.orders import Orders
 from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
-from toolfarm.synth.learn.search.terms import Term, spread
+from toolfarm.synth.learn.search.terms import spread
 
 _REJECTED = 900
-Step: TypeAlias = tuple[Json, ...]
-"""An operator that reorders a list, and its other operands: constants or terms."""
 
 
 class Choice(NamedTuple):
@@ -105,117 +101,12 @@ def _finished(
         for at, items in usable.items()
     ):
         return node, cost
-    ordered, price = _Orders(problem, usable, wanted).best(node)
+    ordered, price = Orders(problem, usable, wanted).best(node)
     listed = problem.scope.evaluate(ordered, usable) if price else matches
     if first:
         return ordered, cost + price
     paged, more = _page(problem, ordered, {at: listed[at] for at in usable if type(listed[at]) is list}, wanted)
     return paged, cost + price + more
-
-
-class _Orders:
-    def __init__(self, problem: Problem, matches: dict[int, list[Json]], wanted: dict[int, list[Json]]) -> None:
-        self.scope, self.wanted = problem.scope, wanted
-        self.matches = {at: items for at, items in matches.items() if len(items) > 1 and wanted[at]}
-        items = [item for at in spread(list(self.matches), 10) for item in self.matches[at][:10]]
-        self.keys = [
-            (column.path, how)
-            for column in (columns_of(NOTHING, items) if items else ())
-            if len({repr(value) for value in column.values}) > 1 and not {dict, list} & {*map(type, column.values)}
-            for how in _manners(column.values)
-        ]
-
-    def score(self, steps: list[Step], examples: list[int]) -> float:
-        """An example counts fully if the wanted items come first, and nearly so if they come together further on."""
-        score = 0.0
-        for at in examples:
-            items, wanted = self.matches[at], self.wanted[at]
-            for name, *operands in steps:
-                items = total(name)(items, *(one.values[at] if isinstance(one, Term) else one for one in operands))
-            self.scope.search.work += len(self.matches[at]) * len(steps)
-            if type(items) is list and wanted[0] in items:
-                start = items.index(wanted[0])
-                if items[start : start + len(wanted)] == wanted:
-                    score += 1 if not start else 0.8 if len(wanted) > 1 else 0
-        return score
-
-    def candidates(self) -> Iterator[list[Step]]:
-        yield []
-        yield [("reverse",)]
-        for path, how in self.keys:
-            yield [("sort", path, how)]
-            yield [("sort", path, f"{how} desc".strip())]
-            yield [("sort", path, how), ("reverse",)]
-        named = [term for term in self.scope.near(str) if len(np.unique(term.ids)) <= 14]
-        ways = [term for term in named if any("desc" in str(value).lower() for value in term.values)]
-        paths = {path.lower().replace("_", "") for path, _ in self.keys}
-        for term in named:
-            if any(str(value).lstrip("-").lower().replace("_", "") in paths for value in term.values):
-                yield from ([("sort", term, way)] for way in ("", "desc", *ways))
-        for way in ways:
-            yield from ([("sort", path, way)] for path, how in self.keys if not how)
-
-    def among(self, examples: list[int]) -> tuple[list[Step], float]:
-        probes = spread(examples, 8)
-        if self.score([], examples) == len(examples):
-            return [], len(examples)
-        ranked = sorted(self.candidates(), key=lambda steps: -self.score(steps, probes))
-        rated = [(steps, self.score(steps, examples)) for steps in ranked[:6]]
-        best, score = max(rated, key=lambda one: one[1] - 0.3 * len(one[0]))
-        sorts = [steps for steps in self.candidates() if len(steps) == 1 and steps[0][0] == "sort"]
-        if score < 0.8 * len(examples) or (best and score < len(examples) - 1):
-            # Ties may be broken by a second field.
-            leaders = (
-                [best] if score >= 0.3 * len(examples) and best else [one for one in sorts if self.leads(one, probes)]
-            )
-            pairs = [[*minor, *major] for major in leaders[:3] for minor in sorts]
-            pair = max(pairs, key=lambda steps: self.score(steps, probes), default=best)
-            if (paired := self.score(pair, examples)) > score + 1:
-                return pair, paired
-        return best, score
-
-    def leads(self, steps: list[Step], examples: list[int]) -> bool:
-        _, path, how = steps[0]
-        return type(path) is type(how) is str and all(
-            [dig(item, path) for item in total("sort")(self.wanted[at], path, how)]
-            == [dig(item, path) for item in self.wanted[at]]
-            for at in examples
-        )
-
-    def best(self, node: Node) -> tuple[Node, float]:
-        examples = list(self.matches)
-        steps, score = self.among(examples)
-        best, cost = _ordered(node, steps), 2.0 * len(steps)
-        for term in self.scope.terms if score < 0.8 * len(examples) else ():
-            groups: dict[int, list[int]] = defaultdict(list)
-            for at in examples:
-                groups[int(term.ids[at])].append(at)
-            if term.cost != 1 or not 1 < len(groups) <= 5 or term.is_number or self.scope.search.exhausted:
-                continue
-            found = [(term.values[group[0]], *self.among(group)) for _, group in sorted(groups.items())]
-            if MISTAKE * (sum(one[2] for one in found) - score) > 6 * len(found):
-                score, best, cost = sum(one[2] for one in found), _ordered(node, found[0][1]), 6.0 * len(found)
-                for value, own, _ in found[1:]:
-                    best = ("if", call("==", term.node, lit(value)), _ordered(node, own), best)
-        return best, cost
-
-
-def _manners(values: list[Json]) -> list[str]:
-    texts = [value for value in values if type(value) is str]
-    manners = [""] + ["nulls first"] * any(value is None or value is ABSENT for value in values)
-    if sorted(texts) != sorted(texts, key=str.lower):
-        manners.append("fold")
-    if texts and all(map(str.isdecimal, texts)):
-        manners.append("natural")
-    if any("/" in text for text in texts):
-        manners.append("time" if texts[0][:1].isdigit() else "path")
-    return manners
-
-
-def _ordered(node: Node, steps: list[Step]) -> Node:
-    for name, *operands in steps:
-        node = call(name, node, *(one.node if isinstance(one, Term) else lit(one) for one in operands))
-    return node
 
 
 def _page(
