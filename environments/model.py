@@ -159,8 +159,8 @@ class Model:
 
 
 def _table(stored: JsonObject) -> TableSpec:
-    typed = {"key": tuple(stored["key"]), "marks": tuple(stored["marks"]), "unseen": frozenset(stored["unseen"])}
-    return TableSpec(**stored | typed)
+    typed: JsonObject = {name: tuple(stored[name]) for name in ("key", "marks")}
+    return TableSpec(**stored | typed | {"unseen": frozenset(stored["unseen"])})
 
 
 def _consult(

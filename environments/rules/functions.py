@@ -191,6 +191,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "json": lambda value, indent=None: json.dumps(value, indent=indent and min(indent, 8)),
     "parsed": texts.parsed,
     "diff": texts.unified_diff,
+    "digest": texts.digest,
     "is_email": texts.is_email,
     # paths
     "parent": paths.parent,

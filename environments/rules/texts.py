@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import base64
 import difflib
+import hashlib
 import json
 import operator
 import re
+import zlib
 from collections.abc import Callable
 
 from toolfarm.environments.values import is_number
@@ -17,6 +20,8 @@ _SIGNS: dict[type, Callable[[float, float], float]] = {
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow,
 }  # fmt: skip
 _NUMBER_FORMAT = re.compile(r"\+?(0\d{1,2})?,?(\.\d{1,2})?[dfg]")
+
+DIGESTS = ("md5", "sha1", "sha256", "crc32")
 
 
 def text(*parts: Json) -> str:
@@ -101,3 +106,14 @@ def replace_each(value: str, pairs: list[Json], old: str, new: str) -> str:
     for pair in pairs:
         value = value.replace(pair[old], pair[new], 1)
     return value
+
+
+def digest(value: str, method: str, spelling: str = "hex") -> str:
+    """A checksum of the text in UTF-8, in `hex` or `base64`."""
+    data = value.encode(errors="replace")
+    if method not in DIGESTS:
+        raise ValueError("unknown method")
+    made = (
+        zlib.crc32(data).to_bytes(4) if method == "crc32" else hashlib.new(method, data, usedforsecurity=False).digest()
+    )
+    return made.hex() if spelling == "hex" else base64.b64encode(made).decode()

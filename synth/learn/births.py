@@ -13,10 +13,14 @@ from toolfarm.synth.learn.writes import WINDOW, texts_in
 CERTAIN = 3.0
 
 
+def _inner_names(event: Event) -> list[str]:
+    return [name for value in event.args.values() if type(value) is dict for name in value]
+
+
 class Births:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.given = {event: texts_in(event.args) for event in study.events() if event.wrote}
+        self.given = {event: texts_in([event.args, _inner_names(event)]) for event in study.events() if event.wrote}
         self.said: dict[Event, set[str]] = {}
         self.addressed: dict[Event, set[str]] = {}
         """The values by which a write names something that already exists."""

@@ -105,7 +105,9 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
     elif is_map([value for _, value in objects]):
         if all(type(item) is dict for _, value in objects for item in value.values()):
             yield from deeper(ENTRY)
-    elif _names_itself(path, objects) or _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,))):
+    elif _names_itself(path, objects) or (
+        not (is_board and not path) and _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,)))
+    ):
         yield Spot(outcome, path, [with_arguments(event, value) for event, value in objects])
     else:
         for name in dict.fromkeys(name for _, value in objects for name in value):
@@ -143,6 +145,6 @@ def _informs(name: str, column: list[tuple[Event, JsonObject]]) -> bool:
     def is_repeated(event: Event, value: JsonObject) -> bool:
         nested = [item for item in value.values() if not is_scalar(item)]
         lengths = [len(item) for item in nested]
-        return value[name] is None or value[name] in leaves([event.args, nested, lengths]) or not any(lengths)
+        return value[name] in (None, "") or value[name] in leaves([event.args, nested, lengths]) or not any(lengths)
 
     return sum(is_repeated(*one) for one in column) < 0.8 * len(column)

@@ -187,7 +187,18 @@ class _Gatherer:
                 if name not in fields:
                     taken = _stored(name) in table.fields and name[:1] != "$"
                     fields[name] = f"{name}_{len(table.sites) + 1}" if taken else _stored(name)
+        elif _is_whole(spot, table) and table.key[-1] in fields:
+            extras = [name for name in spot.own if name not in fields and name not in table.fields]
+            fields |= {name: name for name in extras if not naming.is_bookkeeping(name) and self.lasts(spot, table)}
         return self.add(spot, table, fields)
+
+    def lasts(self, spot: Spot, table: Table) -> bool:
+        """Whether what a write alone shows may be stored: no read has shown the record without it afterwards."""
+        return not any(
+            other.trace == event.trace and other.index > event.index and not other.op.writes
+            for event, shown in spot.instances
+            for other, _ in self.known[table].rows.get(table.spec.key_of(shown), ())
+        )
 
     def offers(self, spot: Spot, table: Table) -> Iterator[tuple[float, dict[str, str]]]:
         known = self.known[table]
@@ -240,13 +251,17 @@ class _Gatherer:
                 if both and stored not in fields.values():
                     rates[stored] = sum(both) / len(both)
             reads = [site for site in table.sites if not site.outcome.op.writes]
-            if spot.outcome.op.writes and len(pairs) > 2 and reads and all(name in site.fields for site in reads):
+            if (
+                spot.outcome.op.writes
+                and len(pairs) > 2
+                and name in table.fields
+                and reads
+                and all(name in site.fields for site in reads)
+            ):
                 # Every read would show it, and none did for these records.
                 rates.setdefault(name, 0)
             # A write may change a field of every record that it shows.
-            is_changed = (
-                spot.outcome.op.writes and key == table.key and len(spot.own) > 3 and {*spot.own} <= {*table.fields}
-            )
+            is_changed = spot.outcome.op.writes and key == table.key and _is_whole(spot, table)
             if (
                 name in table.fields
                 and name not in fields.values()
@@ -313,6 +328,11 @@ def _is_fixed_catalogue(spot: Spot) -> bool:
     """One large object that never changes, and has no key, is not a record."""
     is_fixed = all(one.event.value == spot.instances[0].event.value for one in spot.instances)
     return is_fixed and not spot.many and len(spot.own) > 12 and not any(map(naming.is_id, spot.own))
+
+
+def _is_whole(spot: Spot, table: Table) -> bool:
+    """Whether the spot shows everything that some read of the table does."""
+    return any(len(site.required) > 3 and site.required <= spot.names.keys() for site in table.sites)
 
 
 def _agrees(first: Json, second: Json) -> bool:

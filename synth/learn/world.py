@@ -11,7 +11,7 @@ from toolfarm.environments.state import Base, Key, Row
 from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.replay.canonical import encoded
 from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import trees
+from toolfarm.synth.learn import naming, trees
 from toolfarm.synth.learn.births import CERTAIN, Births
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Site, Study, Table
@@ -99,9 +99,16 @@ def _sort_out(study: Study, births: Births, history: History | None) -> tuple[se
             if maker is not None and (score >= CERTAIN or (was_missing and score >= 0)):
                 made[event.trace, sighting.place] = maker
         births.learn_rates([(maker, place) for (_, place), maker in made.items()])
+    newcomers: dict[int, set[str]] = defaultdict(set)
+    for number, (_, key) in made:
+        newcomers[number] |= {key} if not key.isdecimal() else set()
     tally: dict[Place, int] = defaultdict(int)
     for event, sighting, _ in firsts:
         maker, score = births.maker(event, sighting)
+        # Nothing that was there from the start can belong to a record that was made later.
+        owners = {key_text(value) for name, value in sighting.row.items() if name[:1] == "_" or naming.is_id(name)}
+        if maker is not None and owners & newcomers[event.trace] - study.old_values:
+            made.setdefault((event.trace, sighting.place), maker)
         is_made = (event.trace, sighting.place) in made
         could_be = maker is not None and score > 0.3 and births.rates[maker.op, sighting.place[0]] > 0.05
         tally[sighting.place] += -1 if is_made else 1 if could_be else 4

@@ -7,14 +7,18 @@ import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 
+from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import ARGS, Node, call, lit
+from toolfarm.environments.rules.texts import DIGESTS
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, key_text, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.texts import converted
 from toolfarm.synth.learn.study import UNKNOWN
 
 _ALPHABETS = {
@@ -115,11 +119,26 @@ def _hashes(problem: Problem, values: dict[int, Json]) -> dict[str, Json]:
     return {key: ids[0] for key, ids in given.items()} if is_hash else {}
 
 
+def _offer_digest(problem: Problem, values: dict[int, Json]) -> bool:
+    """What looks random may be a checksum of something that the call gave."""
+    scope, probes = problem.scope, spread([at for at in values if type(values[at]) is str], 3)
+    if not probes or not re.search(r"[0-9a-f]{32}|=$", values[probes[0]]):
+        return False
+    for term, method, spelling in product(scope.near(str), DIGESTS, ("hex", "base64")):
+        if all(str(total("digest")(term.values[at], method, spelling)) in values[at] for at in probes):
+            scope.learn(call("digest", term.node, lit(method), lit(spelling)), 3, limit=1)
+            return True
+    return False
+
+
 def made_up(problem: Problem) -> Iterator[Fit]:
     values = problem.of_kind(str, int, float)
     if len(values) < len(problem.live) or (len(values) > 1 and len(set(values.values())) == 1):
         return
     if problem.depth and len(values) < 4 and problem.scope.size > 12:
+        return
+    if _offer_digest(problem, values):
+        yield from converted(problem)
         return
     for name in problem.scope.search.mints:
         quoted = [str(problem.scope.runs[at].names.get(name)) for at in values]
