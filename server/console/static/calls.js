@@ -39,7 +39,7 @@ export function Arguments({ values, marked = [] }) {
 export const Nearest = ({ nearest }) =>
   nearest?.length > 0 &&
   html`<div class="nearest">
-    <h3>Nearest recordings</h3>
+    <p class="caption">Nearest recordings</p>
     <ul>${nearest.map((found) => html`<li><${Arguments} values=${found.arguments} marked=${found.differs} /></li>`)}</ul>
   </div>`;
 
@@ -55,7 +55,9 @@ export function Call({ call, open = false }) {
     </summary>
     ${opened && html`<div class="stack">
       ${call.omitted && html`<${Quiet}>Too large for the log: ${call.omitted.join(", ")}.<//>`}
+      <p class="caption">Arguments</p>
       <${Json} value=${call.arguments} />
+      <p class="caption">Result</p>
       <${Result} result=${call.result} />
       <${Nearest} nearest=${call.nearest} />
     </div>`}

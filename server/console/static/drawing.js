@@ -15,6 +15,8 @@ const MARGIN = 34;
 const LARGE = 400;
 const MOST_LABELS = 250;
 
+const isInner = (edge) => edge.source.environment === edge.target.environment;
+
 /** Nodes and edges that point at one another, in groups by environment. Each group starts in a place of its own. */
 function connect({ nodes: listed, edges: joined }) {
   const busiest = listed.reduce((most, node) => Math.max(most, node.calls), 1);
@@ -72,7 +74,7 @@ function field(group) {
   }
   outline.closePath();
   const top = corners.reduce((highest, corner) => (corner.y < highest.y ? corner : highest));
-  return { name: top.environment, outline, x: top.x, y: top.y - MARGIN };
+  return { name: top.environment, size: Math.sqrt(group.length), outline, x: top.x, y: top.y - MARGIN };
 }
 
 function themeColours(element) {
@@ -116,9 +118,9 @@ export class Drawing {
       .maxZoom(6)
       .nodeRelSize(1)
       .nodeVal((node) => (node.radius + 2) ** 2)
-      .nodeLabel((node) => tooltip(`${node.name}: ${counted(node.calls, "call")}`))
+      .nodeLabel((node) => tooltip(`${node.name}, in ${node.environment}: ${counted(node.calls, "call")}`))
       .linkLabel((edge) => tooltip(`${edge.source.name} → ${edge.target.name}: ${edge.type}, ${percent(edge.weight)}`))
-      .linkVisibility((edge) => Boolean(edge.type))
+      .linkVisibility((edge) => Boolean(edge.type) && !(this.#isFar && isInner(edge)))
       .linkColor((edge) => this.#edgeColour(edge))
       .linkWidth((edge) => (0.8 + Math.round(edge.weight * 4) / 2) * Math.min(1, 0.4 + this.#scale))
       .linkLineDash((edge) => TYPES[edge.type].dash)
@@ -140,7 +142,7 @@ export class Drawing {
       .d3Force("center", null)
       .d3Force("gather", gathering(groups));
     graph.d3Force("charge").strength(-CHARGE);
-    graph.d3Force("link").distance(120).strength((edge) => (edge.source.environment === edge.target.environment ? 0.02 + 0.1 * edge.weight : 0.002));
+    graph.d3Force("link").distance(120).strength((edge) => (isInner(edge) ? 0.02 + 0.1 * edge.weight : 0.002));
     graph.graphData({ nodes, links: edges });
     this.#resizing = new ResizeObserver(() => graph.width(element.clientWidth).height(element.clientHeight));
     this.#resizing.observe(element);
@@ -163,7 +165,8 @@ export class Drawing {
     const near = edges.filter((edge) => edge.type && (isChosen(edge) || chosen.has(edge.source) || chosen.has(edge.target)));
     const lit = new Set([...chosen, ...near, ...near.flatMap((edge) => [edge.source, edge.target])]);
     this.#lit = lit.size ? lit : null;
-    this.#framed = environment ? chosen : nodes.length > LARGE / 4 ? this.#lit : null;
+    const homes = [environment, ...(nodes.length > LARGE / 4 ? nodes.filter((node) => [tool, from, to].includes(node.name)).map((node) => node.environment) : [])];
+    this.#framed = homes.some(Boolean) ? new Set(nodes.filter((node) => homes.includes(node.environment))) : null;
     this.repaint();
   }
 
@@ -173,7 +176,7 @@ export class Drawing {
     this.#graph.nodeCanvasObject((node, context, scale) => this.#drawNode(node, context, scale));
   }
 
-  /** Bring into view what is chosen or, in a small graph or with nothing chosen, all of it. */
+  /** Bring into view the environments of what is chosen, or else all. A small graph is readable whole. */
   fit() {
     const box = this.#graph.getGraphBbox((node) => !this.#framed?.size || this.#framed.has(node));
     if (!box) return;
@@ -197,6 +200,11 @@ export class Drawing {
     this.#graph.centerAt(x + right * step, y + down * step);
   }
 
+  /** From this far, an environment is a patch of colour, and only the edges between them are drawn. */
+  get #isFar() {
+    return this.#scale < 0.2;
+  }
+
   #isLit(part) {
     return this.#lit?.has(part) ?? true;
   }
@@ -212,10 +220,10 @@ export class Drawing {
     context.lineWidth = 1 / scale;
     for (const { name, outline } of this.#fields) {
       context.fillStyle = context.strokeStyle = this.#colours.get(name);
-      context.globalAlpha = scale < 0.25 ? 0.25 : 0.09;
+      context.globalAlpha = this.#isFar ? 0.25 : 0.09;
       context.fill(outline);
       context.globalAlpha = 0.3;
-      if (scale >= 0.25) context.stroke(outline);
+      if (!this.#isFar) context.stroke(outline);
     }
     context.restore();
   }
@@ -231,18 +239,21 @@ export class Drawing {
     context.restore();
   }
 
-  /** Labels keep their size on the screen. One that would cover another waits until the reader zooms in. */
+  /** Labels keep their size on the screen. One that would cover a node or a label waits until the reader zooms in. */
   #drawLabels(context, scale) {
     const { text, quiet, page, font } = this.#theme;
-    const [origin, taken] = [this.#graph.graph2ScreenCoords(0, 0), []];
+    const origin = this.#graph.graph2ScreenCoords(0, 0);
     const [right, bottom] = [this.#graph.width(), this.#graph.height()];
-    const write = (whole, x, y, shift, colour) => {
-      [x, y] = [origin.x + x * scale, origin.y + y * scale + shift];
-      if (x < -50 || y < 0 || x > right + 50 || y > bottom || taken.length >= MOST_LABELS) return false;
+    const onScreen = ({ x, y }, shift = 0) => ({ x: origin.x + x * scale, y: origin.y + y * scale + shift });
+    const inView = ({ x, y }) => x > -50 && y > 0 && x < right + 50 && y < bottom;
+    const named = this.#model.nodes.filter((node) => (scale > 0.4 || this.#lit) && this.#isLit(node) && inView(onScreen(node))).slice(0, MOST_LABELS);
+    const taken = named.map((node) => ({ ...onScreen(node), half: node.radius * scale, height: node.radius * scale + 6 }));
+    const write = (whole, { x, y }, colour) => {
+      if (!inView({ x, y })) return false;
       const label = whole.length > 34 ? `${whole.slice(0, 14)}…${whole.slice(-19)}` : whole;
       const half = context.measureText(label).width / 2 + 3;
-      if (taken.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < 14)) return false;
-      taken.push({ x, y, half });
+      if (taken.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < box.height)) return false;
+      taken.push({ x, y, half, height: 14 });
       context.fillStyle = colour;
       context.strokeText(label, x, y);
       context.fillText(label, x, y);
@@ -252,11 +263,11 @@ export class Drawing {
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(context, { textAlign: "center", textBaseline: "middle", lineJoin: "round", lineWidth: 3, strokeStyle: page });
     context.font = `600 13px ${font}`;
-    for (const { name, x, y } of scale < 0.25 ? this.#fields.slice(0, 20) : this.#fields) write(name, x, y, -11, text);
+    for (const each of this.#fields.filter(({ size }) => !this.#isFar || size * scale > 0.6)) write(each.name, onScreen(each, -11), text);
     context.font = `11.5px ${font}`;
-    for (const node of this.#model.nodes.filter((each) => this.#isLit(each) && (scale > 0.4 || this.#lit))) {
-      const colour = this.#lit ? text : quiet;
-      write(node.name, node.x, node.y + node.radius, 9, colour) || write(node.name, node.x, node.y - node.radius, -8, colour);
+    for (const node of named) {
+      const [gap, colour] = [node.radius * scale + 9, this.#lit ? text : quiet];
+      [gap, -gap, gap + 8].some((shift) => write(node.name, onScreen(node, shift), colour));
     }
     context.restore();
   }

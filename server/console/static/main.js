@@ -28,7 +28,7 @@ const PAGES = new Map(Object.values(SECTIONS).flatMap(Object.entries));
 const THEMES = ["system", "light", "dark"];
 const HUES = [155, 258, 55, 320, 200, 20, 105, 290];
 
-const colour = (at) => `oklch(0.66 0.14 ${HUES[at] ?? (at * 137.5) % 360})`;
+const colour = (at) => `oklch(0.66 0.14 ${HUES[at] ?? (at * 97) % 360})`;
 
 const Lost = () => html`<${Page} title="No such page">
   <${Empty} icon="misses" title="The console has nothing at this address"><a href=${link("graph")}>Go to the graph</a><//>

@@ -51,7 +51,7 @@ function Canvas({ data, tool, from, to, environment }) {
     </div>
     <div class="surface" ref=${element} tabindex="0" role="application" aria-busy="true" onKeyDown=${press}
       aria-label="The tool graph. Arrow keys move it, plus and minus zoom, and zero fits it. The panel lists the same tools and edges." />
-    <p class="legend"><span class="shape" />reads<span class="shape writes" />writes<span>Size shows calls, and line width weight.</span></p>
+    <p class="legend"><span class="shape" />reads<span class="shape writes" />writes<span>Larger tools were called more. Thicker edges weigh more.</span></p>
     <div class="zoom">${control("+", "plus", "Zoom in")}${control("-", "minus", "Zoom out")}${control("0", "fit", "Fit")}</div>
   </div>`;
 }

@@ -134,7 +134,7 @@ function Workshop({ id, tool: wanted, initial }) {
       </div>
     </div>`;
   }
-  return html`<${Page} title=${id} trail=${[["Playground", link("playground")]]} lead=${episode.data && html`<${About} episode=${episode.data} />`} actions=${actions}>
+  return html`<${Page} title="Playground" lead=${episode.data && html`<span class="row"><span>episode <span class="mono">${id}</span></span><${About} episode=${episode.data} /></span>`} actions=${actions}>
     <${Failure} error=${action.error} />
     <${Loaded} resource=${episode}>${(data) => html`
       ${progress.data?.turns > 0 && html`<${Assignment} key=${resets} episode=${data} progress=${progress.data} onChange=${progress.reload} />`}
