@@ -12,7 +12,7 @@ from toolfarm.environments.task import RecordAssertion
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.performance import Performance, Turns, replaced_states
-from toolfarm.synth.tasks.values import at, folded, is_date, leaves, name_words, names_an_id, replaced
+from toolfarm.synth.tasks.values import at, folded, is_code, is_date, leaves, name_words, names_an_id, replaced
 from toolfarm.synth.tasks.walk import Move, Stuck
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
@@ -101,10 +101,12 @@ class _Patterns:
 
     def _is_free(self, edit: Edit, name: str) -> bool:
         """Whether a new record's field is one that the request leaves to the agent."""
-        value = edit.row[name]
+        value, place = edit.row[name], (edit.table, edit.key)
         if name in self.specs[edit.table].key or any(folded(part) in self.given for _, part in leaves(value)):
             return False
-        return value in (None, "", [], {}) or name_words(name) in self.unasked.get((edit.table, edit.key), ())
+        # A parameter that was left out may have another name that was given, so only a plain default is free.
+        is_default = not (is_code(value) or is_date(value))
+        return value in (None, "", [], {}) or (is_default and name_words(name) in self.unasked.get(place, ()))
 
     def _new_key(self, edit: Edit, name: str) -> Json:
         value = edit.row.get(name)

@@ -65,6 +65,8 @@ class Action:
             words = words[len(service) :]
         if words[0] not in _VERBS.split() and words[-1] in _VERBS.split():
             words = [words[-1], *words[:-1]]
+        if len(words) == 1 and f"create {words[0]}" in self.description.casefold():
+            words = ["create", *words]
         return words
 
     @cached_property
@@ -173,6 +175,10 @@ class Catalog:
         owners, values = self._owners.get(folded(identity), []), set(map(folded, fields))
         best = max(owners, key=lambda owner: len(values & owner[0].values[owner[1]]), default=None)
         return best if best and 2 * len(values & best[0].values[best[1]]) > len(values) else None
+
+    def knows(self, value: Json) -> bool:
+        """Whether some initial row holds this value."""
+        return any(folded(value) in table.holders for table in self.tables.values())
 
     def other_values(self, place: tuple[str, str] | None, path: Path, value: Json) -> list[Json]:
         """What other rows of a record's table have in a field of the same name."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from toolfarm.synth.tasks.details import Tree, details, pairs, record_of, say, tree_of
+from toolfarm.synth.tasks.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
 from toolfarm.synth.tasks.frames import CHANGING, MAKING, Chunk, fill, frame
 from toolfarm.synth.tasks.phrases import Speaker
 from toolfarm.synth.tasks.values import joined, name_words, plural, singular
 from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Text
-from toolfarm.synth.tasks.words import PEOPLE, indefinite, label
+from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label
 
 _VAGUE_ASPECTS = frozenset({"detail", "information", "info", "field", "property"})
 _SWAPPING = {"exchange": "for", "swap": "for", "replace": "with"}
@@ -45,13 +45,16 @@ def _single(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Spea
             following = next((record_of(tree[each.filler]) for each in chunks[position + 1 :] if each.filler), None)
             is_source = chunk.preposition == "of" and verb in ("return", "remove", "delete")
             with speaker.implying([following], named):
-                words += ["from" if is_source else chunk.preposition, say(tree.pop(chunk.filler), speaker)]
+                words += ["from" if is_source else chunk.preposition]
+                words += [with_its_noun(chunk.filler, tree.pop(chunk.filler), speaker)]
         elif position == 0 and verb in MAKING and (text := _object(chunk, tree, speaker)):
             words.append(text)
         elif position == 0 or _is_worth_keeping(chunk, tree):
             words += [chunk.preposition, *chunk.words]
     text = " ".join(filter(None, words))
-    if service and service.casefold() not in text.casefold():
+    where = places(tree, speaker)
+    text += where
+    if service and service.casefold() not in text.casefold() and not where:
         text += f" in {service}" if service[0].isupper() else f" in the {service} service"
     return text + details(tree, speaker, is_change=verb in CHANGING and len(filled) == 1)
 
@@ -68,8 +71,13 @@ def _object(chunk: Chunk, tree: dict[str, Tree], speaker: Speaker) -> str:
 
 def _change(verb: str, chunks: list[Chunk], ref: Ref, tree: dict[str, Tree], speaker: Speaker) -> str:
     """ "change Mia's address to ...", or "update the ticket, setting ..."."""
+    if where := [name for name in tree if label((name,)).removesuffix(" id") in PLACES]:
+        known = [fact.value for fact in (*ref.first.facts, *ref.first.scope)]
+        tree = {k: v for k, v in tree.items() if not (k in where and isinstance(v, Stated) and v.value in known)}
+        if any(name in tree for name in where):
+            return f"update {speaker.name(ref)}{details(tree, speaker, is_change=True)}"
     if len(tree) == 1 and isinstance(inner := next(iter(tree.values())), dict) and label((*tree, "x")) == "x":
-        tree = inner
+        tree = inner if all(name.islower() for name in inner) else tree
     if len(tree) != 1 or isinstance(part := next(iter(tree.values())), dict):
         return f"update {speaker.name(ref)}{details(tree, speaker, is_change=True)}"
     [name] = tree
@@ -113,9 +121,9 @@ def _batch(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Speak
         rest = dict(member) if isinstance(member, dict) else {"value": member}
         kind = next((name for name in rest if name_words(name) in ((noun, "type"), ("type",))), None)
         holder = next((name for name in rest for each in chunks[1:2] if each.nouns[-1] in name_words(name)), None)
-        lists = [(name, part) for name, part in rest.items() if isinstance(part, list)]
+        lists = [part for part in rest.values() if isinstance(part, list)]
         if holder and len(rest) == 2 and lists:
-            (name, part), owner = lists[0], rest[holder]
+            part, owner = lists[0], rest[holder]
             with speaker.implying([record_of(owner)]):
                 text = say(part, speaker)
             text = f"the {plural(noun) if len(part) > 1 else noun} {text}" if text[0] == "“" else text
@@ -139,12 +147,20 @@ def sign_in(move: Move, speaker: Speaker) -> str:
 def _drop_evident_owners(tree: dict[str, Tree], chunks: list[Chunk]) -> None:
     """Leave out a record that another argument is said to belong to, as a user is in "Mia's card"."""
     refs = {name: ref.first for name, part in tree.items() if (ref := record_of(part))}
-    for name, ref in refs.items():
-        others = [other for other in refs.values() if other is not ref and other.item.head != "method"]
-        is_evident = any(ref in _holders(other) for other in others)
-        is_plain = [word for word in name_words(name) if word != "id"][-1:] == [ref.item.head]
-        if is_evident and is_plain and all(chunk.filler != name for chunk in chunks):
+    for name, part in list(tree.items()):
+        noun = label((name,)).removesuffix(" id")
+        others = [ref for other, ref in refs.items() if other != name and ref.item.head != "method"]
+        if name in refs:
+            is_plain = noun.endswith(refs[name].item.head) or noun in PLACES
+            is_evident = is_plain and any(refs[name] in _holders(other) for other in others)
+        else:
+            is_shown = isinstance(part, Found) and part.ref.first in others
+            is_evident = is_shown and (noun in PLACES or noun == "channel")
+        chunk = next((each for each in chunks if each.filler == name), None)
+        is_aside = chunk is None or (chunk is not chunks[0] and (name not in refs or noun in PLACES))
+        if is_evident and is_aside:
             del tree[name]
+            chunks[:] = [each for each in chunks if each is not chunk]
 
 
 def _holders(ref: Ref) -> list[Ref]:

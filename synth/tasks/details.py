@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.phrases import Speaker
-from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, text_of
+from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, plural, text_of
 from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Value
-from toolfarm.synth.tasks.words import PEOPLE, label, literal
+from toolfarm.synth.tasks.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
 
 _SAYING = frozenset({"body", "text", "message", "content", "comment content"})
 _POSTAL = {
@@ -42,12 +42,39 @@ def tree_of(move: Move) -> dict[str, Tree]:
     return tree
 
 
+def is_postal(path: Path) -> bool:
+    return any(label(path[-1:]) in labels for labels in _POSTAL.values())
+
+
 def record_of(part: Tree) -> Ref | None:
-    return part.ref if isinstance(part, Found) and part.is_id else None
+    is_record = isinstance(part, Found) and (part.is_id or label(part.field) == f"{part.ref.item.head} id")
+    return part.ref if is_record and isinstance(part, Found) else None
+
+
+def with_its_noun(name: str, part: Tree, speaker: Speaker) -> str:
+    """A parameter that points at something: "that ticket", "thread “t-1”" or "that email's thread"."""
+    noun = label((name,)).removesuffix(" id")
+    if ref := record_of(part):
+        return speaker.name(ref)
+    if isinstance(part, Found) and speaker.is_hidden(part) and label(part.field).removesuffix(" id") == noun:
+        return speaker.part_of(part.ref, noun)
+    if isinstance(part, Stated | Found) and " " not in noun and noun not in ("id", "to") and "@" not in str(part.value):
+        return f"{noun} {say(part, speaker)}" if isinstance(part, Stated) or part.stated else say(part, speaker)
+    return say(part, speaker)
+
+
+def places(tree: dict[str, Tree], speaker: Speaker) -> str:
+    """Take out the arguments that say where the record is, and say them: " in the worksheet ... of ..."."""
+    names = [name for name in tree if label((name,)).removesuffix(" id") in PLACES]
+    return "".join(f" in {with_its_noun(name, tree.pop(name), speaker)}" for name in reversed(names))
 
 
 def say(part: Tree, speaker: Speaker) -> str:
     if isinstance(part, list):
+        sources = [source for each in part if (source := _copied_whole(each))]
+        if len(sources) == len(part) and sources[0].owner and sources[0].item.siblings == [e.item for e in sources]:
+            noun = sources[0].item.noun
+            return speaker.part_of(sources[0].owner, f"current {plural(noun) if len(part) > 1 else noun}")
         texts = [say(each, speaker) for each in part]
         is_simple = all(text[0] == "“" or not re.search(", | and ", re.sub(r"\(.*?\)", "", text)) for text in texts)
         return joined(texts) if is_simple else ", plus ".join(texts)
@@ -55,11 +82,14 @@ def say(part: Tree, speaker: Speaker) -> str:
         return _address(part, speaker)
     if not isinstance(part, dict):
         return speaker.value(part)
-    founds = [each for each in part.values() if isinstance(each, Found)]
-    source = next((each.ref for each in founds if each.is_id), founds[0].ref if len(founds) == len(part) > 0 else None)
-    rest = {name: each for name, each in part.items() if source is None or not _is_told(name, each, source.first)}
+    source, rest = _split(part)
     if source is not None and len(rest) < len(part):
+        if [*rest] == ["amount"]:
+            return f"{say(rest['amount'], speaker)} from {speaker.name(source)}"
         subject = speaker.name(source)
+        if [*rest] == ["date"]:
+            return f"{subject} but on {say(rest['date'], speaker)}"
+        subject = f"the {source.item.noun} themselves" if subject == "them" else subject
     else:
         names = [name for name in rest if label((name,)) in ("first name", "last name") and _is_stated(rest[name])]
         subject = " ".join(str(_is_stated(rest.pop(name))) for name in sorted(names)) if len(names) == 2 else ""
@@ -73,6 +103,7 @@ def pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> l
         name: part
         for name, part in tree.items()
         if isinstance(part, Found) and not part.is_id and name_words(name) == name_words(last_name(part.field))
+        if speaker.is_hidden(part) or last_name(part.field) not in speaker.walk.altered_names
     }
     counts = Counter(part.ref.first for part in alike.values() if speaker.is_hidden(part))
     copies = {name: part.ref.first for name, part in alike.items() if counts[part.ref.first] > 1}
@@ -94,22 +125,29 @@ def pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> l
             is_record = record_of(part[0] if isinstance(part, list) else part)
             if isinstance(part, list) and len(part) == 1 and spoken.endswith("s") and not spoken.endswith("ss"):
                 spoken = spoken[:-1]
+            if isinstance(part, Found) and part.is_id and spoken[0] == "“":
+                told.append((spoken, speaker.field(part)))
+                continue
             told.append((re.sub(r" id(s?)$", r"\1", spoken) if is_record else spoken, say(part, speaker)))
     return told
 
 
 def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False) -> str:
     """The arguments as they follow a clause."""
-    text, tree = "", dict(tree)
+    text, tree, speaker.topic = "", dict(tree), None
     title = next((name for name in tree if label((name,)) in ("title", "summary") and not is_change), None)
     if title and not any(label((name,)).endswith("name") for name in tree):
         text += f" titled {say(tree.pop(title), speaker)}"
+    text += places(tree, speaker)
     for name in ("from", "to"):
         if name in tree and not isinstance(tree[name], dict):
             text += f" {name} {say(tree.pop(name), speaker)}"
     for name, part in list(tree.items()):
         ref, words = record_of(part), [word for word in name_words(name) if not names_an_id((word,))]
         if ref is None:
+            continue
+        if words[:1] == ["thread"]:
+            text += f" in the thread of {say(tree.pop(name), speaker)}"
             continue
         is_owned = ref.first.owner is not None
         if " ".join(words) in ("", ref.item.head, ref.item.noun) or (is_owned and words == ref.item.noun.split()[:1]):
@@ -164,19 +202,34 @@ def _address(address: Address, speaker: Speaker) -> str:
         return speaker.part_of(street.ref, label(street.field[:-1] or ("address",)))
     texts = dict.fromkeys(_POSTAL, "") | {role: text_of(part.value or "") for role, part in address.parts.items()}
     first = texts["street"] + (f" (second line: {texts['second']})" if texts["second"] else "")
-    return ", ".join(filter(None, [first, texts["city"], f"{texts['state']} {texts['code']}".strip(), texts["country"]]))
+    return ", ".join(
+        filter(None, [first, texts["city"], f"{texts['state']} {texts['code']}".strip(), texts["country"]])
+    )
 
 
 def _is_stated(part: Tree) -> Json:
     return part.value if isinstance(part, Stated) else None
 
 
-def _is_told(name: str, part: Tree, ref: Ref) -> bool:
-    """Whether to name the record is to give this value as well."""
-    if isinstance(part, Found):
-        return part.ref.first is ref and (part.is_id or not ref.named)
-    facts = (*ref.facts, *ref.scope)
-    return isinstance(part, Stated) and any((fact.field, fact.value) == ((name,), part.value) for fact in facts)
+def _split(part: dict[str, Tree]) -> tuple[Ref | None, dict[str, Tree]]:
+    """The record that an object stands for, if any, and those of its values that naming the record does not give."""
+    founds = [each for each in part.values() if isinstance(each, Found)]
+    source = next((each.ref for each in founds if each.is_id), founds[0].ref if len(founds) == len(part) > 0 else None)
+    if source is None:
+        return None, dict(part)
+    known = [(fact.field, fact.value) for fact in (*source.first.facts, *source.first.scope)]
+    known += [(path, value) for path, value in source.item.fields.items() if isinstance(value, str)]
+    return source, {
+        name: each
+        for name, each in part.items()
+        if not (isinstance(each, Found) and each.ref.first is source.first)
+        if not (isinstance(each, Stated) and ((name,), each.value) in known)
+    }
+
+
+def _copied_whole(part: Tree) -> Ref | None:
+    source, rest = _split(part) if isinstance(part, dict) else (None, {})
+    return None if rest else source
 
 
 def _entry(name: str, value: str) -> str:
@@ -194,7 +247,11 @@ def _with(name: str, value: str) -> str:
         return f"“{name}” set to {value}"
     if value.startswith("as "):
         return f"the {name} {value}"
+    if name.split()[-1] in PREPOSITIONS:
+        return f"“{name}” set to {value}"
     is_literal = value[0] in "“(" or value[0].isdigit() or " " not in value or "(otherwise " in value
+    if name[0] == "“":
+        return f"{value} under {name}"
     if is_literal or value.replace(" and ", ", ").count(" ") == value.replace(" and ", ", ").count(", "):
         return f"{name} {value}"
     return f"{value} as the {name}"

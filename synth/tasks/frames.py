@@ -9,7 +9,7 @@ from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.details import Tree, record_of
 from toolfarm.synth.tasks.values import is_prose, name_words, names_an_id, singular
 from toolfarm.synth.tasks.walk import Found, Stated
-from toolfarm.synth.tasks.words import PREPOSITIONS, indefinite
+from toolfarm.synth.tasks.words import PLACES, PREPOSITIONS, indefinite
 
 CHANGING = frozenset({"update", "modify", "edit", "change", "set", "move", "rename", "reschedule", "adjust"})
 MAKING = frozenset({"create", "add", "send", "post", "book", "open", "log", "place", "file", "submit", "write"})
@@ -48,8 +48,6 @@ def frame(action: Action) -> tuple[str, list[Chunk]]:
     from_name = not (2 <= len(words) <= 16 and (verb in action.words or verb in _VERBS)) or "_" in " ".join(words)
     if from_name:
         verb, words = action.words[0], action.words
-    if from_name and len(words) == 1 and singular(verb) == verb and "create" in action.description.casefold().split():
-        verb, words = "create", ["create", verb]  # The name is that of the thing which it makes.
     chunks = [Chunk("", [])]
     for word in words[1:]:
         if word in PREPOSITIONS:
@@ -81,6 +79,10 @@ def fill(verb: str, chunks: list[Chunk], tree: dict[str, Tree]) -> None:
             points = ref is not None or names_an_id((name,)) or (bool(own) and own[0].startswith("user"))
             score = 4 * (chunk.nouns[-1] in own) + 2 * (chunk.nouns[-1] in heads) + (name == chunk.preposition)
             score += points and (not own or (position == 0 and any(noun in heads for noun in chunk.nouns[1:])))
+            is_the_thing = own == chunk.nouns[-1:] and not chunk.preposition and isinstance(first, Stated)
+            if not is_the_thing and own != chunk.nouns[-1:] and " ".join(own) in PLACES and len(chunk.nouns) > 2:
+                continue  # "A spreadsheet row" is not the spreadsheet.
+            points |= is_the_thing and len(tree) > 2 and verb in CHANGING
             is_made = position == 0 and verb in MAKING and not chunk.preposition
             is_aspect = position == 0 and verb in CHANGING and any(each.preposition == "of" for each in chunks[1:2])
             if score and not is_made and not is_aspect and (points or verb not in CHANGING):

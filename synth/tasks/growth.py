@@ -11,6 +11,7 @@ from typing import TypeAlias
 from toolfarm.environments.model import Answer
 from toolfarm.replay.trace import Json, result_text
 from toolfarm.synth.tasks.catalog import trusted
+from toolfarm.synth.tasks.fitting import fit
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.pointing import point_to
 from toolfarm.synth.tasks.samples import Link, Origin, Sample, Samples, fresh_values
@@ -19,6 +20,8 @@ from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Val
 
 Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
 """Changes a write's arguments just before it is made."""
+
+_MADE_UP = re.compile(r"[\w-]*(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{12,}[\w-]*")
 
 
 class Growth:
@@ -47,6 +50,12 @@ class Growth:
             origins = sorted(sample.origins.items(), key=lambda pair: not isinstance(pair[1], Link))
             made = {path: self._value(origin, at(sample.arguments, path)) for path, origin in origins}
             values = _without_coincidences({path: made[path] for path in sample.origins}, sample.write)
+            if sample.write:
+                fit(sample, values, self._stand_in)
+                self._require_known_ids(values)
+            for cause in sample.causes:
+                if not any(_tells_of(goal, cause, sample, values) for goal in self.walk.goals):
+                    self.make(cause)
             if edit is not None:
                 edit(self.walk, sample, values)
             self._moves[sample] = self.call(sample, values, refusal)
@@ -61,6 +70,25 @@ class Growth:
             point_to(ref, self.walk, self.samples.catalog, self._reopen)
             self.walk.refs[move, item] = ref
         return ref
+
+    def _stand_in(self, recorded: Item) -> dict[Path, Json]:
+        picked = (ref for (_, item), ref in self.picks.items() if item is recorded)
+        ref = next(picked, None) or self.bound.get(recorded.entity or "")
+        if ref is None:
+            return {}
+        row = ref.first.row
+        fields = dict(leaves(row[0].rows[row[1]])) if row else {}
+        for each in (*self.walk.sightings(ref), ref):
+            fields |= each.item.fields
+        return fields
+
+    def _require_known_ids(self, values: dict[Path, Value]) -> None:
+        """A text must not cite an id that was made up in a recording, which means nothing here."""
+        for value in values.values():
+            parts = value.parts if isinstance(value, Text) else [value.value] if isinstance(value, Stated) else []
+            for code in (code for part in parts if isinstance(part, str) for code in _MADE_UP.findall(part)):
+                if not self.samples.catalog.knows(code):
+                    raise Stuck("a step's values do not fit its records")
 
     def _bind(self, recorded: Item, ref: Ref) -> None:
         if recorded.entity is not None and ref.item.id_field is not None:
@@ -204,7 +232,7 @@ def _without_coincidences(values: dict[Path, Value], is_write: bool) -> dict[Pat
     def is_meant(path: Path, found: Found) -> bool:
         group = [value for other, value in values.items() if other[:-1] == path[:-1]]
         copies = sum(isinstance(each, Found) and each.ref.first is found.ref.first for each in group)
-        if found.is_id or found.ref.move.is_goal or copies == len(group) or names_an_id(path):
+        if found.is_id or folded(found.value) in found.ref.move.fresh or copies == len(group) or names_an_id(path):
             return True
         if any(isinstance(key, int) for key in path[:-1]):
             return False
@@ -215,6 +243,17 @@ def _without_coincidences(values: dict[Path, Value], is_write: bool) -> dict[Pat
         path: Stated(value.value) if isinstance(value, Found) and not is_meant(path, value) else value
         for path, value in values.items()
     }
+
+
+def _tells_of(goal: Move, cause: Sample, report: Sample, values: dict[Path, Value]) -> bool:
+    """Whether a text that reported one write is as true of a write that the walk has made."""
+    records = {found.ref.first for value in values.values() for found in value.founds}
+    if goal.action is not cause.action or not any(found.ref.first in records for found in goal.founds()):
+        return False
+    texts = [part for origin in report.origins.values() if isinstance(origin, list) for part in origin]
+    told = " ".join(part for part in texts if isinstance(part, str))
+    ours = [value.value for value in goal.values.values()]
+    return not any(text_of(v)[:10] in told for _, v in leaves(cause.arguments) if v not in ours and len(text_of(v)) > 3)
 
 
 def _mark(item: Item) -> tuple[str | None, Json]:

@@ -15,12 +15,15 @@ _QUESTIONS = 0.1
 _ALSO_ASKS = 0.2
 _TOLD_EVERYTHING = 0.1
 """How often a request is kept although it gives every id, so that nothing has to be found."""
+_FRUITLESS = 5
+"""After this many such requests in a row, the farm's records are taken to go by their names."""
 
 
 class OrdinaryMaker:
     def __init__(self, workshop: Workshop, draw: random.Random, *, lenient: bool) -> None:
         self.workshop, self.draw, self.lenient = workshop, draw, lenient
         self.walker = workshop.walker.afresh(draw)
+        self._fruitless = 0
 
     def make(self) -> Task:
         settings, draw, walker = self.workshop.settings, self.draw, self.walker
@@ -36,7 +39,8 @@ class OrdinaryMaker:
             if draw.random() < _ALSO_ASKS:
                 with contextlib.suppress(Stuck):
                     walk = walker.ask(walk, shape)
-            if not (self.lenient or needs_discovery(walk) or draw.random() < _TOLD_EVERYTHING):
+            self._fruitless = 0 if needs_discovery(walk) else self._fruitless + 1
+            if not self.lenient and 0 < self._fruitless < _FRUITLESS and draw.random() >= _TOLD_EVERYTHING:
                 raise Stuck("the request leaves nothing to find")
         length = len(walk.needed())
         if length < (settings.min_steps or 0) or (walk.goals and length < low - 1 and not self.lenient):

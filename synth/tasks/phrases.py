@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -10,13 +11,15 @@ from itertools import groupby
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.values import folded, is_code, joined, last_name, name_words, plural, text_of
+from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, plural, text_of
 from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
 """Nouns that add nothing to a person's name."""
+_AS_FACTS = {"origin": "from", "destination": "to", "date": "on"}
+_AS_FIELDS = {"from": "sender", "to": "recipient", "email": "email address"}
 
 
 class Speaker:
@@ -32,6 +35,8 @@ class Speaker:
         refs += [ref for question in walk.questions for ref in question.found.ref.lineage()]
         self._cast = list(dict.fromkeys(ref.first for ref in refs if not ref.item.envelope))
         self._heads = Counter(ref.item.head for ref in self._cast if not ref.new)
+        self._clause = 0
+        self._last_said: dict[Ref, int] = {}
         self._implied: list[Ref] = []
         self._spelt_out: list[Item] = []
 
@@ -47,6 +52,7 @@ class Speaker:
         named = [ref for ref in self.said[since:] if ref.item.head not in PEOPLE]
         made = [ref for ref in self.walk.refs.values() if ref.new and ref.move is move]
         self.said += made
+        self._clause += 1
         if made or any(change.before is None or change.after is None for change in move.answer.changes):
             self.topic = made[0] if len(made) == 1 and not named else None
         else:
@@ -77,7 +83,8 @@ class Speaker:
     def field(self, found: Found, adjective: str = "") -> str:
         if not found.field and not found.is_id:
             return self.name(found.ref)
-        return self.part_of(found.ref, adjective + label(found.field or ("id",)))
+        what = label(found.field or ("id",))
+        return self.part_of(found.ref, adjective + _AS_FIELDS.get(what, what))
 
     def part_of(self, ref: Ref, what: str) -> str:
         """ "Mia's email", "its status", or "the email of the user with ..."."""
@@ -91,13 +98,18 @@ class Speaker:
 
     def name(self, ref: Ref) -> str:
         ref, topic, self.topic = ref.first, self.topic, None
-        if ref is topic and ref.item.head not in PEOPLE:
+        if _goes_by_its_key(ref):
+            text = literal(ref.item.identity)
+        elif ref is topic and ref.item.head not in PEOPLE:
             text = "it"
         elif ref.new:
             text = self._new(ref)
         else:
             text = self._again(ref) if ref in self.said else self.describe(ref)
+        if text.startswith("that ") and ref.item.head in PEOPLE and self._is_the_only_person():
+            text = "them"
         self.said.append(ref)
+        self._last_said[ref] = self._clause
         return text
 
     def describe(self, ref: Ref, article: str = "the") -> str:
@@ -105,21 +117,25 @@ class Speaker:
         facts, noun = [*self.walk.facts_of(ref), *ref.scope], self._noun(ref)
         if ref.named:
             identity = ref.item.fields.get((), ref.item.identity)
-            is_called = noun in ("entity", *_ANYONE) and not is_code(identity) and isinstance(identity, str)
-            return literal(identity) if is_called else f"{noun} {identity if is_code(identity) else literal(identity)}"
+            return f"{noun} {identity if is_code(identity) else literal(identity)}"
         if (person := self._person(ref)) and not ref.anchors and ref.owner is None:
             rest = [self._fact(fact) for fact in facts if not _is_a_name(fact, ref)]
             role = "" if ref.item.noun in _ANYONE and not ref.move.action.brand else f"{article} {noun} "
             return role + person + (f" ({', '.join(rest)})" if rest else "")
-        if not facts and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
-            noun = f"only {noun}"
         evident = [fact for fact in facts if fact.child in self._spelt_out and fact.field == fact.child.label_field]
         title = next((fact for fact in facts if _is_the_title(fact, ref)), None)
         adjectives = [fact for fact in facts if _is_an_adjective(fact, ref)]
+        if ref.item.head == "method":
+            kinds = [Fact(path, value) for path, value in ref.item.fields.items()]
+            adjectives = [fact for fact in kinds if _is_an_adjective(fact, ref)] if article == "the" else adjectives
         for fact in adjectives:
             word = str(fact.value).replace("_", " ").casefold()
             noun = word if noun.endswith("method") else f"{word} {noun}"
-        traits = [self._fact(fact) for fact in facts if fact not in (title, *adjectives, *evident)]
+        if title is None and any(each.new and each.item.head == ref.item.head for each in self.said):
+            noun = f"existing {noun}"
+        elif not (facts or adjectives) and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
+            noun = f"only {noun}"
+        traits = self._traits([fact for fact in facts if fact not in (title, *adjectives, *evident)], ref)
         owner, places = self._places(ref)
         if owner and (article == "each" or evident):
             article, noun = f"{'each' if article == 'each' else 'one'} of {owner}", plural(noun)
@@ -131,13 +147,23 @@ class Speaker:
         told = "" if not traits else f" ({', '.join(traits)})" if places or title else f" {_having(traits)}"
         return f"{article} {noun}{told} {' and '.join(places)}".strip()
 
+    def _traits(self, facts: list[Fact], ref: Ref) -> list[str]:
+        """The dates that bound a search are none of the record's own, so they are said as a period."""
+        bounds = [fact for fact in facts if fact in ref.scope and is_date(fact.value) and _bound(fact)]
+        traits = [self._fact(fact) for fact in facts if fact not in bounds]
+        if not any(trait.startswith("from ") for trait in traits):
+            traits = [re.sub("^to (?=[A-Z])", "destination ", trait) for trait in traits]
+        period = " and ".join(f"{_bound(fact)} {literal(fact.value)}" for fact in bounds)
+        return [*traits, f"at some time {period}"] if bounds else traits
+
     def _places(self, ref: Ref) -> tuple[str, list[str]]:
         """Whose the record is, as a possessive if there is one, and how else it is tied to other records."""
         owner, places = "", []
         holders = [ref.owner] if ref.owner else []
         holders += [found.ref for _, found in ref.anchors if found.is_id]
+        outer = [each.first.owner.first for each in holders if each.first.owner]
         for holder in dict.fromkeys(each.first for each in holders):
-            if holder in self._implied:
+            if holder in self._implied or holder in outer:
                 continue
             if not owner and (owner := self._possessive(holder)):
                 continue
@@ -174,18 +200,28 @@ class Speaker:
         if not name.replace(" ", "").replace("-", "").isalpha() or name.count(" ") > 2:
             return ""
         self.said.append(ref)
-        is_only_person = sum(each.item.head in PEOPLE for each in {*self._cast, *self.said}) == 1
-        return "their" if name.startswith("that ") and is_only_person else f"{name}'s"
+        return "their" if name.startswith("that ") and self._is_the_only_person() else f"{name}'s"
+
+    def _is_the_only_person(self) -> bool:
+        return sum(each.item.head in PEOPLE for each in {*self._cast, *self.said}) == 1
 
     def _noun(self, ref: Ref) -> str:
+        if ref.named:  # What gave the id is not called, so the record is what the tool that takes it calls it.
+            ref = self.walk.sightings(ref)[-1] if self.walk.sightings(ref) else ref
         service = self.catalog.service_name(ref.move.action, ref.item.noun) if ref.owner is None else ""
         noun = ref.item.noun.removeprefix("user ")
         return noun if not service or service.casefold() in noun else f"{service} {noun}"
 
     def _again(self, ref: Ref) -> str:
         head, noun = ref.item.head, ref.item.noun.removeprefix("user ")
+        if head == "method" or (ref.named and any(each.item.head != head for each in self.walk.sightings(ref))):
+            return self.describe(ref)
         people = [self._person(each) for each in {*self._cast, *self.said} if each is not ref]
-        if (person := self._person(ref)) and person not in people:
+        person = self._person(ref)
+        namesakes = [each for each in self.said if each is not ref and each.item.head in PEOPLE]
+        if person and any(person in each.item.fields.values() and each.item.head != head for each in namesakes):
+            return f"the {self._noun(ref)} {person}"
+        if person and person not in people:
             given = person.split()[0]
             return person if any(other.startswith(given) for other in people) else given
         latest = next(each for each in reversed(self.said) if each.item.head == head)
@@ -195,7 +231,9 @@ class Speaker:
         others = [str(fact.value) for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
         if titles and titles[0] not in others:
             return f"the “{shortened(titles[0], others)}” {head}".removesuffix(" item")
-        if latest is ref and not ref.named and not any(each.item.head == head for each in self.walk.loops):
+        beside = [each for each, when in self._last_said.items() if when == self._last_said.get(ref)]
+        is_latest = latest is ref and sum(each.item.head == head for each in (*beside, *self.walk.loops)) == 1
+        if is_latest and not ref.named and self._clause - self._last_said.get(ref, 0) <= 2:
             return f"that same {noun}"
         return self.describe(ref)
 
@@ -221,7 +259,9 @@ class Speaker:
         facts = [fact for fact in (*self.walk.facts_of(ref), *ref.scope) if _is_a_name(fact, ref)]
         facts.sort(key=lambda fact: "last" in name_words(last_name(fact.field)))
         names = [self._as_recorded(ref, fact.value) for fact in facts]
-        is_whole = len(names) == 2 or (len(names) == 1 and not {"first", "last"} & {*label(facts[0].field).split()})
+        if full := [name for name, fact in zip(names, facts) if not {"first", "last"} & {*label(fact.field).split()}]:
+            names = full[:1]
+        is_whole = len(names) == 2 or bool(full)
         return " ".join(names) if is_whole and all(name[:1].isupper() for name in names) else ""
 
     def _as_recorded(self, ref: Ref, value: Json) -> str:
@@ -237,7 +277,10 @@ class Speaker:
         whose = f"{indefinite(fact.child.noun)} that has " if fact.child else ""
         if isinstance(fact.value, bool):
             return f"{whose}“{label(fact.field)}” {'on' if fact.value else 'off'}"
-        return f"{whose}{label(fact.field)} {literal(fact.value)}"
+        what = label(fact.field)
+        if whose and what in _AS_FACTS:
+            return f"{whose.removesuffix('that has ')}{_AS_FACTS[what]} {literal(fact.value)}"
+        return f"{whose}{_AS_FACTS.get(what, what)} {literal(fact.value)}"
 
     def _blank(self, found: Found) -> str:
         if not self.is_hidden(found):
@@ -248,9 +291,18 @@ class Speaker:
 
 def _having(traits: list[str]) -> str:
     """ "created by ... with status ...": a trait that holds its own preposition takes no "with"."""
-    own = [trait for trait in traits if PREPOSITIONS & {*trait.split()[:2]} and not trait.startswith(("date", "the"))]
+    own = [each for each in traits if PREPOSITIONS & {*each.split()[:2]} and not re.match("(date|the|an?) ", each)]
     rest = [trait for trait in traits if trait not in own]
     return " ".join([*own, *([f"with {joined(rest)}"] if rest else [])])
+
+
+def _goes_by_its_key(ref: Ref) -> bool:
+    return (ref.named or ref.new) and ref.item.id_field == ("name",)
+
+
+def _bound(fact: Fact) -> str:
+    words = {*name_words(last_name(fact.field))}
+    return "after" if words & {"start", "since", "after", "min"} else "before" * bool(words & {"end", "before", "max"})
 
 
 def _is_a_name(fact: Fact, ref: Ref) -> bool:
@@ -262,6 +314,7 @@ def _is_a_name(fact: Fact, ref: Ref) -> bool:
 
 def _is_the_title(fact: Fact, ref: Ref) -> bool:
     is_named = fact.field == ref.item.label_field or name_words(last_name(fact.field)) == (ref.item.head,)
+    is_named |= label(fact.field) == "first name" and ref.item.head not in PEOPLE
     return is_named and fact.child is None and fact.relation == "is"
 
 

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, is_prose, last_name, name_words, names_an_id, tokens
+from toolfarm.synth.tasks.values import (
+    Path,
+    folded,
+    is_code,
+    is_date,
+    is_prose,
+    last_name,
+    name_words,
+    names_an_id,
+    tokens,
+)
 from toolfarm.synth.tasks.walk import Fact, Found, Move, Ref, Stuck, Text, Walk
 
 Opener: TypeAlias = Callable[[Move, Path, Item], Move]
@@ -63,6 +74,12 @@ def holds(fact: Fact, item: Item) -> bool:
 
 def sayable_facts(item: Item, walk: Walk) -> list[Fact]:
     """What a person might know of an item, the most natural first."""
+    altered, fresh = walk.altered_names, walk.fresh
+    return [fact for fact, name, text in _ranked_facts(item) if name not in altered and text not in fresh]
+
+
+@lru_cache(maxsize=4096)
+def _ranked_facts(item: Item) -> list[tuple[Fact, str, str]]:
     ranked: list[tuple[int, Fact]] = []
     for holder in (item, *item.children):
         for path, value in holder.fields.items():
@@ -72,9 +89,9 @@ def sayable_facts(item: Item, walk: Walk) -> list[Fact]:
                 continue
             else:
                 rank = _awkwardness(path, value) + (0 if holder is item else 3)
-            if rank < 20 and last_name(path) not in walk.altered_names and folded(value) not in walk.fresh:
+            if rank < 20:
                 ranked.append((rank, Fact(path, value, child=None if holder is item else holder)))
-    return [fact for _, fact in sorted(ranked, key=lambda pair: pair[0])]
+    return [(fact, last_name(fact.field), folded(fact.value)) for _, fact in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def unlisted_rivals(ref: Ref, facts: list[Fact]) -> set[str]:

@@ -7,13 +7,15 @@ import random
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, names_an_id, tokens
+from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, name_words, names_an_id, tokens
 from toolfarm.synth.tasks.walk import Found, Question, Ref, Stuck, Walk
 
 
 def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
     """Add a question or two whose answers stand in this item, and which no write of the walk bears on."""
-    if ref.first.new or ref.move.is_goal:
+    is_a_record = ref.item.id_field or ref.item.label_field or ref.item.parent or len(ref.item.fields) > 3
+    is_a_record = is_a_record and bool(ref.item.id_field or ref.item.label_field or ref.owner or not ref.anchors)
+    if ref.first.new or ref.move.is_goal or not (is_a_record or ref.item.is_scalar):
         raise Stuck("a result has nothing to ask about")
     if (total := _total(walk, ref)) is not None and draw.random() < 0.4:
         walk.questions.append(total)
@@ -24,7 +26,9 @@ def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
     paths = [path for path, value in item.fields.items() if is_an_answer(item, path) and folded(value) not in told]
     asked = [question.found for question in walk.questions]
     founds = [found for found in hidden_fields(walk, ref, paths) if found not in asked]
-    if not founds:
+    kinds = ("source", "kind")  # The request names a thing by its kind.
+    founds = [found for found in founds if not found.is_id and last_name(found.field) not in kinds] or founds[:1]
+    if not founds or last_name(founds[0].field) in kinds:
         raise Stuck("a result has nothing to ask about")
     # A small number or a short word is too easily guessed to stand alone.
     chosen = draw.sample(founds, min(len(founds), draw.choice([1, 2])))
@@ -47,6 +51,9 @@ def is_an_answer(item: Item, path: Path) -> bool:
     if type(value) not in (str, int, float) or not tokens(value) or last_name(path).startswith("_"):
         return False
     if len(str(value)) > 60 or (is_date(value) and len(value) > 10) or any(is_code(key) for key in path):
+        return False
+    is_a_part = name_words(last_name(path)) in (("first", "name"), ("last", "name")) and item.label_field
+    if is_a_part or (last_name(path) in ("from", "to") and not item.label_field):
         return False
     return path == item.id_field or not names_an_id(path)
 

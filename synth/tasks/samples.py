@@ -63,6 +63,10 @@ class Sample:
     origins: dict[Path, Origin] = field(default_factory=dict)
     setups: list[Sample] = field(default_factory=list)
     """Earlier calls, such as a login, that this one may have needed."""
+    changed: set[str] = field(default_factory=set)
+    """The keys of the existing records that it changed."""
+    causes: list[Sample] = field(default_factory=list)
+    """Earlier writes that its texts report, as "the meeting is cancelled" does."""
 
     @property
     def is_setup(self) -> bool:
@@ -145,6 +149,7 @@ class Samples:
             inner, packed = unpack(action.operation.unwrap(arguments))
             fresh = fresh_values(answer, inner)
             samples.append(Sample(action, inner, packed, self.view(action, inner, answer), bool(answer.changes), fresh))
+            samples[-1].changed = {folded(change.key) for change in answer.changes if change.before is not None}
             for path, value in leaves(inner):
                 self.values[action, last_name(path)][value] += 1
         return samples
@@ -159,6 +164,9 @@ class Samples:
         for path, value in arguments.items():
             if sample.origins[path] is None:
                 sample.origins[path] = _beside(linked, path, value) or _template(value, sources)
+        quoted = {folded(link.item.identity) for link in sample.quotations() if link.item.id_field} - sample.changed
+        reported = [each for each in sources if sample.write and each.changed & quoted]
+        sample.causes = reported[-1:]
 
     def _link(self, sample: Sample, path: Path, value: Json, sources: list[Sample]) -> Link | None:
         text, name = folded(value), last_name(path)
@@ -269,11 +277,14 @@ def _template(value: Json, sources: list[Sample]) -> list[str | Link] | None:
     """A text that quotes earlier results, split into its fixed parts and what it quotes."""
     if not isinstance(value, str) or len(value) < 8 or not re.search("[ :=]", value) or is_date(value):
         return None
+    openers = re.findall(r"(?:^|\. )([A-Za-z]+) ", value)
     quoting: list[tuple[int, int, list[Link]]] = []
     for position, source in enumerate(sources):
         for item in source.view.items:
             texts = {place: text_of(part) for place, part in item.fields.items() if type(part) in (str, int)}
             places = [place for place, text in texts.items() if len(text) >= 3 and text in value and text != value]
+            # A plain word that opens a sentence, such as "Closed", is the writer's own even if a record has it too.
+            places = [p for p in places if p == item.label_field or texts[p] not in openers]
             telling = (p in (item.id_field, item.label_field) or "@" in texts[p] for p in places)
             if places and not item.envelope and not item.is_scalar and any(telling):
                 links = [Link(source, item, place) for place in sorted(places, key=lambda place: -len(texts[place]))]

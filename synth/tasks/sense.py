@@ -19,6 +19,9 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         raise Stuck("two writes cancel out")
     if any(found.ref.first in records for setup in move.setups for found in setup.founds() if found.is_id):
         raise Stuck("a write is addressed to whoever makes it")
+    ends = [(path[:-1], folded(value.value)) for path, value in move.values.items() if path[-1] in ("from", "to")]
+    if len(set(ends)) < len(ends):
+        raise Stuck("a write is addressed to whoever makes it")
     _require_useful_lists(move)
     for other in earlier:
         undoes = any(each.action.words[0] in _UNDOING and not each.answer.refused for each in (other, move))

@@ -16,7 +16,7 @@ from toolfarm.pools import spread
 from toolfarm.synth.tasks.gate import Register
 from toolfarm.synth.tasks.ordinary import OrdinaryMaker
 from toolfarm.synth.tasks.pro.maker import ProMaker
-from toolfarm.synth.tasks.pro.selection import pool_size, select
+from toolfarm.synth.tasks.pro.selection import is_enough, select
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.walk import Stuck
 from toolfarm.synth.tasks.workshop import Workshop
@@ -54,11 +54,10 @@ def synthesize(
     settings, advance = settings or Settings(), progress or (lambda *_: None)
     advance("Reading the recordings", 0, 0)
     workshop, register, made = Workshop(farm, settings), Register(exclude), Synthesis(count)
-    wanted = pool_size(count) if settings.pro else count
     # Easier tasks fill the suite only once the farm has no more of the usual kind.
     for lenient in (False, True):
         if len(made.tasks) < count:
-            _gather(made, workshop, register, (seed, lenient), count if lenient else wanted, advance)
+            _gather(made, workshop, register, (seed, lenient), advance)
     if len(made.tasks) > count:
         advance("Choosing the most varied", 0, 0)
         made.tasks = select(made.tasks, count, seed)
@@ -77,10 +76,10 @@ def _gather(
     workshop: Workshop,
     register: Register,
     series: tuple[int, bool],
-    wanted: int,
     advance: Callable[[str, int, int], None],
 ) -> None:
     gains: list[int] = []
+    count, selects = made.asked, workshop.settings.pro and not series[1]
     with contextlib.closing(spread(_batch, workshop, ((*series, number) for number in itertools.count()))) as batches:
         for batch in batches:
             before = len(made.tasks)
@@ -91,8 +90,8 @@ def _gather(
                     made.rejected[flaw.reason] += 1
                 else:
                     made.tasks.append(outcome)
-                    advance("Verifying tasks", len(made.tasks), wanted)
-                    if len(made.tasks) == wanted:
+                    advance("Verifying tasks", len(made.tasks), max(len(made.tasks), count * (1 + selects)))
+                    if is_enough(made.tasks, count) if selects else len(made.tasks) == count:
                         return
             gains.append(len(made.tasks) - before)
             if len(gains) >= _PATIENCE and sum(gains[-_PATIENCE:]) < (1 if series[1] else _PATIENCE // 2):

@@ -86,6 +86,7 @@ def name_words(name: str) -> tuple[str, ...]:
     return tuple(words)
 
 
+@lru_cache(maxsize=8192)
 def last_name(path: Path) -> str:
     return next((key for key in reversed(path) if isinstance(key, str)), "")
 

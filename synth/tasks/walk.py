@@ -70,6 +70,8 @@ class Ref:
         """The row that holds it."""
         first = self.first
         row = self.row or first.row
+        if first.new:
+            return next((at for at in sorted(first.move.places) if folded(at[1]) == folded(first.item.identity)), None)
         return (row[0].name, row[1]) if row else first.owner.place if first.owner else None
 
     def lineage(self) -> Iterator[Ref]:

@@ -5,23 +5,26 @@ from __future__ import annotations
 import contextlib
 import copy
 import random
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.growth import Editor, Growth
-from toolfarm.synth.tasks.items import Item
+from toolfarm.synth.tasks.joints import Joint, Joints, is_record, note_path
 from toolfarm.synth.tasks.questions import ask_about
 from toolfarm.synth.tasks.samples import Sample, Samples
 from toolfarm.synth.tasks.sense import require_sense
-from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
+from toolfarm.synth.tasks.values import Path, folded
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
-_MANY = 10
-"""A kind of record with fewer members than this is a place, such as a channel, rather than a subject."""
+_NOTE = 0.12
+"""The weight of citing a record in a note, against a way of carrying it that the recordings show."""
+_BYSTANDER = 0.2
+"""The weight of going on from a record that the first write does not concern."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,8 @@ class Shape:
     cross: float
     repeats: int = 2
     """How often one operation may be asked for."""
+    patience: int = 0
+    """How many failures in a row to put up with when it is nearly long enough, if more than usual."""
 
     def admit(self, walk: Walk) -> Walk:
         needed = walk.needed()
@@ -58,25 +63,9 @@ class Walker:
         self.guide: Guide | None = None
         self.uses = Counter[Action]()
         """How often the suite has each operation so far. Much use damps its weight."""
-        self._joints: dict[tuple[str, str], dict[Action, list[tuple[Sample, Item]]]] = defaultdict(dict)
-        self._notes: dict[Action, list[Sample]] = defaultdict(list)
-        members: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for action, writes in samples.writes.items():
-            for sample in writes:
-                lineage = [(source, item) for source, item in sample.lineage() if _is_record(item)]
-                for kind, (source, item) in {_kind(*pair): pair for pair in reversed(lineage)}.items():
-                    self._joints[kind].setdefault(action, []).append((sample, item))
-                    if not source.write:
-                        members[kind].add(folded(item.identity))
-                if _note_path(sample) is not None and all(link.field == link.item.id_field for link in sample.links()):
-                    self._notes[action].append(sample)
-        self._views: dict[tuple[str, str], dict[Action, list[tuple[Sample, Item]]]] = defaultdict(dict)
-        for action, reads in samples.reads.items():
-            for sample in reads:
-                lineage = [(source, item) for source, item in sample.lineage() if _is_record(item)]
-                for kind, (_, item) in {_kind(*pair): pair for pair in reversed(lineage)}.items():
-                    self._views[kind].setdefault(action, []).append((sample, item))
-        self._populous = {kind for kind, ids in members.items() if len(ids) >= _MANY}
+        self.joints = Joints(samples)
+        self._tries = Counter[tuple[Action, Ref]]()
+        """How often this walk has tried each operation on each record. Trying again seldom helps."""
 
     def afresh(self, draw: random.Random, guide: Guide | None = None) -> Walker:
         """A walker with no past. It shares this one's indexes, which are slow to make."""
@@ -89,14 +78,20 @@ class Walker:
 
     def walk(self, seed: int, shape: Shape, extend: Callable[[Walk, Shape], Walk] | None = None) -> Walk:
         """A connected set of writes with the reads that they need. It may fall short of the length aimed for."""
+        self._tries = Counter()
         walk, failures, reason = self.start(seed), 0, "the farm has no write that it is sure of"
-        while failures < _PATIENCE and self.samples.writes and len(walk.needed()) < shape.steps:
+        steps = 0
+        while (
+            self.samples.writes
+            and steps < shape.steps
+            and failures < max(_PATIENCE, shape.patience * steps / shape.steps)
+        ):
             try:
                 longer = shape.admit((extend or self.extend)(walk, shape))
             except Stuck as stuck:
                 failures, reason = failures + 1, str(stuck)
             else:
-                walk, failures = longer, 0
+                walk, failures, steps = longer, 0, len(longer.needed())
         if not walk.goals:
             raise Stuck(reason)
         return walk
@@ -117,21 +112,14 @@ class Walker:
     def look(self, walk: Walk) -> tuple[Walk, Ref]:
         """A fork of the walk that has read something more about one of its subjects, and the thing that it found."""
         made = Counter(move.action for move in walk.needed())
-        options = [
-            (ref, action, joints)
-            for ref in self.subjects(walk)
-            for kind in self._kinds(walk, ref)
-            for action, joints in self._views.get(kind, {}).items()
-            if not ref.new
-        ]
+        options = [(ref, *each) for ref in self.subjects(walk) if not ref.new for each in self.joints.reads(walk, ref)]
         if not options:
             raise Stuck("nothing more can be read about these records")
         chances = [self._weight(walk, [], action) / (1 + made[action]) ** 2 for _, action, _ in options]
         ref, _, joints = self.draw.choices(options, chances)[0]
-        sample, item = self.draw.choice(joints)
-        growth = Growth(self.samples, walk.fork(), self.draw)
-        growth.join(next(source for source, each in sample.lineage() if each is item), item, ref)
-        found = self._item_of(growth, growth.make(sample))
+        joint, growth = self.draw.choice(joints), Growth(self.samples, walk.fork(), self.draw)
+        growth.join(joint.source, joint.item, ref)
+        found = self._item_of(growth, growth.make(joint.sample))
         if len(growth.walk.goals) > len(walk.goals) or ref not in (each.first for each in found.lineage()):
             raise Stuck("a step has nothing to do with the others")
         return growth.walk, found
@@ -142,9 +130,17 @@ class Walker:
         ask_about(walk, ref, self.draw)
         return shape.admit(walk)
 
-    def extend(self, walk: Walk, shape: Shape, edit: Editor | None = None, *, refusal: bool = False) -> Walk:
+    def extend(
+        self,
+        walk: Walk,
+        shape: Shape,
+        edit: Editor | None = None,
+        *,
+        among: Collection[Action] = (),
+        refusal: bool = False,
+    ) -> Walk:
         """A fork of the walk with one more write, about something that the walk is already concerned with."""
-        action, sample, joint, prepare, quote = self._successor(walk, shape)
+        action, sample, joint, prepare, quote = self._successor(walk, shape, among)
         growth = Growth(self.samples, walk.fork(), self.draw, faithful=joint is None and self.draw.random() < 0.4)
         plausible = False
         try:
@@ -160,9 +156,12 @@ class Walker:
         goals = growth.walk.goals
         for position in range(len(walk.goals), len(goals)):
             require_sense(goals[position], goals[:position])
+            is_used = any(ref.new and ref.move is goals[position] for ref in move.lineage())
+            if joint and not is_used and joint.first not in (ref.first for ref in goals[position].lineage()):
+                raise Stuck("a step has nothing to do with the others")
         for goal in growth.walk.goals[len(walk.goals) :] if not refusal else ():
             for item in goal.view.items:
-                if _is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
+                if is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
                     with contextlib.suppress(Stuck):
                         growth.ref(goal, item)
         return growth.walk
@@ -175,14 +174,14 @@ class Walker:
         records = [
             ref
             for ref in dict.fromkeys(each.first for each in (*used, *(ref for ref in walk.refs.values() if ref.new)))
-            if _is_record(ref.item) and not any(each.item.entity in walk.spent for each in ref.lineage())
+            if is_record(ref.item) and not any(each.item.entity in walk.spent for each in ref.lineage())
         ]
         gone = {(c.table, c.key) for goal in walk.goals for c in goal.answer.changes if c.after is None}
         return [
             ref
             for ref in records
             if ref.place not in gone
-            and (ref.new or ref in quoted or ref.place in changed or _kind(ref.move.sample, ref.item) in self._populous)
+            and (ref.new or ref in quoted or ref.place in changed or self.joints.is_a_party(ref))
         ]
 
     def _item_of(self, growth: Growth, move: Move) -> Ref:
@@ -190,13 +189,10 @@ class Walker:
         items += [item for item in move.view.items if item.is_listed and not item.is_scalar]
         if not items:
             raise Stuck("a result has nothing to ask about")
-        return growth.ref(move, self.draw.choice([item for item in items if _is_record(item)] * 3 + items))
-
-    def _kinds(self, walk: Walk, ref: Ref) -> list[tuple[str, str]]:
-        return list(dict.fromkeys(_kind(each.move.sample, each.item) for each in walk.sightings(ref)))
+        return growth.ref(move, self.draw.choice([item for item in items if is_record(item)] * 3 + items))
 
     def _successor(
-        self, walk: Walk, shape: Shape
+        self, walk: Walk, shape: Shape, among: Collection[Action]
     ) -> tuple[Action, Sample, Ref | None, Callable[[Growth], None], Editor | None]:
         if not walk.goals:
             actions = list(self.samples.writes)
@@ -204,40 +200,51 @@ class Walker:
             return action, self.draw.choice(self.samples.writes[action]), None, lambda _: None, None
         needed, asked = walk.needed(), Counter(goal.action for goal in walk.goals if goal.repeats is None)
         visited, crossing = _environments(needed), self.draw.random() < shape.cross
-        options: list[tuple[Ref, Action, bool]] = []
+        options: list[tuple[Ref, Action, list[Joint]]] = []
         for ref in self.subjects(walk):
-            kinds = self._kinds(walk, ref)
-            joined = dict.fromkeys(action for kind in kinds for action in self._joints.get(kind, ()))
-            options += [(ref, action, True) for action in joined]
-            if not ref.named and ref.item.label_field is not None:
-                elsewhere = (each for each in self._notes if each.environment != ref.move.action.environment)
-                options += [(ref, action, False) for action in elsewhere if action not in joined]
-        options = [
-            (ref, action, recorded)
-            for ref, action, recorded in options
+            own = [(ref, action, joints) for action, joints in self.joints.writes(walk, ref)]
+            home = ref.move.action.environment
+            is_carried = ref.named or ref.new or any(action.environment != home for _, action, _ in own)
+            if not is_carried and ref.item.label_field is not None:
+                own += [(ref, action, []) for action in self.joints.notes if action.environment != home]
+            options += own
+        allowed = {
+            action: self._weight(walk, needed, action) / 4 ** asked[action]
+            for action in dict.fromkeys(action for _, action, _ in options)
             if asked[action] < shape.repeats and len({*visited, action.environment}) <= shape.environments
-        ]
+            if action in among or not among
+        }
+        options = [each for each in options if each[1] in allowed]
         fitting = [each for each in options if (each[0].move.action.environment != each[1].environment) == crossing]
         if not (options := fitting if fitting and self.draw.random() < 0.8 else options):
             raise Stuck("nothing more can be done for these records")
-        weights = {action: self._weight(walk, needed, action) / 4 ** asked[action] for _, action, _ in options}
-        chances = [weights[action] * (1 if recorded else 0.12) for _, action, recorded in options]
-        ref, action, recorded = self.draw.choices(options, chances)[0]
-        if not recorded:
-            return action, self.draw.choice(self._notes[action]), ref, lambda _: None, _quoting(ref)
-        kinds = self._kinds(walk, ref)
-        sample, item = self.draw.choice([each for kind in kinds for each in self._joints[kind].get(action, ())])
-        source = next(source for source, each in sample.lineage() if each is item)
-        is_news = folded(item.identity) in source.fresh and item in (link.item for link in sample.quotations())
-        if is_news and not ref.new:
-            raise Stuck("a text announces a record that is not new")
-        return action, sample, ref, lambda growth: growth.join(source, item, ref), None
+        near = _near_the_start(walk)
+        chances = [
+            allowed[action]
+            * (1 if joints else _NOTE)
+            * (1 if near(ref) else _BYSTANDER)
+            / (1 + self._tries[action, ref]) ** 2
+            for ref, action, joints in options
+        ]
+        ref, action, joints = self.draw.choices(options, chances)[0]
+        self._tries[action, ref] += 1
+        if not joints:
+            return action, self.draw.choice(self.joints.notes[action]), ref, lambda _: None, _quoting(ref)
+        made = {goal.sample for goal in walk.goals}
+        joint = self.draw.choice([each for each in joints if made.intersection(each.sample.causes)] or joints)
+        return action, joint.sample, ref, lambda growth: growth.join(joint.source, joint.item, ref), None
 
     def _weight(self, walk: Walk, earlier: list[Move], action: Action) -> float:
         followed = max((self.samples.catalog.weight(move.action, action) for move in earlier), default=0.0)
         usual = self.uses.total() / max(1, len(self.uses))
         guided = self.guide.weight(walk, action) if self.guide else 1.0
         return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
+
+
+def _near_the_start(walk: Walk) -> Callable[[Ref], bool]:
+    """Tells the records that the first write concerns, and those found or made from them, from mere bystanders."""
+    core = {ref.first for ref in walk.goals[0].lineage()}
+    return cache(lambda ref: ref.new or any(each.first in core or each.first.new for each in ref.lineage()))
 
 
 def _ties(move: Move) -> list[Found]:
@@ -250,31 +257,15 @@ def _ties(move: Move) -> list[Found]:
     ]
 
 
-def _kind(sample: Sample, item: Item) -> tuple[str, str]:
-    return sample.action.service, item.head
-
-
-def _is_record(item: Item) -> bool:
-    top = item.parent is None or item.parent.envelope
-    return top and item.id_field is not None and not (item.is_scalar and item.is_listed)
-
-
 def _environments(moves: list[Move]) -> set[str]:
     return {move.action.environment for move in moves}
-
-
-def _note_path(sample: Sample) -> Path | None:
-    """The argument that holds a free text of the requester's own."""
-    texts = {path: value for path, value in leaves(sample.arguments) if is_prose(value) and len(path) == 1}
-    path = max(texts, key=lambda path: len(texts[path]), default=None)
-    return path if path is not None and sample.origins[path] is None and texts[path][-1] in ".!?" else None
 
 
 def _quoting(ref: Ref) -> Editor:
     """Carry a record into another service the way that people do: by citing its id in a note."""
 
     def edit(walk: Walk, sample: Sample, values: dict[Path, Value]) -> None:
-        path = _note_path(sample)
+        path = note_path(sample)
         assert path is not None and ref.item.id_field is not None
         if isinstance(note := values[path], Stated):
             values[path] = Text((f"Re {ref.item.noun} ", walk.found(ref, ref.item.id_field), f": {note.value}"))

@@ -74,15 +74,16 @@ class Writer:
         may_join = False
         for position, goal in enumerate(goals):
             ref, lead_in = looped.get(goal), next(further) if position else draw.choice(self.lead_ins)
-            waits = any(replaced_states(earlier, goal) for earlier in goals[:position])
+            replaced = [earlier for earlier in goals[:position] if replaced_states(earlier, goal)]
+            waits = bool(replaced)
             if ref is not None and goal is walk.loops[ref][0]:
                 lead_in = f"For {speaker.describe(ref, 'each')},"
                 speaker.said.append(ref)
                 speaker.topic = ref
             elif ref is not None:
-                lead_in = f"For each of them, {'then' if waits else 'also'}"
+                lead_in = f"In each case, {'then' if waits else 'also'}"
             elif waits:
-                lead_in = "Once that is done,"
+                lead_in = "Once that is done," if goals[position - 1] in replaced else "After all that,"
             if ref is None and position and goals[position - 1] in looped:
                 speaker.topic, lead_in = None, "After all of those,"
             text = clause(goal, speaker)
@@ -125,7 +126,9 @@ def _purpose(walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Rando
     if subjects:
         subject = max(subjects, key=lambda ref: (counts[ref], not ref.named))
         is_person = subject.item.head in PEOPLE
-        if counts[subject] > 1 or any(subject is ref.owner or ref.same is subject for ref in goals[0].lineage()):
+        lineage = goals[0].lineage()
+        is_central = 2 * counts[subject] >= max(len(goals), 4) and any(subject is ref.first for ref in lineage)
+        if is_central or any(subject in (ref.owner, ref.same) for ref in lineage):
             since, opening = len(speaker.said), draw.choice(_ABOUT_A_PERSON if is_person else _ABOUT_A_THING)
             yield sentence(opening.format(speaker.name(subject)))
             speaker.topic = subject if len(speaker.said) == since + 1 else None

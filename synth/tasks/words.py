@@ -9,6 +9,10 @@ from toolfarm.synth.tasks.values import Path, is_code, is_date, name_words, text
 
 PEOPLE = frozenset({"user", "customer", "contact", "lead", "employee", "member", "client", "person", "patient"})
 PREPOSITIONS = frozenset({"by", "for", "from", "to", "with", "in", "on", "of", "into", "as", "via", "about", "at"})
+PREPOSITIONS |= {"between"}
+
+PLACES = frozenset({"spreadsheet", "worksheet", "sheet", "calendar", "folder", "drive", "board", "table", "workspace"})
+"""Things that a record is in."""
 
 _CONTAINERS = frozenset({"options", "cells", "fields", "properties", "attributes", "data", "name", "updates", "values"})
 _SPELT_OUT = {
@@ -19,6 +23,7 @@ _SPELT_OUT = {
     "po": "PO",
     "sku": "SKU",
     "datetime": "time",
+    "est": "(EST)",
 }
 _HANDLE_WORDS = 4
 
@@ -30,6 +35,7 @@ def literal(value: Json) -> str:
     if value is None or value in ([], {}, ""):
         return "none" if value != "" else "blank"
     is_plain = is_code(value) and str(value).replace("-", "").isalnum()
+    is_plain |= bool(re.fullmatch("[A-Z]{3}", str(value)))
     is_address = bool(re.fullmatch(r"[\w.+-]+@[\w.-]+\w", str(value)))
     bare = not isinstance(value, str) or (is_date(value) and " " not in value) or is_plain or is_address
     return text_of(value) if bare else f"“{value}”"

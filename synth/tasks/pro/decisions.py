@@ -5,10 +5,21 @@ from __future__ import annotations
 import random
 
 from toolfarm.replay.trace import Json
+from toolfarm.synth.tasks.details import is_postal
 from toolfarm.synth.tasks.growth import Editor
 from toolfarm.synth.tasks.questions import hidden_fields, is_an_answer
 from toolfarm.synth.tasks.samples import Sample, Samples
-from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, is_prose, last_name, name_words, names_an_id
+from toolfarm.synth.tasks.values import (
+    Path,
+    folded,
+    is_code,
+    is_date,
+    is_prose,
+    last_name,
+    leaves,
+    name_words,
+    names_an_id,
+)
 from toolfarm.synth.tasks.walk import Chosen, Computed, Found, Ref, Stated, Value, Walk
 
 _FEW = 8
@@ -20,6 +31,14 @@ class Decisions:
 
     def __init__(self, samples: Samples, draw: random.Random) -> None:
         self.samples, self.draw = samples, draw
+        self.deciding = {
+            action
+            for action, writes in samples.writes.items()
+            for sample in writes[:10]
+            for path, value in leaves(sample.arguments)
+            if sample.origins[path] is None and self._alternatives(sample, path, Stated(value))
+        }
+        """The writes that take a choice."""
 
     def calculation(self) -> Editor:
         """A new amount is given as a change to the current one."""
@@ -63,6 +82,8 @@ class Decisions:
     def _alternatives(self, sample: Sample, path: Path, value: Value) -> list[Json]:
         if not isinstance(value, Stated) or names_an_id(path) or type(value.value) not in (str, int):
             return []
+        if not all(isinstance(key, str) for key in path) or is_postal(path) or is_date(value.value):
+            return []
         given = self.samples.values[sample.action, last_name(path)]
         if len(given) > _FEW or is_prose(value.value) or is_code(value.value) or given.total() < 2 * len(given):
             return []
@@ -102,7 +123,11 @@ def _comparable(one: Found, other: Found) -> bool:
     searched = [found.field for each in (one, other) for ref in each.ref.lineage() for _, found in ref.anchors]
     is_apart = one.ref.first is not other.ref.first and one.ref.item.head != other.ref.item.head
     is_open = one.field not in searched and other.field not in searched and one.field != one.ref.item.label_field
-    return names[0] == names[1] and is_apart and is_open and type(one.value) is type(other.value)
+    if names[0] != names[1] or names[0][-1:] == ("name",):
+        return False
+    ours = {value for value in one.ref.item.fields.values() if isinstance(value, str) and len(value) > 7}
+    is_one_matter = any(value in ours and not is_date(value) for value in other.ref.item.fields.values())
+    return is_one_matter and is_apart and is_open and type(one.value) is type(other.value)
 
 
 def _is_an_amount(path: Path, value: Json) -> bool:

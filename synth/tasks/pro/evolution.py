@@ -10,7 +10,7 @@ from toolfarm.environments.state import Row
 from toolfarm.replay.trace import Json, result_text
 from toolfarm.synth.tasks.catalog import Catalog, Table
 from toolfarm.synth.tasks.pointing import holds, sayable_facts
-from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, replaced, text_of
+from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, names_an_id, replaced, text_of
 from toolfarm.synth.tasks.walk import Fact, Found, Ref, Stated, Stuck, Text, Walk
 from toolfarm.synth.tasks.walker import Shape, Walker
 
@@ -47,7 +47,7 @@ def with_a_false_fact(catalog: Catalog, walk: Walk, draw: random.Random) -> Walk
         for goal in walk.goals
         if goal.repeats is None and goal not in looped
         for found in goal.founds()
-        if found.field and not (found.stated or found.is_id or found.ref.first.new)
+        if found.field and not (found.stated or found.is_id or found.ref.first.new or names_an_id(found.field))
         if (others := catalog.other_values(found.ref.place, found.field, found.value))
     ]
     if not founds:

@@ -5,12 +5,26 @@ from __future__ import annotations
 import random
 from dataclasses import replace
 
+from toolfarm.synth.tasks.fitting import echoes
 from toolfarm.synth.tasks.growth import Growth
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.pointing import holds, sayable_facts, unlisted_rivals
 from toolfarm.synth.tasks.samples import Samples
-from toolfarm.synth.tasks.values import text_of
-from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stuck, Text, Value, Walk, closure
+from toolfarm.synth.tasks.values import last_name, text_of
+from toolfarm.synth.tasks.walk import (
+    Chosen,
+    Computed,
+    Fact,
+    Found,
+    Move,
+    Ref,
+    Stated,
+    Stuck,
+    Text,
+    Value,
+    Walk,
+    closure,
+)
 
 _MOST_MEMBERS = 5
 _MOST_WRITES = 4
@@ -72,9 +86,18 @@ def _body(walk: Walk, ref: Ref) -> list[Move]:
         if any(each.first is ref for each in goal.lineage()) or any(move in body for move in closure([goal])):
             body.append(goal)
     looped = [goal for other in walk.loops.values() for goal in other]
+    # Words that were written for one record, such as its new title, do not suit the others.
+    if any(_is_personal(goal, ref) for goal in body):
+        raise Stuck("the work for one record cannot be repeated")
     if len(body) > _MOST_WRITES or any(goal.answer.refused or goal.repeats or goal in looped for goal in body):
         raise Stuck("the work for one record cannot be repeated")
     return body
+
+
+def _is_personal(goal: Move, ref: Ref) -> bool:
+    label = last_name(ref.item.label_field or ())
+    is_renamed = any(last_name(path) == label and isinstance(value, Stated) for path, value in goal.values.items())
+    return (is_renamed and ref.place in goal.places) or any(echo.word for echo in echoes(goal.sample))
 
 
 class _Copier:

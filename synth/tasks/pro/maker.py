@@ -21,9 +21,12 @@ from toolfarm.synth.tasks.walk import Stuck, Walk
 from toolfarm.synth.tasks.walker import Shape
 from toolfarm.synth.tasks.workshop import Workshop
 
+_FEWEST_STEPS = 8
 _MOST_STEPS = 40
-_MOST_QUESTIONS = 4
-_CALCULATES = 0.1
+_USUAL_STEPS = 12, 21
+_MOST_QUESTIONS = 3
+_CALCULATES = 0.25
+_DECISIONS = frozenset({"calculation", "condition", "reconcile", "for each"})
 _IN_TURNS = 0.35
 _DISTRACTED = 0.5
 _FAULTY = 0.3
@@ -37,20 +40,25 @@ class ProMaker:
         self._decisions = Decisions(workshop.samples, draw)
         self._interleave = Interleaver(draw)
         self._calculates = False
+        self._bar = _MOST_STEPS
 
     def make(self) -> Task:
         settings, draw, samples = self.workshop.settings, self.draw, self.workshop.samples
         # With few operations, a longer task could only repeat itself.
-        usual = min(max(round(0.6 * len({*samples.reads, *samples.writes})), 12), 20)
-        low, high = settings.steps(usual, usual + usual // 3)
-        most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual), high + 4)
+        usual = min(max(round(0.7 * len({*samples.reads, *samples.writes})), _USUAL_STEPS[0]), _USUAL_STEPS[1])
+        low, high = settings.steps(usual, usual + 8)
+        most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual + 4), high + 4)
         cross = 0.6 if settings.cross is None else settings.cross
-        shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=3)
+        shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=4, patience=40)
         self._calculates = draw.random() < _CALCULATES
         walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
-        least = settings.min_steps or (min(4, low) if self.lenient else min(low, max(12, low * 3 // 4)))
-        if len(walk.needed()) < least:
+        floor = settings.min_steps or min(4 if self.lenient else _FEWEST_STEPS, low)
+        # The bar settles where about one walk in three clears it, so tasks are as long as the farm has work for.
+        self._bar = max(floor, min(self._bar, floor if self.lenient else low - 2))
+        if len(walk.needed()) < self._bar:
+            self._bar -= 1
             raise Stuck("the walk ended too soon")
+        self._bar += 2
         if not needs_discovery(walk) and not self.lenient:
             raise Stuck("the request leaves nothing to find")
         *evolved, _ = variants = self._evolve(walk, shape)[::-1]
@@ -65,17 +73,18 @@ class ProMaker:
         if not walk.goals:
             return walker.extend(walk, shape)
         progress = len(walk.needed()) / shape.steps
-        if luck < 0.25 and progress > 0.4 and len(walk.loops) < 2:
+        if luck < 0.25 and progress > 0.3 and len(walk.loops) < 2:
             return for_each(walker.samples, walk, self.draw)
         if luck > 0.85 and progress > 0.5 and len(walk.questions) < _MOST_QUESTIONS:
             return walker.ask(walk, shape)
-        if self._calculates and "calculation" not in walk.patterns:
+        if self._calculates and "calculation" not in walk.patterns and luck < 0.5:
             return walker.extend(walk, shape, self._decisions.calculation())
-        if 0.25 < luck < 0.6:
-            source = None
+        if 0.25 < luck < (0.4 if _DECISIONS & walk.patterns else 0.6) and self._decisions.deciding:
+            subjects = walker.subjects(walk)
+            source = self.draw.choice(subjects) if subjects else None
             with contextlib.suppress(Stuck):
-                walk, source = walker.look(walk)
-            return walker.extend(walk, shape, self._decisions.condition(source))
+                walk, source = walker.look(walk) if self.draw.random() < 0.7 else (walk, source)
+            return walker.extend(walk, shape, self._decisions.condition(source), among=self._decisions.deciding)
         return walker.extend(walk, shape)
 
     def _evolve(self, walk: Walk, shape: Shape) -> list[Walk]:

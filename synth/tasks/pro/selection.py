@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +12,17 @@ from numpy.typing import NDArray
 from toolfarm.environments.task import Task
 from toolfarm.synth.tasks.coverage import distances
 
-_POOL = 3
+_POOL = 1.25, 3
+_STEPS = 27
+"""In the pool, for each task that is chosen."""
+_RUNS = range(2, 7)
 _MOST_CLUSTERED = 2000
 
 
-def pool_size(count: int) -> int:
-    """How many verified tasks to choose `count` from."""
-    return max(count, min(_POOL * count, count + _MOST_CLUSTERED // 2))
+def is_enough(pool: Sequence[Task], count: int) -> bool:
+    """Whether there are enough verified tasks to choose `count` from. Short ones are more alike, so it takes more."""
+    least, most = (min(times * count, count + _MOST_CLUSTERED // 2) for times in _POOL)
+    return len(pool) >= most or (len(pool) >= least and sum(len(task.reference) for task in pool) >= _STEPS * count)
 
 
 def select(pool: Sequence[Task], count: int, seed: int) -> list[Task]:
@@ -32,8 +37,24 @@ def select(pool: Sequence[Task], count: int, seed: int) -> list[Task]:
     sequences = [[step.tool for step in task.reference] for task in pool]
     table = distances(sequences, {step.tool for task in pool for step in task.reference if step.write})
     seeds = np.array(_seeds(table, count, random.Random(seed)))
-    medoids = kmedoids.fasterpam(table, seeds, n_cpu=1).medoids
-    return [pool[index] for index in sorted(map(int, medoids))]
+    found = kmedoids.fasterpam(table, seeds, n_cpu=1)
+    medoids = [int(index) for index in found.medoids]
+    clusters = [[medoid] for medoid in medoids]
+    for index, cluster in enumerate(found.labels):
+        clusters[cluster] += [index] * (index not in medoids)
+    return [pool[index] for index in sorted(_freshest(clusters, sequences))]
+
+
+def _freshest(clusters: list[list[int]], sequences: list[list[str]]) -> list[int]:
+    """Each cluster's first member, or another if more of its runs of tools are new to the suite."""
+    runs = [[tuple(each[at : at + n]) for n in _RUNS for at in range(len(each) - n + 1)] for each in sequences]
+    chosen = [cluster[0] for cluster in clusters]
+    used = Counter(run for index in chosen for run in runs[index])
+    for position, cluster in [*enumerate(clusters)] * 2:
+        used.subtract(runs[chosen[position]])
+        chosen[position] = max(cluster, key=lambda i: sum(not used[run] for run in {*runs[i]}) / (len(runs[i]) or 1))
+        used.update(runs[chosen[position]])
+    return chosen
 
 
 def _seeds(table: NDArray[np.float64], count: int, draw: random.Random) -> list[int]:
