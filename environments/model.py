@@ -160,7 +160,8 @@ class Model:
 
 def _table(stored: JsonObject) -> TableSpec:
     typed: JsonObject = {name: tuple(stored[name]) for name in ("key", "marks")}
-    return TableSpec(**stored | typed | {"unseen": frozenset(stored["unseen"])})
+    typed["unseen"] = frozenset(stored["unseen"])
+    return TableSpec(**stored | typed)
 
 
 def _consult(
