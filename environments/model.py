@@ -98,6 +98,8 @@ class Model:
         source, recording = "guess" if run.doubt else "state", None
         if recordings := operation.replay.find(key):
             source, recording = _consult(recordings, history(operation, state), returned, source, run.unsure)
+            if source == "replay" and state.ticks and operation.evidence.get("volatile"):
+                source = "replay" if recording is not None and recording.history else "guess"
         if recording is not None and recording.result is not None:
             run = replayed(state, recording.changes)
             result, value, refused = dict(recording.result), recording.value, recording.refused

@@ -101,6 +101,10 @@ def variables(node: Node | Block) -> set[str]:
     return {name for part in node if isinstance(part, tuple | list) for name in variables(part)}
 
 
+def arguments_used(node: Node | Block) -> set[str]:
+    return {part[3][1] for part in walk(node) if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"}
+
+
 def tables_read(node: Node | Block) -> set[str]:
     return {part[2] for part in walk(node) if part[0] in ("row", "rows")}
 

@@ -28,6 +28,7 @@ class Births:
         """How often an operation is seen to make a row of a table."""
         self._texts: dict[int, tuple[Sighting, set[str]]] = {}
         self._subjects: dict[Event, list[tuple[str, set[str]]]] = {}
+        self._first_met: dict[tuple[int, str], int] = {}
         self._find_addresses()
 
     def _find_addresses(self) -> None:
@@ -35,14 +36,23 @@ class Births:
         used: Counter[tuple[Op, str]] = Counter()
         for trace in self.study.traces:
             met: set[str] = set()
+            opened: set[str] = set()
             for event in trace:
                 shown = texts_in(event.value) if not event.outcome.refused else set()
                 if event.wrote:
                     words = {word for text in shown if len(text) < 600 for word in re.findall(r"[\w\-]+", text)}
                     self.said[event] = (shown | words) - self.given[event]
+                    # An existing record's references are news only if it was seen without them.
+                    unmet = [
+                        one.row for one in event.sightings if one.key in self.given[event] and one.key not in opened
+                    ]
+                    self.said[event] -= texts_in(unmet) | {text for text in self.said[event] & met if len(text) > 7}
                     for name, value in event.args.items():
                         used[event.op, name] += 1
                         familiar[event.op, name] += key_text(value) in met or key_text(value) in self.study.old_values
+                for text in shown - met:
+                    self._first_met[event.trace, text] = event.index
+                opened |= {sighting.key for sighting in event.sightings}
                 met |= shown | {sighting.key for sighting in event.sightings}
         for event in self.given:
             action = naming.verb(event.op.name.rpartition("__")[2])
@@ -62,6 +72,9 @@ class Births:
         if is_named and len(parts) == 1 and own in self.addressed[write]:
             # A child table under its parent's key may come into being with the first write to it.
             return score if table.is_view else -1
+        is_old = own in old or self._first_met.get((write.trace, own), write.index) < write.index
+        if is_old and len(own) > 7 and len(parts) == 1 and not is_named:
+            return -1
         if is_named and (own in given or any(text.endswith(f"/{own}") for text in given)):
             score += CERTAIN
         elif any(other.place == sighting.place for other in write.sightings):
@@ -82,7 +95,7 @@ class Births:
             score -= 1.5 * (list not in map(type, write.args.values()))
         for text in sorted(texts):
             if text in given and text != own:
-                score += CERTAIN if len(text) > 5 and text not in old else 0.4
+                score += CERTAIN if len(text) > 5 and text not in old and text not in self.addressed[write] else 0.4
             elif len(text) > 8 and text not in old:
                 score += any(len(part) > 5 and part in text for part in given)
         return score

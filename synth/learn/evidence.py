@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from toolfarm.environments.values import leaves
 from toolfarm.replay.trace import JsonObject
-from toolfarm.synth.learn.rulebook import is_trusted, unrecorded
+from toolfarm.synth.learn.cautions import unrecorded
+from toolfarm.synth.learn.rulebook import is_trusted
 from toolfarm.synth.learn.study import Event, Op, Outcome
 
 _FEW = 10
@@ -14,6 +15,20 @@ def _said(outcome: Outcome) -> str:
     texts = [leaf for leaf in leaves(outcome.events[0].value) if type(leaf) is str]
     text = max(texts, key=len, default=str(outcome.events[0].value))
     return repr(text if len(text) <= 70 else text[:67] + "...")
+
+
+def _is_volatile(op: Op) -> bool:
+    """Whether a read's answers may follow writes in some way that its rule does not know."""
+    if op.writes or op.main is None or is_trusted(op.main):
+        return False
+    answers: dict[bytes, Event] = {}
+    repeats = [
+        event.value == answers[event.key].value
+        for event in op.events
+        if answers.setdefault(event.key, event) is not event
+    ]
+    is_narrow = len(answers) < 0.5 * len(op.events)
+    return not all(repeats) or (is_narrow and len(repeats) < _FEW)
 
 
 def evidence_of(op: Op, wrong: list[Event]) -> JsonObject:
@@ -41,5 +56,6 @@ def evidence_of(op: Op, wrong: list[Event]) -> JsonObject:
         "held_out_calls": tested,
         "agrees": len(op.events) - len(wrong),
         "trusted": op.main is not None and is_trusted(op.main),
+        "volatile": _is_volatile(op),
         "advice": list(dict.fromkeys(advice)),
     }

@@ -8,7 +8,17 @@ from typing import NamedTuple
 
 from toolfarm.environments.rules.compiler import block
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import ARGS, NOTHING, Block, Node, call, operator_of, rewrite, variables, walk
+from toolfarm.environments.rules.syntax import (
+    NOTHING,
+    Block,
+    Node,
+    arguments_used,
+    call,
+    operator_of,
+    rewrite,
+    variables,
+    walk,
+)
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
 from toolfarm.synth.learn.removals import Fates, removals
@@ -117,7 +127,7 @@ def borrow(scope: Scope) -> None:
     for other in study.ops:
         if op.writes and other.writes and other is not op and other.operation.service == op.operation.service:
             for node in other.found:
-                used = {part[3][1] for part in walk(node) if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"}
+                used = arguments_used(node)
                 if (
                     used
                     and used <= own

@@ -83,6 +83,7 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
 
 def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
     """The scope's predicates, and for each list argument whether any of its items meets one of theirs."""
+    scope.predicates = Predicates(scope, _affinity(*masks))
     known = Predicates.of(scope)
     usual = ~np.logical_or.reduce(list(masks.values()))
     for mask in masks.values():
@@ -105,9 +106,10 @@ def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
     return known
 
 
-def _affinity(outcome: Outcome) -> Callable[[Node], float]:
+def _affinity(*outcomes: Outcome) -> Callable[[Node], float]:
     """A condition is likelier if the outcome's own words name what it tests."""
-    said = {word for leaf in leaves(outcome.events[0].value) if type(leaf) is str for word in words(leaf[:300])}
+    texts = [leaf for one in outcomes if one.refused for leaf in leaves(one.events[0].value) if type(leaf) is str]
+    said = {word for text in texts for word in words(text[:300])}
     said -= {"id", "the", "a", "to", "of", "is"}
 
     def discount(node: Node) -> float:
@@ -117,7 +119,7 @@ def _affinity(outcome: Outcome) -> Callable[[Node], float]:
             if part[0] in ("row", "rows", "lit")
         ]
         shared = {word for name in names if type(name) is str for word in words(name)} & said
-        return min(3.0, 1.2 * len(shared)) if outcome.refused else 0
+        return min(3.0, 1.2 * len(shared))
 
     return discount
 

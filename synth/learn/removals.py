@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import ARGS, Block, Node, var, walk
+from toolfarm.environments.rules.syntax import Block, Node, arguments_used, operator_of, var
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.scope import Scope
@@ -132,8 +132,10 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
             is_likely = one.cost < 6 if is_meant else one.cost < 4.6 and not names_table
             is_likely = is_likely and is_named and not block and len(judged) > 0.5 * len(examples)
             prior = is_likely * (
-                2.5 + 0.5 * is_meant + 0.3 * len(_arguments(one.node)) - 0.2 * (len(judged) > len(examples))
+                2.5 + 0.5 * is_meant + 0.3 * len(arguments_used(one.node)) - 0.2 * (len(judged) > len(examples))
             )
+            # What refers to a removed record is likely to go with it, and then all of it does.
+            prior += is_named and bool(block) and (1.2 if one.is_list else -2 * (operator_of(one.node) == "resolve"))
             if not is_named and len(gone) < 0.05 * len(judged):
                 continue
             worth, condition = len(gone) + prior - 1.5 - 0.15 * one.cost, None
@@ -151,10 +153,6 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
         inner = [("when", condition, inner, [])] if condition else inner
         block += inner if one.loop is None else [("for", one.scope.variable, one.loop, inner)]
     return block
-
-
-def _arguments(node: Node) -> set[str]:
-    return {repr(part) for part in walk(node) if part[:3] == ("call", "get", ARGS)}
 
 
 def _condition(removal: _Removal, gone: list[int], alive: list[int]) -> Node | None:

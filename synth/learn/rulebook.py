@@ -10,17 +10,17 @@ from toolfarm.environments.rules.syntax import (
     Block,
     Node,
     call,
-    get,
     join,
     lit,
     rewrite,
     tables_read,
     tables_written,
+    variables,
     walk,
 )  # fmt: skip
-from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.cautions import Caution, cautions, novelties
 from toolfarm.synth.learn.rounds import is_right
 from toolfarm.synth.learn.study import Op, Outcome, Study
 from toolfarm.synth.learn.tidying import name_repeats
@@ -32,6 +32,9 @@ TRUSTED = 0.9
 def is_trusted(outcome: Outcome) -> bool:
     right, tested = outcome.held_out
     routed = [event for event in outcome.op.events if event.routed is outcome]
+    is_constant = not outcome.op.writes and outcome.response is not None and not variables(outcome.response)
+    if is_constant and not outcome.refused and not tables_read(outcome.response or []) and len(outcome.op.events) < 8:
+        return False
     blamed = sum(event.blamed for event in routed)
     return (
         right >= TRUSTED * tested > 0
@@ -56,15 +59,8 @@ def _branch(outcome: Outcome, layouts: list[JsonObject], logs: set[str]) -> Bloc
     return [*[("doubt",)] * (not is_trusted(outcome)), *outcome.effects, *logged, ending]
 
 
-def unrecorded(op: Op) -> list[str]:
-    """The optional arguments that no successful call has given a value of its own."""
-    defaults = op.operation.defaults
-    used = {name for e in op.events for name, value in e.args.items() if value != defaults.get(name, ABSENT)}
-    return [name for name in op.properties if name not in used]
-
-
-def _rule(op: Op, logs: set[str]) -> Block:
-    layouts, defaults = op.operation.layouts, op.operation.defaults
+def _rule(op: Op, careful: list[Caution], logs: set[str]) -> Block:
+    layouts = op.operation.layouts
     rule: Block = []
     if op.front is not None and any(
         one.operation.is_selected(e.args) for e in op.front.events for one in op.front.behind
@@ -78,23 +74,22 @@ def _rule(op: Op, logs: set[str]) -> Block:
         rule += [
             rewrite(("when", g.condition, _branch(g.outcome, layouts, logs), []), selected) for g in op.front.guards
         ]
-    novel = [
-        call("!=", get(ARGS, name), lit(defaults[name]))
-        if defaults.get(name) is not None
-        else call("exists", get(ARGS, name))
-        for name in unrecorded(op)
-    ]
+    novel = list(novelties(op))
     if op.events:
         rule += [("when", join("or", novel), [("doubt",)], [])] * bool(novel)
     rule += [("when", guard.condition, _branch(guard.outcome, layouts, logs), []) for guard in op.guards]
+    for condition, refusal in careful:
+        borrowed = [] if refusal is None else _branch(refusal, layouts, logs)[-1:]
+        rule.append(("when", condition, [("doubt",), *borrowed], []))
     return rule + (_branch(op.main, layouts, logs) if op.main is not None else [])
 
 
 def write_rules(study: Study, also_read: set[str]) -> None:
     """A write keeps a table of its calls if a rule reads that, or if nothing else shows what it did."""
+    careful = {op: cautions(study, op) for op in study.ops}
     readers: dict[str, set[Op]] = {name: set() for name in study.tables}
     for op in study.ops:
-        for name in tables_read(_rule(op, set())):
+        for name in tables_read(_rule(op, careful[op], set())):
             readers[name].add(op)
     logs = set()
     for op in study.ops:
@@ -112,7 +107,7 @@ def write_rules(study: Study, also_read: set[str]) -> None:
         else:
             del study.tables[op.log.name]
             op.log = None
-    rules = {op: _rule(op, logs) for op in study.ops}
+    rules = {op: _rule(op, careful[op], logs) for op in study.ops}
     starts = sorted({node[3][1] for rule in rules.values() for node in walk(rule) if node[:2] == ("call", "now")})
 
     def on_one_clock(node: Node) -> Node | None:

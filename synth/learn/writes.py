@@ -93,7 +93,9 @@ def _add_old_values(study: Study) -> None:
             elif not event.outcome.refused:
                 shown |= texts_in(event.value) - mentioned
         unprompted.update(shown)
-    study.old_values |= {text for text, times in unprompted.items() if times > 1 and not text[-1].isdigit()}
+    study.old_values |= {
+        text for text, times in unprompted.items() if times > 1 and (len(text) > 8 or not text[-1].isdigit())
+    }
 
 
 def _uses_up(study: Study, op: Op) -> bool:

@@ -25,8 +25,8 @@ _QUANTITIES = 70
 
 
 class Predicates:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, discount: Callable[[Node], float] | None = None) -> None:
+        self.scope, self.discount = scope, discount
         self.nodes: list[Node] = []
         self.costs: list[float] = []
         self.rows: list[Mask] = []
@@ -57,8 +57,11 @@ class Predicates:
             self.nodes.append(node)
             self.costs.append(cost)
             self.rows.append(row)
-        elif cost < self.costs[at]:
+        elif cost < self.costs[at] + 3 * bool(self.discount) and self._is_better(node, cost, at):
             self.nodes[at], self.costs[at] = node, cost
+
+    def _is_better(self, node: Node, cost: float, at: int) -> bool:
+        return not self.discount or cost - self.discount(node) < self.costs[at] - self.discount(self.nodes[at])
 
     def _test(self, cost: float, function: str, *operands: Term | Json) -> None:
         node = call(function, *(one.node if isinstance(one, Term) else lit(one) for one in operands))
@@ -108,7 +111,7 @@ class Predicates:
             value = term.values[first[at]]
             if type(value) in (str, int, float, bool) and times[at] > 1 and len(str(value)) < 80:
                 is_data = (not is_label) + (type(value) is str and bool(re.search(r"\d\d|@", value)))
-                cost = _BASE + term.cost + 1.1 + 3 * is_data
+                cost = _BASE + term.cost + 1.1 + 3 * is_data - naming.related(term.name, "status_state")
                 self.add(call("==", term.node, lit(value)), cost, term.ids == numbers[at])
 
     def _equalities(self, term: Term, position: int) -> None:
