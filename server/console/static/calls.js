@@ -11,7 +11,8 @@ export const SOURCES = {
   miss: ["bad", "Nothing could answer this call, and nothing was changed."],
 };
 
-export const Source = ({ source }) => html`<${Badge} tone=${SOURCES[source][0]} title=${SOURCES[source][1]}>${source}<//>`;
+export const Source = ({ source }) =>
+  html`<${Badge} tone=${SOURCES[source][0]} title=${SOURCES[source][1]}>${source}<//>`;
 
 export const Marks = ({ call }) => html`
   ${call.write && html`<${Badge}>write<//>`}
@@ -22,8 +23,13 @@ export const Marks = ({ call }) => html`
 /** An MCP CallToolResult. */
 export function Result({ result }) {
   const blocks = result.content ?? [];
-  if (!blocks.length) return "structuredContent" in result ? html`<${Json} value=${result.structuredContent} />` : html`<${Said} text="" />`;
-  return blocks.map((block) => html`<${Said} text=${typeof block.text === "string" ? block.text : `[${block.type}]`} />`);
+  if (!blocks.length)
+    return "structuredContent" in result
+      ? html`<${Json} value=${result.structuredContent} />`
+      : html`<${Said} text="" />`;
+  return blocks.map(
+    (block) => html`<${Said} text=${typeof block.text === "string" ? block.text : `[${block.type}]`} />`,
+  );
 }
 
 /** Arguments on one line, with the names in `marked` standing out. */
@@ -40,7 +46,9 @@ export const Nearest = ({ nearest }) =>
   nearest?.length > 0 &&
   html`<div class="nearest">
     <p class="caption">Nearest recordings</p>
-    <ul>${nearest.map((found) => html`<li><${Arguments} values=${found.arguments} marked=${found.differs} /></li>`)}</ul>
+    <ul>
+      ${nearest.map((found) => html`<li><${Arguments} values=${found.arguments} marked=${found.differs} /></li>`)}
+    </ul>
   </div>`;
 
 /** One line that opens to show the whole call. Its body is made only then, since results can be large. */
@@ -53,14 +61,17 @@ export function Call({ call, open = false }) {
       <span class="preview"><${Arguments} values=${call.arguments} /></span>
       <${Marks} call=${call} />
     </summary>
-    ${opened && html`<div class="stack">
+    ${
+      opened &&
+      html`<div class="stack">
       ${call.omitted && html`<${Quiet}>Too large for the log: ${call.omitted.join(", ")}.<//>`}
       <p class="caption">Arguments</p>
       <${Json} value=${call.arguments} />
       <p class="caption">Result</p>
       <${Result} result=${call.result} />
       <${Nearest} nearest=${call.nearest} />
-    </div>`}
+    </div>`
+    }
   </details>`;
 }
 
@@ -72,7 +83,9 @@ export function Calls({ calls }) {
 
 /** `[path, before, after]` for each field that differs. Objects, and lists that keep their length, are looked into. */
 function differences(before, after, path = []) {
-  const alike = (isObject(before) && isObject(after)) || (Array.isArray(before) && Array.isArray(after) && before.length === after.length);
+  const alike =
+    (isObject(before) && isObject(after)) ||
+    (Array.isArray(before) && Array.isArray(after) && before.length === after.length);
   if (!alike) return JSON.stringify(before) === JSON.stringify(after) ? [] : [[path.join("."), before, after]];
   const own = (from, name) => (Object.hasOwn(from, name) ? from[name] : undefined);
   const names = new Set([...Object.keys(before), ...Object.keys(after)]);
@@ -80,12 +93,18 @@ function differences(before, after, path = []) {
 }
 
 function Change({ change: { table, key, before, after } }) {
-  const [verb, tone] = before === null ? ["created", "good"] : after === null ? ["deleted", "bad"] : ["updated", "info"];
+  const [verb, tone] =
+    before === null ? ["created", "good"] : after === null ? ["deleted", "bad"] : ["updated", "info"];
   return html`<div class="change">
     <div class="row"><${Badge} tone=${tone}>${verb}<//><span class="mono"><b>${table}</b> ${key}</span></div>
     <dl>
-      ${differences(before ?? {}, after ?? {}).map(([path, old, now]) => html`<dt>${path}</dt>
-        <dd>${old !== undefined && html`<del>${JSON.stringify(old)}</del>`}${now !== undefined && html`<ins>${JSON.stringify(now)}</ins>`}</dd>`)}
+      ${differences(before ?? {}, after ?? {}).map(
+        ([path, old, now]) => html`<dt>${path}</dt>
+        <dd>
+          ${old !== undefined && html`<del>${JSON.stringify(old)}</del>`}
+          ${now !== undefined && html`<ins>${JSON.stringify(now)}</ins>`}
+        </dd>`,
+      )}
     </dl>
   </div>`;
 }
@@ -102,19 +121,34 @@ export function Verdict({ passed }) {
 }
 
 export const Doubt = ({ calls }) =>
-  calls > 0 && html`<p class="notice">The farm guessed or missed ${counted(calls, "call")}, so a failure may be its fault and not the agent's.</p>`;
+  calls > 0 &&
+  html`<p class="notice">
+    The farm guessed or missed ${counted(calls, "call")}, so a failure may be its fault and not the agent's.
+  </p>`;
 
 /** The failed checks come first. */
 export function Checks({ checks }) {
   const staged = checks.some((check) => check.turn > 0);
   return html`<ul class="checks">
-    ${checks.toSorted((a, b) => a.passed - b.passed).map((check) => html`<li class=${check.passed ? "good" : "bad"}>
-      <span role="img" aria-label=${check.passed ? "Passed" : "Failed"}><${Icon} name=${check.passed ? "check" : "cross"} /></span>
+    ${checks
+      .toSorted((a, b) => a.passed - b.passed)
+      .map(
+        (check) => html`<li class=${check.passed ? "good" : "bad"}>
+      <span role="img" aria-label=${check.passed ? "Passed" : "Failed"}>
+        <${Icon} name=${check.passed ? "check" : "cross"} />
+      </span>
       <div>
         <p>${staged && html`<span class="quiet">Turn ${check.turn + 1}: </span>`}${check.message}</p>
-        ${!check.passed && check.field && html`<dl><dt>expected</dt><dd>${plain(check.expected)}</dd><dt>actual</dt><dd>${plain(check.actual)}</dd></dl>`}
+        ${!check.passed && check.field &&
+          html`<dl>
+            <dt>expected</dt>
+            <dd>${plain(check.expected)}</dd>
+            <dt>actual</dt>
+            <dd>${plain(check.actual)}</dd>
+          </dl>`}
         ${check.others?.map((message) => html`<p>${message}</p>`)}
       </div>
-    </li>`)}
+    </li>`,
+      )}
   </ul>`;
 }

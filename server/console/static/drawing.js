@@ -94,6 +94,7 @@ export class Drawing {
   #colours;
   #theme;
   #fields = [];
+  #tool;
   #lit = null;
   #framed = null;
   #wasFramed = false;
@@ -125,7 +126,9 @@ export class Drawing {
       .linkWidth((edge) => (0.8 + Math.round(edge.weight * 4) / 2) * Math.min(1, 0.4 + this.#scale))
       .linkLineDash((edge) => TYPES[edge.type].dash)
       .linkCurvature((edge) => (edge.source === edge.target ? 0.4 : 0.13))
-      .linkDirectionalArrowLength((edge) => (this.#scale > 0.5 && this.#isLit(edge) && edge.source !== edge.target ? 8 : 0))
+      .linkDirectionalArrowLength((edge) =>
+        this.#scale > 0.5 && this.#isLit(edge) && edge.source !== edge.target ? 10 : 0,
+      )
       .linkDirectionalArrowRelPos(1)
       .linkHoverPrecision(6)
       .showPointerCursor(Boolean)
@@ -142,7 +145,10 @@ export class Drawing {
       .d3Force("center", null)
       .d3Force("gather", gathering(groups));
     graph.d3Force("charge").strength(-CHARGE);
-    graph.d3Force("link").distance(120).strength((edge) => (isInner(edge) ? 0.02 + 0.1 * edge.weight : 0.002));
+    graph
+      .d3Force("link")
+      .distance(120)
+      .strength((edge) => (isInner(edge) ? 0.02 + 0.1 * edge.weight : 0.002));
     graph.graphData({ nodes, links: edges });
     this.#resizing = new ResizeObserver(() => graph.width(element.clientWidth).height(element.clientHeight));
     this.#resizing.observe(element);
@@ -162,10 +168,18 @@ export class Drawing {
       edge.type = offered.filter((type) => edge.types[type]).sort((a, b) => edge.types[b] - edge.types[a])[0];
     }
     const chosen = new Set(nodes.filter((node) => node.name === tool || node.environment === environment));
-    const near = edges.filter((edge) => edge.type && (isChosen(edge) || chosen.has(edge.source) || chosen.has(edge.target)));
+    const near = edges.filter(
+      (edge) => edge.type && (isChosen(edge) || chosen.has(edge.source) || chosen.has(edge.target)),
+    );
     const lit = new Set([...chosen, ...near, ...near.flatMap((edge) => [edge.source, edge.target])]);
+    this.#tool = tool;
     this.#lit = lit.size ? lit : null;
-    const homes = [environment, ...(nodes.length > LARGE / 4 ? nodes.filter((node) => [tool, from, to].includes(node.name)).map((node) => node.environment) : [])];
+    const homes = [
+      environment,
+      ...(nodes.length > LARGE / 4
+        ? nodes.filter((node) => [tool, from, to].includes(node.name)).map((node) => node.environment)
+        : []),
+    ];
     this.#framed = homes.some(Boolean) ? new Set(nodes.filter((node) => homes.includes(node.environment))) : null;
     this.repaint();
   }
@@ -236,6 +250,10 @@ export class Drawing {
     context.beginPath();
     context.roundRect(node.x - radius, node.y - radius, 2 * radius, 2 * radius, node.writes ? radius / 3 : radius);
     context.fill();
+    if (node.name === this.#tool) {
+      Object.assign(context, { strokeStyle: this.#theme.text, lineWidth: 2 / scale });
+      context.stroke();
+    }
     context.restore();
   }
 
@@ -246,8 +264,14 @@ export class Drawing {
     const [right, bottom] = [this.#graph.width(), this.#graph.height()];
     const onScreen = ({ x, y }, shift = 0) => ({ x: origin.x + x * scale, y: origin.y + y * scale + shift });
     const inView = ({ x, y }) => x > -50 && y > 0 && x < right + 50 && y < bottom;
-    const named = this.#model.nodes.filter((node) => (scale > 0.4 || this.#lit) && this.#isLit(node) && inView(onScreen(node))).slice(0, MOST_LABELS);
-    const taken = named.map((node) => ({ ...onScreen(node), half: node.radius * scale, height: node.radius * scale + 6 }));
+    const named = this.#model.nodes
+      .filter((node) => (scale > 0.4 || this.#lit) && this.#isLit(node) && inView(onScreen(node)))
+      .slice(0, MOST_LABELS);
+    const taken = named.map((node) => ({
+      ...onScreen(node),
+      half: node.radius * scale,
+      height: node.radius * scale + 6,
+    }));
     const write = (whole, { x, y }, colour) => {
       if (!inView({ x, y })) return false;
       const label = whole.length > 34 ? `${whole.slice(0, 14)}…${whole.slice(-19)}` : whole;
@@ -261,9 +285,16 @@ export class Drawing {
     };
     context.save();
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    Object.assign(context, { textAlign: "center", textBaseline: "middle", lineJoin: "round", lineWidth: 3, strokeStyle: page });
+    Object.assign(context, {
+      textAlign: "center",
+      textBaseline: "middle",
+      lineJoin: "round",
+      lineWidth: 3,
+      strokeStyle: page,
+    });
     context.font = `600 13px ${font}`;
-    for (const each of this.#fields.filter(({ size }) => !this.#isFar || size * scale > 0.6)) write(each.name, onScreen(each, -11), text);
+    for (const each of this.#fields.filter(({ size }) => !this.#isFar || size * scale > 0.6))
+      write(each.name, onScreen(each, -11), text);
     context.font = `11.5px ${font}`;
     for (const node of named) {
       const [gap, colour] = [node.radius * scale + 9, this.#lit ? text : quiet];

@@ -9,7 +9,12 @@ import { html, isObject, plain } from "./text.js";
 function resolved(schema, root, depth = 0) {
   if (!isObject(schema) || depth > 8) return {};
   const { $ref, anyOf, oneOf, allOf, ...own } = schema;
-  const target = typeof $ref === "string" && $ref.split("/").slice(1).reduce((part, name) => part?.[name], root);
+  const target =
+    typeof $ref === "string" &&
+    $ref
+      .split("/")
+      .slice(1)
+      .reduce((part, name) => part?.[name], root);
   const choices = [anyOf ?? oneOf ?? allOf ?? []].flat().filter((choice) => choice?.type !== "null");
   const merged = { ...resolved(target || (choices.length === 1 && choices[0]), root, depth + 1), ...own };
   const types = [merged.type].flat().filter((type) => type !== "null");
@@ -67,7 +72,9 @@ function holding(fields, values) {
   const texts = new Map();
   for (const [name, value] of Object.entries(values)) {
     const field = fields.find((each) => each.name === name);
-    const fits = field && (field.options?.includes(value) ?? (!isText(field) || (typeof value === "string" && /^[^\r]+$/.test(value))));
+    const fits =
+      field &&
+      (field.options?.includes(value) ?? (!isText(field) || (typeof value === "string" && /^[^\r]+$/.test(value))));
     if (!fits) return { json: JSON.stringify(values, null, 2) };
     texts.set(name, isText(field) ? value : JSON.stringify(value));
   }
@@ -79,15 +86,25 @@ function Field({ field, id, value, onInput }) {
   const shared = { id, value, "aria-describedby": `${id}-about`, onInput: (event) => onInput(event.target.value) };
   // Enter sends the form from a one-line field, as it would from an input. Unlike an input, this can hold line breaks.
   const enter = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || (nested && !event.ctrlKey && !event.metaKey)) return;
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || (nested && !event.ctrlKey && !event.metaKey))
+      return;
     event.preventDefault();
     event.target.form.requestSubmit();
   };
   return html`<div class="field">
-    <div class="row"><label for=${id}>${name}</label><span class="quiet">${[schema.type, required && "required"].filter(Boolean).join(" · ")}</span></div>
-    ${options
-      ? html`<select ...${shared}><option value="">(left out)</option>${options.map((option) => html`<option value=${JSON.stringify(option)}>${plain(option)}</option>`)}</select>`
-      : html`<textarea ...${shared} rows=${nested ? 3 : 1} placeholder=${placeholder} spellcheck=${false} onKeyDown=${enter} />`}
+    <div class="row">
+      <label for=${id}>${name}</label>
+      <span class="quiet">${[schema.type, required && "required"].filter(Boolean).join(" · ")}</span>
+    </div>
+    ${
+      options
+        ? html`<select ...${shared}>
+          <option value="">(left out)</option>
+          ${options.map((option) => html`<option value=${JSON.stringify(option)}>${plain(option)}</option>`)}
+        </select>`
+        : html`<textarea ...${shared} rows=${nested ? 3 : 1} placeholder=${placeholder} spellcheck=${false}
+          onKeyDown=${enter} />`
+    }
     <p id="${id}-about" class="quiet">${plain(schema.description)}</p>
   </div>`;
 }
@@ -107,19 +124,31 @@ export function ToolForm({ schema, examples, initial = {}, action, onCall }) {
   }
   const fill = (event) => event.target.value && setState(holding(fields, examples[event.target.value].arguments));
   return html`<form class="stack" onSubmit=${submit}>
-    ${examples.length > 0 && fields.length > 0 && html`<select aria-label="Fill from a recording" onChange=${fill}>
+    ${
+      examples.length > 0 &&
+      fields.length > 0 &&
+      html`<select aria-label="Fill from a recording" onChange=${fill}>
       <option value="">Fill from a recording…</option>
-      ${examples.map((example, at) => html`<option value=${String(at)}>${plain(example.arguments).slice(0, 120)}</option>`)}
-    </select>`}
-    ${texts
-      ? fields.map((field, at) => html`<${Field} field=${field} id="field-${at}" value=${texts.get(field.name) ?? ""}
-          onInput=${(typed) => setState((state) => ({ texts: new Map(state.texts).set(field.name, typed) }))} />`)
-      : html`<textarea aria-label="Arguments as JSON" rows="8" spellcheck=${false} value=${json} onInput=${(event) => setState({ json: event.target.value })} />`}
+      ${examples.map((example, at) =>
+        html`<option value=${String(at)}>${plain(example.arguments).slice(0, 120)}</option>`)}
+    </select>`
+    }
+    ${
+      texts
+        ? fields.map(
+            (field, at) => html`<${Field} field=${field} id="field-${at}" value=${texts.get(field.name) ?? ""}
+          onInput=${(typed) => setState((state) => ({ texts: new Map(state.texts).set(field.name, typed) }))} />`,
+          )
+        : html`<textarea aria-label="Arguments as JSON" rows="8" spellcheck=${false} value=${json}
+          onInput=${(event) => setState({ json: event.target.value })} />`
+    }
     ${texts && !fields.length && html`<${Quiet}>It takes no arguments.<//>`}
     <${Failure} error=${action.error} />
     <div class="row">
       <button class="primary" aria-busy=${action.busy}>Call</button>
-      <button type="button" class="ghost" onClick=${() => action.run(switchView)}>${texts ? "Edit as JSON" : "Edit in the form"}</button>
+      <button type="button" class="ghost" onClick=${() => action.run(switchView)}>
+        ${texts ? "Edit as JSON" : "Edit in the form"}
+      </button>
     </div>
   </form>`;
 }

@@ -31,7 +31,9 @@ const HUES = [155, 258, 55, 320, 200, 20, 105, 290];
 const colour = (at) => `oklch(0.66 0.14 ${HUES[at] ?? (at * 97) % 360})`;
 
 const Lost = () => html`<${Page} title="No such page">
-  <${Empty} icon="misses" title="The console has nothing at this address"><a href=${link("graph")}>Go to the graph</a><//>
+  <${Empty} icon="misses" title="The console has nothing at this address">
+    <a href=${link("graph")}>Go to the graph</a>
+  <//>
 <//>`;
 
 /** Storage throws where the browser is set to keep nothing. The theme then lasts for the visit. */
@@ -51,13 +53,20 @@ function Theme() {
     dispatchEvent(new Event("themechange"));
   }, [theme]);
   const next = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
-  return html`<button class="ghost theme" onClick=${() => setTheme(next)} title="Switch to ${next}"><${Icon} name="theme" /><span>Theme: ${theme}</span></button>`;
+  return html`<button class="ghost theme" onClick=${() => setTheme(next)} title="Switch to ${next}">
+    <${Icon} name="theme" />
+    <span>Theme: ${theme}</span>
+  </button>`;
 }
 
 function View({ farm, page, parameters }) {
   const [error] = useErrorBoundary(console.error);
-  const known = useMemo(() => ({ ...farm, colours: new Map(farm.environments.map(({ name }, at) => [name, colour(at)])) }), [farm]);
-  if (error) return html`<${Failure} error=${new Problem("This page cannot be shown.", `It is a bug in toolfarm: ${error}`)} />`;
+  const known = useMemo(
+    () => ({ ...farm, colours: new Map(farm.environments.map(({ name }, at) => [name, colour(at)])) }),
+    [farm],
+  );
+  if (error)
+    return html`<${Failure} error=${new Problem("This page cannot be shown.", `It is a bug in toolfarm: ${error}`)} />`;
   return html`<${FarmContext.Provider} value=${known}><${PAGES.get(page) ?? Lost} ...${parameters} /><//>`;
 }
 
@@ -78,13 +87,18 @@ function Console() {
       <nav aria-label="Sections">
         ${Object.entries(SECTIONS).map(([label, pages]) => {
           const [first] = Object.keys(pages);
-          return html`<a href=${link(first)} aria-current=${Object.hasOwn(pages, page) ? "page" : undefined}><${Icon} name=${first} />${label}</a>`;
+          return html`<a href=${link(first)} aria-current=${Object.hasOwn(pages, page) ? "page" : undefined}>
+            <${Icon} name=${first} />
+            ${label}
+          </a>`;
         })}
       </nav>
       <${Theme} />
     </aside>
     <main ref=${main} tabindex="-1">
-      <${Loaded} resource=${farm}>${(data) => html`<${View} key=${page} farm=${data} page=${page} parameters=${parameters} />`}<//>
+      <${Loaded} resource=${farm}>
+        ${(data) => html`<${View} key=${page} farm=${data} page=${page} parameters=${parameters} />`}
+      <//>
     </main>`;
 }
 

@@ -11,7 +11,8 @@ export const FarmContext = createContext();
 export const useFarm = () => useContext(FarmContext);
 
 const ICONS = {
-  graph: "M8 7a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M21 6a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M15 18a3 3 0 1 1-6 0 3 3 0 0 1 6 0M8 6.8l8-.6M7 9.2l3.5 6M17.3 8.3l-3.8 7",
+  graph:
+    "M8 7a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M21 6a2.5 2.5 0 1 1-5 0 2.5 2.5 0 0 1 5 0M15 18a3 3 0 1 1-6 0 3 3 0 0 1 6 0M8 6.8l8-.6M7 9.2l3.5 6M17.3 8.3l-3.8 7",
   environments: "m12 3 9 5-9 5-9-5zM3 12.5l9 5 9-5M3 16.5l9 5 9-5",
   playground: "M7 4.5v15l12-7.5z",
   episodes: "M3 12h4l3-8 4 16 3-8h4",
@@ -28,7 +29,8 @@ const ICONS = {
   alert: "M12 4 2.5 20h19zM12 10v4M12 17h.01",
 };
 
-export const Icon = ({ name }) => html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
+export const Icon = ({ name }) =>
+  html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
 
 export function useTitle(title) {
   useLayoutEffect(() => void (document.title = `${title} · toolfarm`), [title]);
@@ -40,7 +42,10 @@ export function Page({ title, lead, trail = [], actions, children }) {
   return html`<div class="page">
     <header class="page-head">
       <div>
-        ${trail.length > 0 && html`<nav class="trail" aria-label="Breadcrumb">${trail.map(([label, href]) => html`<a href=${href}>${label}</a>`)}</nav>`}
+        ${trail.length > 0 &&
+          html`<nav class="trail" aria-label="Breadcrumb">
+            ${trail.map(([label, href]) => html`<a href=${href}>${label}</a>`)}
+          </nav>`}
         <h1>${title}</h1>
         ${lead && html`<p class="lead">${lead}</p>`}
       </div>
@@ -55,28 +60,41 @@ export const Card = ({ title, aside, flush, children }) => html`<section class="
   <div class=${flush ? "flush" : "body"}>${children}</div>
 </section>`;
 
-export const Badge = ({ tone = "plain", title, children }) => html`<span class="badge ${tone}" title=${title}>${children}</span>`;
+export const Badge = ({ tone = "plain", title, children }) =>
+  html`<span class="badge ${tone}" title=${title}>${children}</span>`;
 export const Live = () => html`<span class="live">Live</span>`;
 export const Quiet = ({ children }) => html`<p class="quiet">${children}</p>`;
 
 export const Stats = ({ items }) => html`<dl class="stats">
-  ${items.map(([label, value, note]) => html`<div><dt>${label}</dt><dd>${typeof value === "number" ? number(value) : value}${note && html`<small>${note}</small>`}</dd></div>`)}
+  ${items.map(([label, value, note]) =>
+    html`<div>
+      <dt>${label}</dt>
+      <dd>${typeof value === "number" ? number(value) : value}${note && html`<small>${note}</small>`}</dd>
+    </div>`)}
 </dl>`;
 
-export const Dot = ({ environment }) => html`<span class="dot" style=${{ background: useFarm().colours.get(environment) }} />`;
+export const Dot = ({ environment }) =>
+  html`<span class="dot" style=${{ background: useFarm().colours.get(environment) }} />`;
 
-export const EnvironmentLink = ({ name }) => html`<a class="named" href=${link("environment", { name })}><${Dot} environment=${name} />${name}</a>`;
+export const EnvironmentLink = ({ name }) =>
+  html`<a class="named" href=${link("environment", { name })}><${Dot} environment=${name} />${name}</a>`;
 
 export function EnvironmentLinks({ names }) {
   const more = names.length - 3;
   if (more > 0 && names.length === useFarm().environments.length) return `All ${number(names.length)} environments`;
-  return html`<span class="row">${names.slice(0, 3).map((name) => html`<${EnvironmentLink} name=${name} />`)}${more > 0 && `and ${more} more`}</span>`;
+  return html`<span class="row">
+    ${names.slice(0, 3).map((name) => html`<${EnvironmentLink} name=${name} />`)}
+    ${more > 0 && `and ${more} more`}
+  </span>`;
 }
 
 export function Meter({ share }) {
   if (share == null) return html`<span class="quiet">not measured</span>`;
   const tone = share >= 0.9 ? "good" : share >= 0.6 ? "warn" : "bad";
-  return html`<span class="meter ${tone}"><span><span style=${{ width: `${share * 100}%` }} /></span>${percent(share)}</span>`;
+  return html`<span class="meter ${tone}">
+    <span><span style=${{ width: `${share * 100}%` }} /></span>
+    ${percent(share)}
+  </span>`;
 }
 
 export const Empty = ({ icon, title, children }) => html`<div class="empty">
@@ -95,7 +113,8 @@ export const Failure = ({ error, children }) =>
 
 /** Shows `children(data)` once the resource has come. */
 export function Loaded({ resource, children }) {
-  if (resource.error) return html`<${Failure} error=${resource.error}><button onClick=${resource.reload}>Try again</button><//>`;
+  if (resource.error)
+    return html`<${Failure} error=${resource.error}><button onClick=${resource.reload}>Try again</button><//>`;
   return resource.data === undefined ? html`<p class="loading" role="status">Loading…</p>` : children(resource.data);
 }
 
@@ -111,7 +130,9 @@ export function Copy({ text, label }) {
       getSelection().selectAllChildren(event.target.closest(".copyable").firstElementChild);
     }
   }
-  return html`<button class="square" onClick=${copy} aria-label=${done ? "Copied" : `Copy ${label}`} title="Copy"><${Icon} name=${done ? "check" : "copy"} /></button>`;
+  return html`<button class="square" onClick=${copy} aria-label=${done ? "Copied" : `Copy ${label}`} title="Copy">
+    <${Icon} name=${done ? "check" : "copy"} />
+  </button>`;
 }
 
 export const Copyable = ({ text, language, label = "the command" }) => html`<div class="copyable">
@@ -133,7 +154,9 @@ export const Tabs = ({ label, tabs }) => html`<nav class="tabs" aria-label=${lab
 export function useFirst(items, step = 100) {
   const [count, setCount] = useState(step);
   const rest = items.length - count;
-  const more = rest > 0 && html`<button class="more" onClick=${() => setCount(count + step)}>Show more (${number(rest)} left)</button>`;
+  const more =
+    rest > 0 &&
+    html`<button class="more" onClick=${() => setCount(count + step)}>Show more (${number(rest)} left)</button>`;
   return [items.slice(0, count), more];
 }
 
@@ -144,7 +167,10 @@ export function Table({ label, columns, rows }) {
   return html`<div class="scroll" tabindex="0" role="group" aria-label=${label}>
     <table>
       <thead><tr>${columns.map(([heading, , kind]) => html`<th scope="col" class=${kind}>${heading}</th>`)}</tr></thead>
-      <tbody>${shown.map((row) => html`<tr>${columns.map(([, cell, kind]) => html`<td class=${kind}>${cell(row)}</td>`)}</tr>`)}</tbody>
+      <tbody>
+        ${shown.map((row) =>
+          html`<tr>${columns.map(([, cell, kind]) => html`<td class=${kind}>${cell(row)}</td>`)}</tr>`)}
+      </tbody>
     </table>
     ${more}
   </div>`;
@@ -156,7 +182,14 @@ export function Choices({ items }) {
   if (!items.length) return html`<p class="quiet padded">Nothing matches.</p>`;
   return html`<div class="choices">
     <ul>
-      ${shown.map((item) => html`<li key=${item.href}><a href=${item.href} title=${item.label} aria-current=${item.open ? "true" : undefined}>${item.before}<span class="label">${item.label}</span><span class="after">${item.after}</span></a></li>`)}
+      ${shown.map((item) =>
+        html`<li key=${item.href}>
+          <a href=${item.href} title=${item.label} aria-current=${item.open ? "true" : undefined}>
+            ${item.before}
+            <span class="label">${item.label}</span>
+            <span class="after">${item.after}</span>
+          </a>
+        </li>`)}
     </ul>
     ${more}
   </div>`;

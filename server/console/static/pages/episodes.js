@@ -17,7 +17,13 @@ export const About = ({ episode }) => html`<span class="row">
 </span>`;
 
 export const Instructions = ({ instructions }) =>
-  instructions.map((text, turn) => html`<blockquote>${instructions.length > 1 && html`<span class="quiet">Turn ${turn + 1}</span>`}${text}</blockquote>`);
+  instructions.map(
+    (text, turn) =>
+      html`<blockquote>
+        ${instructions.length > 1 && html`<span class="quiet">Turn ${turn + 1}</span>`}
+        ${text}
+      </blockquote>`,
+  );
 
 export const Log = ({ progress: { diff, calls } }) => html`
   <${Card} flush title="Calls" aside=${html`<span class="quiet">latest first</span>`}><${Calls} calls=${calls} /><//>
@@ -30,7 +36,11 @@ export function Episodes() {
     ["Environments", ({ environments }) => html`<${EnvironmentLinks} names=${environments} />`],
     ["Task", ({ task }) => (task === null ? "–" : html`<${TaskLink} id=${task} />`)],
     ["Calls", ({ calls }) => number(calls), "number"],
-    ["Guessed or missed", ({ doubtful_calls: count }) => (count ? html`<${Badge} tone="warn">${number(count)}<//>` : "0"), "number"],
+    [
+      "Guessed or missed",
+      ({ doubtful_calls: count }) => (count ? html`<${Badge} tone="warn">${number(count)}<//>` : "0"),
+      "number",
+    ],
     ["Last used", ({ idle_seconds }) => ago(idle_seconds), "number"],
   ];
   const list = (episodes) =>
@@ -38,10 +48,14 @@ export function Episodes() {
       ? html`<${Card} flush><${Table} label="Episodes" columns=${columns} rows=${episodes} /><//>
           ${episodes.length === LISTED && html`<p class="quiet">These are the ${LISTED} that were used last.</p>`}`
       : html`<${Empty} icon="episodes" title="No episodes yet">
-          <p>One appears here as soon as a client connects, or you <a href=${link("playground")}>start one in the playground</a>. From a program:</p>
+          <p>
+            One appears here as soon as a client connects,
+            or you <a href=${link("playground")}>start one in the playground</a>. From a program:
+          </p>
           <${Copyable} text="curl -d '{}' ${location.origin}${location.pathname}episodes" />
         <//>`;
-  return html`<${Page} title="Episodes" lead="Each is one agent's private copy of the farm." actions=${html`<${Live} />`}>
+  return html`<${Page} title="Episodes" lead="Each is one agent's private copy of the farm."
+    actions=${html`<${Live} />`}>
     <${Loaded} resource=${useResource(`episodes?limit=${LISTED}`, { live: true })}>${list}<//>
   <//>`;
 }
@@ -49,8 +63,11 @@ export function Episodes() {
 export function Episode({ id }) {
   const { data: episode } = useResource(episodePath(id));
   const progress = useResource(episodePath(id, "/console/progress"), { live: true });
-  const actions = progress.data && html`<${Live} /><a class="button" href=${link("playground", { episode: id })}>Open in the playground</a>`;
-  return html`<${Page} title=${id} trail=${[["Episodes", link("episodes")]]} lead=${episode && html`<${About} episode=${episode} />`} actions=${actions}>
+  const actions =
+    progress.data &&
+    html`<${Live} /><a class="button" href=${link("playground", { episode: id })}>Open in the playground</a>`;
+  return html`<${Page} title=${id} trail=${[["Episodes", link("episodes")]]}
+    lead=${episode && html`<${About} episode=${episode} />`} actions=${actions}>
     <${Loaded} resource=${progress}>${(data) => html`
       ${episode && html`<${Copyable} text=${episode.mcp_url} label="the MCP URL" />`}
       <${Instructions} instructions=${data.instructions} />

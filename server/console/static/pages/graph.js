@@ -4,7 +4,19 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { query, useResource } from "../api.js";
 import { Call } from "../calls.js";
 import { Drawing, TYPES } from "../drawing.js";
-import { Choices, Dot, EnvironmentLink, Icon, Loaded, Quiet, Search, Start, Stats, useFarm, useTitle } from "../parts.js";
+import {
+  Choices,
+  Dot,
+  EnvironmentLink,
+  Icon,
+  Loaded,
+  Quiet,
+  Search,
+  Start,
+  Stats,
+  useFarm,
+  useTitle,
+} from "../parts.js";
 import { go, link } from "../route.js";
 import { counted, holds, html, number, percent, plain } from "../text.js";
 
@@ -20,7 +32,10 @@ const KEYS = {
   Escape: () => go("graph"),
 };
 
-const Stroke = ({ type }) => html`<svg class="stroke ${type}" viewBox="0 0 18 4" role="img" aria-label=${type}><path d="M0 2h18" stroke-dasharray=${TYPES[type].dash?.join(" ")} /></svg>`;
+const Stroke = ({ type }) =>
+  html`<svg class="stroke ${type}" viewBox="0 0 18 4" role="img" aria-label=${type}>
+    <path d="M0 2h18" stroke-dasharray=${TYPES[type].dash?.join(" ")} />
+  </svg>`;
 
 function Canvas({ data, tool, from, to, environment }) {
   const { colours } = useFarm();
@@ -35,7 +50,10 @@ function Canvas({ data, tool, from, to, environment }) {
     return () => (leaving.abort(), made.close());
   }, [data]);
   const chosen = [tool, from, to, environment];
-  useLayoutEffect(() => drawing.current.show({ types, weight, tool, from, to, environment }), [types, weight, ...chosen]);
+  useLayoutEffect(
+    () => drawing.current.show({ types, weight, tool, from, to, environment }),
+    [types, weight, ...chosen],
+  );
   useLayoutEffect(() => drawing.current.follow(), chosen);
   function press(event) {
     if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -43,16 +61,36 @@ function Canvas({ data, tool, from, to, environment }) {
     KEYS[event.key](drawing.current);
   }
   const toggle = (type) => setTypes(types.includes(type) ? types.filter((other) => other !== type) : [...types, type]);
-  const control = (key, icon, label) => html`<button class="square" aria-label=${label} title=${label} onClick=${() => KEYS[key](drawing.current)}><${Icon} name=${icon} /></button>`;
+  const control = (key, icon, label) =>
+    html`<button class="square" aria-label=${label} title=${label} onClick=${() => KEYS[key](drawing.current)}>
+      <${Icon} name=${icon} />
+    </button>`;
   return html`<div class="canvas">
     <div class="filters">
-      ${Object.keys(TYPES).map((type) => html`<button aria-pressed=${types.includes(type)} aria-label="${type} edges" title=${TYPES[type].meaning} onClick=${() => toggle(type)}><${Stroke} type=${type} />${type}</button>`)}
-      <label>Weight from <input type="range" min="0" max="1" step="0.05" value=${weight} onInput=${(event) => setWeight(event.target.valueAsNumber)} /><span>${percent(weight)}</span></label>
+      ${Object.keys(TYPES).map((type) =>
+        html`<button aria-pressed=${types.includes(type)} aria-label="${type} edges" title=${TYPES[type].meaning}
+          onClick=${() => toggle(type)}><${Stroke} type=${type} />${type}</button>`)}
+      <label>
+        Weight from
+        <input type="range" min="0" max="1" step="0.05" value=${weight}
+          onInput=${(event) => setWeight(event.target.valueAsNumber)} />
+        <span>${percent(weight)}</span>
+      </label>
     </div>
     <div class="surface" ref=${element} tabindex="0" role="application" aria-busy="true" onKeyDown=${press}
-      aria-label="The tool graph. Arrow keys move it, plus and minus zoom, and zero fits it. The panel lists the same tools and edges." />
-    <p class="legend"><span class="shape" />reads<span class="shape writes" />writes<span>Larger tools were called more. Thicker edges weigh more.</span></p>
-    <div class="zoom">${control("+", "plus", "Zoom in")}${control("-", "minus", "Zoom out")}${control("0", "fit", "Fit")}</div>
+      aria-label="The tool graph, which the panel also lists. Arrows move it, plus and minus zoom, zero fits." />
+    <p class="legend">
+      <span class="shape" />
+      reads
+      <span class="shape writes" />
+      writes
+      <span>Larger tools were called more. Thicker edges weigh more.</span>
+    </p>
+    <div class="zoom">
+      ${control("+", "plus", "Zoom in")}
+      ${control("-", "minus", "Zoom out")}
+      ${control("0", "fit", "Fit")}
+    </div>
   </div>`;
 }
 
@@ -74,10 +112,16 @@ function Overview({ data }) {
   }));
   return html`<h1>${farm.name}</h1>
     <${Quiet}>Learned from ${counted(farm.calls, "call")} in ${counted(farm.episodes, "recorded episode")}.<//>
-    <${Stats} items=${[["Environments", environments.length], ["Tools", tools], ["Edges", data.edges.length]]} />
-    <${Quiet}>${data.edges.length
-      ? "An edge joins a call to a later one that depended on it. Choose one to see the recordings that show it."
-      : "There are no edges: no recorded call depended on an earlier one."}<//>
+    <${Stats} items=${[
+      ["Environments", environments.length],
+      ["Tools", tools],
+      ["Edges", data.edges.length],
+    ]} />
+    <${Quiet}>${
+      data.edges.length
+        ? "An edge joins a call to a later one that depended on it. Choose one to see the recordings that show it."
+        : "There are no edges: no recorded call depended on an earlier one."
+    }<//>
     <h2>Environments</h2>
     <${Choices} items=${environments} />`;
 }
@@ -95,13 +139,20 @@ function ToolPanel({ data, name }) {
     const items = own.map((edge) => ({
       href: link("graph", { from: edge.source, to: edge.target }),
       label: edge[far],
-      after: html`${Object.keys(TYPES).map((type) => edge.types[type] > 0 && html`<${Stroke} type=${type} />`)}<span class="share">${percent(edge.weight)}</span>`,
+      after: html`${Object.keys(TYPES).map((type) => edge.types[type] > 0 && html`<${Stroke} type=${type} />`)}
+        <span class="share">${percent(edge.weight)}</span>`,
     }));
-    return html`<h2>${title}</h2>${items.length ? html`<${Choices} items=${items} />` : html`<${Quiet}>Nothing, in the recordings.<//>`}`;
+    return html`<h2>
+      ${title}
+    </h2>${items.length ? html`<${Choices} items=${items} />` : html`<${Quiet}>Nothing, in the recordings.<//>`}`;
   }
   return html`<h1>${name}</h1>
     <${EnvironmentLink} name=${node.environment} />
-    <${Stats} items=${[["Calls", node.calls], ["Wrote", node.writes], ["Refused", node.refusals]]} />
+    <${Stats} items=${[
+      ["Calls", node.calls],
+      ["Wrote", node.writes],
+      ["Refused", node.refusals],
+    ]} />
     <div class="row">
       <${Start} primary wanted=${{ environments: [node.environment] }} then=${{ tool: node.tool }}>Try it<//>
       <a class="button" href=${link("environment", { name: node.environment, tool: name })}>See its rule</a>
@@ -113,13 +164,18 @@ function ToolPanel({ data, name }) {
 function Witness({ witness, open }) {
   const code = (value) => html`<code>${plain(value)}</code>`;
   const reasons = {
-    data: () => html`${code(witness.value)} went from ${witness.from ? code(witness.from) : "the result"} to ${code(witness.to)}.`,
+    data: () =>
+      html`${code(witness.value)} went from ${witness.from ? code(witness.from) : "the result"} to ${code(witness.to)}.`,
     state: () => html`Both concern ${code(`${witness.table} ${witness.key}`.trim())}, which the first changed.`,
     retry: () => `The first failed, and the second succeeded (${witness.how}).`,
   };
   return html`<section class="card witness">
     <div class="body">
-      <div class="row"><${Stroke} type=${witness.type} /><b>${witness.type}</b><span class="quiet">in ${witness.trace}</span></div>
+      <div class="row">
+        <${Stroke} type=${witness.type} />
+        <b>${witness.type}</b>
+        <span class="quiet">in ${witness.trace}</span>
+      </div>
       <p>${reasons[witness.type]()}</p>
     </div>
     ${witness.calls.map((call) => html`<${Call} call=${call} open=${open} />`)}
@@ -131,7 +187,9 @@ function EdgePanel({ from, to }) {
   const end = (tool) => html`<a href=${link("graph", { tool })}>${tool}</a>`;
   return html`<h1>${end(from)} → ${end(to)}</h1>
     <${Loaded} resource=${edge}>${({ weight, count, types, witnesses }) => html`
-      <${Quiet}>Seen ${counted(count, "time")}. Its weight, ${percent(weight)}, is the share of calls to ${from} that have this edge.<//>
+      <${Quiet}>
+        Seen ${counted(count, "time")}. Its weight, ${percent(weight)}, is the share of calls to ${from} that have this edge.
+      <//>
       <${Stats} items=${Object.entries(types).map(([type, times]) => [type, number(times)])} />
       <h2>Recorded calls that witness it</h2>
       ${witnesses.map((witness, at) => html`<${Witness} witness=${witness} open=${at === 0} />`)}
@@ -146,10 +204,15 @@ function Panel({ data, tool, from, to, environment }) {
   // A link that is followed goes away, and would take the keyboard's focus with it.
   const keepFocus = (event) => event.target.closest("a") && (panel.current.focus(), setSearch(""));
   function content() {
-    if (search) return html`<h1>Tools</h1><${Choices} items=${data.nodes.filter((node) => holds(`${node.environment} ${node.name}`, search)).map(toolChoice)} />`;
-    if (!(tool || from || environment)) return html`<${Overview} data=${data} />`;
-    return html`<a class="back" href=${link("graph")}>← Whole farm</a>
-      ${tool ? html`<${ToolPanel} data=${data} name=${tool} />` : from ? html`<${EdgePanel} from=${from} to=${to} />` : html`<${EnvironmentPanel} data=${data} name=${environment} />`}`;
+    if (search) {
+      const found = data.nodes.filter((node) => holds(`${node.environment} ${node.name}`, search));
+      return html`<h1>Tools</h1><${Choices} items=${found.map(toolChoice)} />`;
+    }
+    const back = html`<a class="back" href=${link("graph")}>← Whole farm</a>`;
+    if (tool) return html`${back}<${ToolPanel} data=${data} name=${tool} />`;
+    if (from) return html`${back}<${EdgePanel} from=${from} to=${to} />`;
+    if (environment) return html`${back}<${EnvironmentPanel} data=${data} name=${environment} />`;
+    return html`<${Overview} data=${data} />`;
   }
   return html`<section class="panel" aria-label="Details" ref=${panel} tabindex="-1" onClick=${keepFocus}>
     <${Search} label="Find a tool" value=${search} onInput=${setSearch} />

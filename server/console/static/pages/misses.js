@@ -2,25 +2,49 @@
 
 import { useResource } from "../api.js";
 import { Arguments, Nearest } from "../calls.js";
-import { Badge, Card, Copyable, Empty, EnvironmentLink, Live, Loaded, Meter, Page, Start, Table, useFarm, useFirst } from "../parts.js";
+import {
+  Badge,
+  Card,
+  Copyable,
+  Empty,
+  EnvironmentLink,
+  Live,
+  Loaded,
+  Meter,
+  Page,
+  Start,
+  Table,
+  useFarm,
+  useFirst,
+} from "../parts.js";
 import { link } from "../route.js";
 import { counted, html, number } from "../text.js";
 
-const RECORD = "toolfarm record --out more.jsonl -- YOUR_MCP_SERVER\ntoolfarm build FARM/traces.jsonl.gz more.jsonl --out FARM";
+const RECORD =
+  "toolfarm record --out more.jsonl -- YOUR_MCP_SERVER\ntoolfarm build FARM/traces.jsonl.gz more.jsonl --out FARM";
 
 function Missed({ entry: { environment, tool, operation, count, calls } }) {
   const [shown, more] = useFirst(calls, 3);
   const others = count - calls.reduce((sum, call) => sum + call.count, 0);
-  const aside = html`<div class="row"><${EnvironmentLink} name=${environment} /><${Badge} tone="bad">${counted(count, "miss", "misses")}<//></div>`;
+  const aside = html`<div class="row">
+    <${EnvironmentLink} name=${environment} />
+    <${Badge} tone="bad">${counted(count, "miss", "misses")}<//>
+  </div>`;
   return html`<${Card} flush title=${operation} aside=${aside}>
-    ${shown.map((call) => html`<div class="missed">
+    ${shown.map(
+      (call) => html`<div class="missed">
       <b>${number(call.count)}×</b>
       <div class="stack">
         <div><${Arguments} values=${call.arguments} /><p class="quiet">${call.reason}</p></div>
         <${Nearest} nearest=${call.nearest} />
       </div>
-      <div><${Start} wanted=${{ environments: [environment] }} then=${{ tool, arguments: JSON.stringify(call.arguments) }}>Try it<//></div>
-    </div>`)}
+      <div>
+        <${Start} wanted=${{ environments: [environment] }} then=${{ tool, arguments: JSON.stringify(call.arguments) }}>
+          Try it
+        <//>
+      </div>
+    </div>`,
+    )}
     ${more}
     ${others > 0 && html`<p class="quiet padded">${counted(others, "other call")} counted but not kept.</p>`}
   <//>`;
@@ -30,7 +54,9 @@ function Ranking({ entries }) {
   const [shown, more] = useFirst(entries, 20);
   if (!entries.length) {
     return html`<${Empty} icon="check" title="No misses since the server started">
-      <p>When an agent makes a call that no recording or rule can answer, it is listed here with the recordings nearest to it.</p>
+      <p>
+        When an agent makes a call that no recording or rule can answer, it is listed here with the recordings nearest to it.
+      </p>
     <//>`;
   }
   return html`${shown.map((entry) => html`<${Missed} key="${entry.service} ${entry.operation}" entry=${entry} />`)}${more}
@@ -43,15 +69,27 @@ function Ranking({ entries }) {
 export function Misses() {
   const { advice } = useFarm();
   const columns = [
-    ["Tool", ({ environment, operation }) => html`<a class="mono" href=${link("environment", { name: environment, tool: operation })}>${operation}</a>`],
+    [
+      "Tool",
+      ({ environment, operation }) =>
+        html`<a class="mono" href=${link("environment", { name: environment, tool: operation })}>${operation}</a>`,
+    ],
     ["Recorded calls", ({ calls }) => number(calls), "number"],
     ["Held-out accuracy", ({ held_out }) => html`<${Meter} share=${held_out} />`],
     ["What to record", (row) => row.advice[0], "wide"],
   ];
-  return html`<${Page} title="Misses" lead="What to record next: the calls that the farm could not answer, most frequent first." actions=${html`<${Live} />`}>
-    <${Loaded} resource=${useResource("console/misses", { live: true })}>${(entries) => html`<${Ranking} entries=${entries} />`}<//>
-    ${advice.length > 0 && html`<${Card} flush title="Rules that are still a guess">
-      <${Table} label="Rules that are still a guess" columns=${columns} rows=${advice.toSorted((a, b) => b.calls - a.calls)} />
-    <//>`}
+  return html`<${Page} title="Misses"
+    lead="What to record next: the calls that the farm could not answer, most frequent first."
+    actions=${html`<${Live} />`}>
+    <${Loaded} resource=${useResource("console/misses", { live: true })}>
+      ${(entries) => html`<${Ranking} entries=${entries} />`}
+    <//>
+    ${
+      advice.length > 0 &&
+      html`<${Card} flush title="Rules that are still a guess">
+      <${Table} label="Rules that are still a guess" columns=${columns}
+        rows=${advice.toSorted((a, b) => b.calls - a.calls)} />
+    <//>`
+    }
   <//>`;
 }

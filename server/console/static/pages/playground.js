@@ -15,7 +15,8 @@ let latest = null;
 function Begin() {
   const farm = useFarm();
   const [name, setName] = useState("");
-  return html`<${Page} title="Playground" lead="Call tools by hand, in an episode of your own. Nothing here reaches the real service."
+  return html`<${Page} title="Playground"
+    lead="Call tools by hand, in an episode of your own. Nothing here reaches the real service."
     actions=${latest && html`<a class="button" href=${link("playground", { episode: latest })}>Back to ${latest}</a>`}>
     <div class="halves">
       <${Card} title="Explore">
@@ -28,7 +29,11 @@ function Begin() {
       <//>
       <${Card} title="Take a task">
         <p>Do what an agent would be asked to do, and have it graded by the same checks.</p>
-        <div class="row"><a class="button" href=${link("tasks")}>${farm.tasks ? `Choose from ${counted(farm.tasks, "task")}` : "How to add tasks"}</a></div>
+        <div class="row">
+          <a class="button" href=${link("tasks")}>
+            ${farm.tasks ? `Choose from ${counted(farm.tasks, "task")}` : "How to add tasks"}
+          </a>
+        </div>
       <//>
     </div>
   <//>`;
@@ -41,27 +46,37 @@ function Assignment({ episode, progress: { instructions, turns, calls }, onChang
   const moment = `${instructions.length} ${calls.at(-1)?.index}`;
   function grade(event) {
     event.preventDefault();
-    action.run(async () => setGraded({ moment, ...(await request(episodePath(episode.id, "/grade"), "POST", { answer: answer || null })) }));
+    action.run(async () =>
+      setGraded({ moment, ...(await request(episodePath(episode.id, "/grade"), "POST", { answer: answer || null })) }),
+    );
   }
   const endTurn = () => action.run(() => request(episodePath(episode.id, "/turn"), "POST").then(onChange));
-  return html`<${Card} title="Your task" aside=${turns > 1 && html`<span class="quiet">Turn ${instructions.length} of ${turns}</span>`}>
+  return html`<${Card} title="Your task"
+    aside=${turns > 1 && html`<span class="quiet">Turn ${instructions.length} of ${turns}</span>`}>
     <${Instructions} instructions=${instructions} />
-    ${episode.context && html`<details><summary>Context that an agent is given</summary><${Code} text=${episode.context} /></details>`}
+    ${episode.context &&
+      html`<details><summary>Context that an agent is given</summary><${Code} text=${episode.context} /></details>`}
     <form class="row" onSubmit=${grade}>
-      <input class="grow" aria-label="Final answer" placeholder="Final answer, if the task asks for one" value=${answer} onInput=${(event) => setAnswer(event.target.value)} />
+      <input class="grow" aria-label="Final answer" placeholder="Final answer, if the task asks for one"
+        value=${answer} onInput=${(event) => setAnswer(event.target.value)} />
       ${instructions.length < turns && html`<button type="button" onClick=${endTurn}>End the turn</button>`}
       <button class="primary">Grade</button>
     </form>
     <${Failure} error=${action.error} />
-    <div class="stack" role="status">${graded?.moment === moment && html`
+    <div class="stack" role="status">${
+      graded?.moment === moment &&
+      html`
       <div class="row"><${Verdict} passed=${graded.passed} /><span>Reward ${percent(graded.reward)}</span></div>
       <${Doubt} calls=${graded.doubtful_calls} />
       <${Checks} checks=${graded.checks} />
-    `}</div>
+    `
+    }</div>
   <//>`;
 }
 
-const Answer = ({ call }) => html`<${Card} flush title="Answer" aside=${html`<div class="row"><${Marks} call=${call} /></div>`}>
+const Answer = ({
+  call,
+}) => html`<${Card} flush title="Answer" aside=${html`<div class="row"><${Marks} call=${call} /></div>`}>
   <div class="body">
     <${Quiet}>${SOURCES[call.source][1]}<//>
     <${Result} result=${call.result} />
@@ -89,9 +104,13 @@ function Bench({ id, name, initial, onChange }) {
   }
   return html`<div class="stack">
     <${Card} title=${name}>
-      <${Loaded} resource=${useResource(query(episodePath(id, "/console/tool"), { name }))}>${({ definition, examples }) => html`
+      <${Loaded} resource=${useResource(query(episodePath(id, "/console/tool"), { name }))}>${({
+        definition,
+        examples,
+      }) => html`
         ${definition.description && html`<p class="prose" tabindex="0">${plain(definition.description)}</p>`}
-        <${ToolForm} schema=${definition.inputSchema} examples=${examples} initial=${given(initial)} action=${action} onCall=${call} />
+        <${ToolForm} schema=${definition.inputSchema} examples=${examples} initial=${given(initial)} action=${action}
+          onCall=${call} />
       `}<//>
     <//>
     <div role="status">${answer && html`<${Answer} call=${answer} />`}</div>
@@ -112,32 +131,50 @@ function Workshop({ id, tool: wanted, initial }) {
       setResets(resets + 1);
       progress.reload();
     })}
-    ${button("Fork", async () => go("playground", { episode: (await request(episodePath(id, "/fork"), "POST")).id, tool: wanted }))}
+    ${button("Fork", async () => {
+      const fork = await request(episodePath(id, "/fork"), "POST");
+      go("playground", { episode: fork.id, tool: wanted });
+    })}
     <a class="button" href=${link("playground")}>New episode</a>
   `;
   function bench(listed) {
-    const { name } = listed.find((each) => each.name === wanted) ?? listed.find((each) => each.tool === wanted) ?? listed[0];
-    const items = listed.filter((each) => holds(`${each.environment} ${each.name}`, search)).map((each) => ({
-      href: link("playground", { episode: id, tool: each.name }),
-      label: each.name,
-      before: html`<${Dot} environment=${each.environment} />`,
-      open: each.name === name,
-    }));
+    const { name } =
+      listed.find((each) => each.name === wanted) ?? listed.find((each) => each.tool === wanted) ?? listed[0];
+    const items = listed
+      .filter((each) => holds(`${each.environment} ${each.name}`, search))
+      .map((each) => ({
+        href: link("playground", { episode: id, tool: each.name }),
+        label: each.name,
+        before: html`<${Dot} environment=${each.environment} />`,
+        open: each.name === name,
+      }));
     return html`<div class="split">
-      <div class="chooser"><${Search} label="Find a tool" value=${search} onInput=${setSearch} /><${Choices} items=${items} /></div>
+      <div class="chooser">
+        <${Search} label="Find a tool" value=${search} onInput=${setSearch} />
+        <${Choices} items=${items} />
+      </div>
       <div class="halves">
-        <${Bench} key="${resets} ${name} ${initial}" id=${id} name=${name} initial=${initial} onChange=${progress.reload} />
+        <${Bench} key="${resets} ${name} ${initial}" id=${id} name=${name} initial=${initial}
+          onChange=${progress.reload} />
         <div class="stack">
           <${Loaded} resource=${progress}>${(data) => html`<${Log} progress=${data} />`}<//>
-          <${Card} title="Connect a client to this episode"><${Copyable} text=${episode.data.mcp_url} label="the MCP URL" /><//>
+          <${Card} title="Connect a client to this episode">
+            <${Copyable} text=${episode.data.mcp_url} label="the MCP URL" />
+          <//>
         </div>
       </div>
     </div>`;
   }
-  return html`<${Page} title="Playground" lead=${episode.data && html`<span class="row"><span>episode <span class="mono">${id}</span></span><${About} episode=${episode.data} /></span>`} actions=${actions}>
+  return html`<${Page} title="Playground"
+    lead=${episode.data && html`<span class="row">
+      <span>episode <span class="mono">${id}</span></span>
+      <${About} episode=${episode.data} />
+    </span>`}
+    actions=${actions}>
     <${Failure} error=${action.error} />
     <${Loaded} resource=${episode}>${(data) => html`
-      ${progress.data?.turns > 0 && html`<${Assignment} key=${resets} episode=${data} progress=${progress.data} onChange=${progress.reload} />`}
+      ${progress.data?.turns > 0 &&
+        html`<${Assignment} key=${resets} episode=${data} progress=${progress.data} onChange=${progress.reload} />`}
       <${Loaded} resource=${tools}>${bench}<//>
     `}<//>
   <//>`;
@@ -145,5 +182,7 @@ function Workshop({ id, tool: wanted, initial }) {
 
 export function Playground({ episode, tool, arguments: initial }) {
   latest = episode ?? latest;
-  return episode ? html`<${Workshop} key=${episode} id=${episode} tool=${tool} initial=${initial} />` : html`<${Begin} />`;
+  return episode
+    ? html`<${Workshop} key=${episode} id=${episode} tool=${tool} initial=${initial} />`
+    : html`<${Begin} />`;
 }

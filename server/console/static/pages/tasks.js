@@ -3,7 +3,19 @@
 import { useState } from "preact/hooks";
 import { query, useResource } from "../api.js";
 import { Arguments } from "../calls.js";
-import { Badge, Card, Copyable, Empty, EnvironmentLinks, Loaded, Page, Search, Start, Table, useFarm } from "../parts.js";
+import {
+  Badge,
+  Card,
+  Copyable,
+  Empty,
+  EnvironmentLinks,
+  Loaded,
+  Page,
+  Search,
+  Start,
+  Table,
+  useFarm,
+} from "../parts.js";
 import { link } from "../route.js";
 import { Code, Json, counted, holds, html, number, plain } from "../text.js";
 import { Instructions } from "./episodes.js";
@@ -15,20 +27,28 @@ export function Tasks() {
   const [search, setSearch] = useState("");
   const columns = [
     ["Task", ({ id }) => html`<a class="mono" href=${link("task", { id })}>${id}</a>`],
-    ["Request", (task) => html`<p class="clamp">${task.instruction}</p><div class="row"><${Patterns} patterns=${task.patterns} /></div>`, "wide"],
+    [
+      "Request",
+      (task) =>
+        html`<p class="clamp">${task.instruction}</p><div class="row"><${Patterns} patterns=${task.patterns} /></div>`,
+      "wide",
+    ],
     ["Environments", ({ environments }) => html`<${EnvironmentLinks} names=${environments} />`],
     ["Steps", ({ steps }) => number(steps), "number"],
     ["Turns", ({ turns }) => number(turns), "number"],
   ];
-  const matches = (task) => holds([task.id, task.instruction, ...task.environments, ...task.patterns].join(" "), search);
+  const matches = (task) =>
+    holds([task.id, task.instruction, ...task.environments, ...task.patterns].join(" "), search);
   const list = (tasks) =>
     tasks.length
       ? html`<${Card} flush><${Table} label="Tasks" columns=${columns} rows=${tasks.filter(matches)} /><//>`
       : html`<${Empty} icon="tasks" title="This server has no suite">
           <p>Make one from the farm, and start the server with it.</p>
-          <${Copyable} text=${"toolfarm tasks FARM --count 20 --out suite.jsonl\ntoolfarm serve FARM --suite suite.jsonl"} />
+          <${Copyable}
+            text=${"toolfarm tasks FARM --count 20 --out suite.jsonl\ntoolfarm serve FARM --suite suite.jsonl"} />
         <//>`;
-  return html`<${Page} title="Tasks" lead=${count > 0 && `The suite has ${counted(count, "task")}, graded by the records that an agent leaves and the answer that it gives.`}
+  return html`<${Page} title="Tasks"
+    lead=${count > 0 && `${counted(count, "task")}, graded by the records that an agent leaves and by its answer.`}
     actions=${count > 0 && html`<${Search} label="Find a task" value=${search} onInput=${setSearch} />`}>
     <${Loaded} resource=${useResource("console/tasks")}>${list}<//>
   <//>`;
@@ -37,7 +57,11 @@ export function Tasks() {
 function Assertion({ assertion: { kind, table, key, fields, contains, about, turn } }) {
   const subject = kind === "answer" ? `gives ${plain(contains)}${about && ` (${about})`}` : `${table} ${key ?? ""}`;
   return html`<div class="change">
-    <div class="row"><${Badge}>${kind}<//><span class="mono"><b>${subject}</b></span>${turn != null && html`<span class="quiet">turn ${turn + 1}</span>`}</div>
+    <div class="row">
+      <${Badge}>${kind}<//>
+      <span class="mono"><b>${subject}</b></span>
+      ${turn != null && html`<span class="quiet">turn ${turn + 1}</span>`}
+    </div>
     ${fields && Object.keys(fields).length > 0 && html`<${Arguments} values=${fields} />`}
   </div>`;
 }
@@ -56,14 +80,22 @@ export function Task({ id }) {
   const resource = useResource(query("console/task", { id }));
   const task = resource.data;
   return html`<${Page} title=${id} trail=${[["Tasks", link("tasks")]]}
-    lead=${task && html`<span class="row"><${EnvironmentLinks} names=${task.environments} /><${Patterns} patterns=${task.patterns} /></span>`}
+    lead=${task && html`<span class="row">
+      <${EnvironmentLinks} names=${task.environments} />
+      <${Patterns} patterns=${task.patterns} />
+    </span>`}
     actions=${task && html`<${Start} primary wanted=${{ task: id }}>Take this task<//>`}>
     <${Loaded} resource=${resource}>${() => html`
       <${Card} title="Request">
         <${Instructions} instructions=${[task.instruction, ...task.turns]} />
         ${task.withheld && html`<p><span class="quiet">Said only when asked: </span>${task.withheld}</p>`}
-        ${task.context && html`<details><summary>Context that an agent is given</summary><${Code} text=${task.context} /></details>`}
-        ${task.records.length > 0 && html`<details><summary>${counted(task.records.length, "record")} added for this task</summary><${Json} value=${task.records} /></details>`}
+        ${task.context &&
+          html`<details><summary>Context that an agent is given</summary><${Code} text=${task.context} /></details>`}
+        ${task.records.length > 0 &&
+          html`<details>
+            <summary>${counted(task.records.length, "record")} added for this task</summary>
+            <${Json} value=${task.records} />
+          </details>`}
       <//>
       <div class="halves">
         <${Card} flush title="One solution">
