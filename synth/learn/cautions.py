@@ -56,10 +56,12 @@ def novelties(op: Op) -> Iterator[Node]:
             yield negate(call("in", get(ARGS, name), lit(sorted(set(values)))))
 
 
-def _is_never_met(op: Op, condition: Node) -> bool:
-    test = expression(condition)
+def _is_never_met(op: Op, caution: Caution) -> bool:
+    """A borrowed refusal comes before the operation's own, so it must not have applied to those calls either."""
+    test = expression(caution.condition)
+    events = [event for event in op.events if caution.refusal or not event.outcome.refused]
     try:
-        return not any(test(Run(event.state, {"args": event.args})) for event in op.events if event.routed is op.main)
+        return not any(test(Run(event.state, {"args": event.args})) for event in events)
     except Unanswerable:
         return False
 
@@ -80,6 +82,8 @@ def cautions(study: Study, op: Op) -> list[Caution]:
             is_gate = not used and bool(read) and all(map(naming.is_session, read))
             if not outcome.refused or outcome.response is None or not (is_gate or (used and read and used <= given)):
                 continue
+            if len(outcome.events) < 2 and not _is_missing(condition):
+                continue
             is_shared = (is_gate and op.writes) or _is_missing(condition)
             if (is_shared or is_gate or op.writes) and not naming.is_session(op.name):
                 is_sayable = arguments_used(outcome.response) <= given and not outcome.effects
@@ -90,5 +94,5 @@ def cautions(study: Study, op: Op) -> list[Caution]:
             condition = negate(call("exists", node))
             found.setdefault(repr(condition), Caution(condition))
     own = [guard.condition for guard in op.guards]
-    usable = [one for one in found.values() if one.condition not in own and _is_never_met(op, one.condition)]
+    usable = [one for one in found.values() if one.condition not in own and _is_never_met(op, one)]
     return sorted(usable, key=lambda one: (one.refusal is None, _is_missing(one.condition)))[:6]

@@ -11,7 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Block, Node, get, negate, operator_of, tables_read, var, variables, walk
+from toolfarm.environments.rules.syntax import (
+    Block,
+    Node,
+    arguments_used,
+    get,
+    negate,
+    operator_of,
+    tables_read,
+    var,
+    variables,
+    walk,
+)
 from toolfarm.environments.values import leaves
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.fitting import bind, borrow, respond, sample, scope_of
@@ -58,6 +69,7 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
     borrow(scope)
     masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
     known = _questions(scope, masks)
+    _offer_siblings(known, others)
     guards = _decide(known, masks)
     bodies = {}
     for outcome in dict.fromkeys(outcome for _, outcome in guards):
@@ -106,10 +118,26 @@ def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
     return known
 
 
+def _said(outcome: Outcome) -> set[str]:
+    texts = [leaf for leaf in leaves(outcome.events[0].value) if type(leaf) is str and outcome.refused]
+    return {word for text in texts for word in words(text[:300])}
+
+
+def _offer_siblings(known: Predicates, outcomes: list[Outcome]) -> None:
+    """What makes another operation refuse in nearly the same words is the likeliest reason here too."""
+    scope, op = known.scope, known.scope.search.op
+    given = {name for event in scope.events for name in event.args}
+    for other in [one for one in scope.search.study.ops if one is not op]:
+        for condition, theirs in other.guards:
+            is_alike = any(len(_said(theirs) & _said(one)) > 0.7 * len(_said(theirs) | _said(one)) for one in outcomes)
+            if is_alike and arguments_used(condition) <= given and scope.can_use(condition):
+                size = sum(1 for _ in walk(condition))
+                known.add(condition, max(2.5, 4.5 + size / 12 - len(theirs.events) / 2), scope.evaluate(condition))
+
+
 def _affinity(*outcomes: Outcome) -> Callable[[Node], float]:
     """A condition is likelier if the outcome's own words name what it tests."""
-    texts = [leaf for one in outcomes if one.refused for leaf in leaves(one.events[0].value) if type(leaf) is str]
-    said = {word for text in texts for word in words(text[:300])}
+    said = set().union(*map(_said, outcomes))
     said -= {"id", "the", "a", "to", "of", "is"}
 
     def discount(node: Node) -> float:

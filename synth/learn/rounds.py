@@ -209,9 +209,9 @@ class Rounds:
         self.refresh()
         for op in self.ops:
             route(op)
-        self.guard(
-            [op for op in self.ops if any(not is_right(e) and (e.outcome.refused or e.right) for e in op.events)], True
-        )
+        wrong = {e.op for e in self.study.events() if not is_right(e) and (e.outcome.refused or e.right)}
+        thin = {op for op in self.ops if len(op.events) < 60 and any(len(one.events) < 5 for one in op.outcomes[1:])}
+        self.guard([op for op in self.ops if op in wrong or op in thin], everything=True)
         self.history = replay(self.study, self.births)
 
 

@@ -77,10 +77,14 @@ def _rule(op: Op, careful: list[Caution], logs: set[str]) -> Block:
     novel = list(novelties(op))
     if op.events:
         rule += [("when", join("or", novel), [("doubt",)], [])] * bool(novel)
+    rule += [
+        ("when", condition, [("doubt",), _branch(refusal, layouts, logs)[-1]], [])
+        for condition, refusal in careful
+        if refusal is not None
+    ]
     rule += [("when", guard.condition, _branch(guard.outcome, layouts, logs), []) for guard in op.guards]
-    for condition, refusal in careful:
-        borrowed = [] if refusal is None else _branch(refusal, layouts, logs)[-1:]
-        rule.append(("when", condition, [("doubt",), *borrowed], []))
+    unmet = [condition for condition, refusal in careful if refusal is None]
+    rule += [("when", join("or", unmet), [("doubt",)], [])] * bool(unmet)
     return rule + (_branch(op.main, layouts, logs) if op.main is not None else [])
 
 

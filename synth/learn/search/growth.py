@@ -243,7 +243,14 @@ class Grower:
                     sum(path.partition(".")[0] in row for row in spread([*search.study.rows[name].values()], 9)) == 0
                 )
                 toll = 1.5 * (is_rare and len(search.study.rows[name]) > 8)
-                if table.is_log or not search.op.writes or naming.key_likeness(path, "") or len(texts) > 20:
+                if (
+                    table.is_log
+                    or not search.op.writes
+                    or naming.key_likeness(path, "")
+                    or path in table.key
+                    or len(texts) > 20
+                    or term.cost < 1
+                ):
                     self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label + toll)
             paths[name] += [path] * (not table.is_log)
         for name, found in paths.items() if pair and term.cost <= NEAR else ():

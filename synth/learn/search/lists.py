@@ -155,6 +155,8 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
         if len(even) >= (0.3 if term is problem.old else 0.9) * len(wanted) and (
             is_varied or term is problem.old or term.cost <= NEAR
         ):
+            if term is not problem.old and term.cost > 1.5 and max(map(len, wanted.values())) == 1:
+                continue
             kept = [{*leaves(term.values[at])} <= {*leaves(wanted[at])} for at in spread(even, 30)]
             parallel.append((len(even) / len(wanted) + 0.5 * (sum(kept) > 0.9 * len(kept)), term, even))
     for _, term, even in sorted(parallel, key=lambda one: -one[0])[:2]:
