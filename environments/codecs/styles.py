@@ -45,7 +45,15 @@ def writer(style: Style) -> Writer:
     if style.get("format") not in _FORMATS:
         raise FarmError(f"A layout has the unknown format {style.get('format')!r}.", "Build the farm again.")
     write = _FORMATS[style["format"]](style)
+    if "row" in style:
+        return lambda value: write(_rows(value, style["row"]))
     return (lambda value: write(_sorted(value))) if style.get("sort_keys") else write
+
+
+def _rows(value: Json, names: list[str]) -> Json:
+    if not isinstance(value, list):
+        return value
+    return [[item.get(name) for name in names] if isinstance(item, dict) else item for item in value]
 
 
 def _sorted(value: Json) -> Json:

@@ -11,6 +11,7 @@ from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.layouts.delimited import read_delimited
 from toolfarm.synth.learn.layouts.notations import Readings, note_sorted_keys, read_notations
 from toolfarm.synth.learn.layouts.prose import read_prose
+from toolfarm.synth.learn.layouts.rows import name_columns
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 
@@ -46,12 +47,16 @@ def read_texts(texts: Mapping[str, JsonObject], known: Vocabulary, *, errors: bo
         if not errors and _are_documents([text for text in answers if text not in found], len(found), known):
             return {text: (TEXT, text) for text in texts}
     if errors or len(found) == len(answers):
-        return plain | note_sorted_keys(found)
+        return plain | name_columns(note_sorted_keys(found), known)
     # An empty list is JSON too, but belongs with the operation's other lists.
     rest = [text for text in answers if text not in found or found[text][1] in ([], {})]
     if serialized := note_sorted_keys(read_yaml(rest)) or read_delimited(rest):
         return plain | found | serialized
-    return plain | found | read_prose({text: texts[text] for text in answers if text not in found}, known)
+    return (
+        plain
+        | name_columns(found, known)
+        | read_prose({text: texts[text] for text in answers if text not in found}, known)
+    )
 
 
 def _is_json_lines(text: str) -> bool:
