@@ -1,15 +1,18 @@
 """Expected values. A pattern is JSON that matches every value a valid route could leave behind.
 
-Objects match on the keys that they name, lists in any order, text up to spacing, and numbers however they are spelled.
+Objects match on the keys that they name, lists in any order, text up to spacing and a last full stop, and
+numbers and moments however they are spelled.
 An object with one of the OPERATORS as its only key stands for a value that cannot be known beforehand.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TypeAlias
 
 from toolfarm.replay.trace import Json
@@ -22,6 +25,7 @@ OPERATORS = {"$any": bool, "$new": str, "$text": list, "$contains": list, "$valu
 ANY = {"$any": True}
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_ZONED = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
 _ORDINAL = re.compile(r"\b(\d\d?)(?:st|nd|rd|th)\b")
 _MONTHS = re.findall(r"\w+", "january february march april may june july august september october november december")
 _NUMBER_IN_TEXT = re.compile(r"(?<![\w.])(-?)[$€£]?((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?!\w|\.\d)")
@@ -59,7 +63,13 @@ def same(expected: Json, actual: Json) -> bool:
         return True
     if (first := as_number(expected)) is not None and (second := as_number(actual)) is not None:
         return math.isclose(first, second, rel_tol=0, abs_tol=1e-7)
-    return isinstance(expected, str) and isinstance(actual, str) and expected.split() == actual.split()
+    if not (isinstance(expected, str) and isinstance(actual, str)):
+        return False
+    if _ZONED.fullmatch(expected) and _ZONED.fullmatch(actual):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(expected) == datetime.fromisoformat(actual)
+    # Nobody can tell whether a full stop just inside a closing quote belongs to the text.
+    return expected.rstrip().removesuffix(".").split() == actual.rstrip().removesuffix(".").split()
 
 
 def mentions(text: str, value: Json) -> bool:
@@ -172,7 +182,8 @@ def _match_text(parts: list[Json], text: str, bound: Bindings) -> Iterator[Bindi
         else:
             expression += r"(\S+?)"
             names.append(part["$new"])
-    if found := re.fullmatch(rf"\s*{expression}\s*", text, re.DOTALL):
+    expression = expression.removesuffix(r"\.")
+    if found := re.fullmatch(rf"\s*{expression}\.?\s*", text, re.DOTALL):
         yield from _match_all([({"$new": name}, value) for name, value in zip(names, found.groups())], bound)
 
 

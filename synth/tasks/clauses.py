@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from toolfarm.synth.tasks.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
 from toolfarm.synth.tasks.frames import CHANGING, MAKING, Chunk, fill, frame
 from toolfarm.synth.tasks.phrases import Speaker
 from toolfarm.synth.tasks.values import joined, name_words, plural, singular
 from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Text
-from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label
+from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label, spoken
 
 _VAGUE_ASPECTS = frozenset({"detail", "information", "info", "field", "property"})
 _SWAPPING = {"exchange": "for", "swap": "for", "replace": "with"}
@@ -27,7 +29,7 @@ def clause(move: Move, speaker: Speaker) -> str:
     if any(ref.move.action.service == move.action.service and ref.item.head not in PEOPLE for ref in direct):
         service = ""
     text = _batch(verb, chunks, tree, speaker) or _single(verb, chunks, tree, speaker, service)
-    speaker.close(move, since)
+    speaker.close(move, since, makes=verb in MAKING)
     return opening + text
 
 
@@ -41,22 +43,37 @@ def _single(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Spea
         return _change(verb, chunks, ref, {k: v for k, v in tree.items() if k != filled[0].filler}, speaker)
     words, named = [verb], [ref.item for part in tree.values() for ref in _records(part)]
     for position, chunk in enumerate(chunks):
-        if chunk.filler is not None:
-            following = next((record_of(tree[each.filler]) for each in chunks[position + 1 :] if each.filler), None)
+        following = next((each for each in chunks[position + 1 :] if each.filler), None)
+        holder = record_of(tree[following.filler or ""]) if following and following.filler in tree else None
+        if chunk.filler in tree:
             is_source = chunk.preposition == "of" and verb in ("return", "remove", "delete")
-            with speaker.implying([following], named):
-                words += ["from" if is_source else chunk.preposition]
-                words += [with_its_noun(chunk.filler, tree.pop(chunk.filler), speaker)]
+            with speaker.implying([holder], named):
+                words += ["from" if is_source else chunk.preposition, _filled(chunk, tree, speaker)]
+        elif chunk.filler is not None:
+            continue
+        elif holder and following is chunks[position + 1] and following.preposition == "of" and chunk.words[0] == "the":
+            words += [chunk.preposition, speaker.part_of(holder, chunk.bare)]
+            del tree[following.filler or ""]
         elif position == 0 and verb in MAKING and (text := _object(chunk, tree, speaker)):
             words.append(text)
+        elif position == 0 and service.islower() and len(chunk.words) > 1:
+            noun = " ".join([*chunk.words[1:-1], spoken(service), chunk.words[-1]])
+            words.append(indefinite(noun) if chunk.words[0] in ("a", "an") else f"{chunk.words[0]} {noun}")
         elif position == 0 or _is_worth_keeping(chunk, tree):
             words += [chunk.preposition, *chunk.words]
-    text = " ".join(filter(None, words))
-    where = places(tree, speaker)
-    text += where
+    text, where = " ".join(filter(None, words)), places(tree, speaker)
     if service and service.casefold() not in text.casefold() and not where:
-        text += f" in {service}" if service[0].isupper() else f" in the {service} service"
-    return text + details(tree, speaker, is_change=verb in CHANGING and len(filled) == 1)
+        where = f" in {service}" if service[0].isupper() else f" in the {spoken(service)} service"
+    return text + where + details(tree, speaker, is_change=verb in CHANGING and len(filled) == 1)
+
+
+def _filled(chunk: Chunk, tree: dict[str, Tree], speaker: Speaker) -> str:
+    name = chunk.filler or ""
+    part = tree.pop(name)
+    if name == chunk.preposition and isinstance(part, list) and name not in ("to", "from"):
+        return f"the {chunk.bare if len(part) > 1 else chunk.nouns[-1]} {say(part, speaker)}"
+    is_state = len(chunk.words) > 2 and re.fullmatch("done|complete|.+ed|read|unread", chunk.words[-1])
+    return with_its_noun(name, part, speaker) + (f" as {chunk.words[-1]}" if is_state else "")
 
 
 def _object(chunk: Chunk, tree: dict[str, Tree], speaker: Speaker) -> str:
@@ -127,11 +144,11 @@ def _batch(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Speak
             with speaker.implying([record_of(owner)]):
                 text = say(part, speaker)
             text = f"the {plural(noun) if len(part) > 1 else noun} {text}" if text[0] == "“" else text
+            text += "" if noun in text else f" as {indefinite(noun)}"
             texts.append(f"{text} {chunks[1].preposition} {say(owner, speaker)}")
             continue
         text = f"{say(rest.pop(kind), speaker)} {noun}" if kind else noun
         text = indefinite(text) if verb in MAKING else f"the {text}"
-        text += f" called {say(rest.pop('name'), speaker)}" if "name" in rest else ""
         texts.append(text + details(rest, speaker).removeprefix(","))
     return f"{verb} {'; '.join(texts[:-1])}{'; and ' * (len(texts) > 1)}{texts[-1]}"
 

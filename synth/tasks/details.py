@@ -10,7 +10,7 @@ from typing import TypeAlias
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.phrases import Speaker
 from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, plural, text_of
-from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Value
+from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Text, Value
 from toolfarm.synth.tasks.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
 
 _SAYING = frozenset({"body", "text", "message", "content", "comment content"})
@@ -138,6 +138,8 @@ def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False)
     title = next((name for name in tree if label((name,)) in ("title", "summary") and not is_change), None)
     if title and not any(label((name,)).endswith("name") for name in tree):
         text += f" titled {say(tree.pop(title), speaker)}"
+    elif "name" in tree and not is_change and isinstance(tree["name"], Stated | Text):
+        text += f" called {say(tree.pop('name'), speaker)}"
     text += places(tree, speaker)
     for name in ("from", "to"):
         if name in tree and not isinstance(tree[name], dict):

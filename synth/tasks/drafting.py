@@ -61,6 +61,9 @@ class Drafter:
         environments = list(dict.fromkeys(move.action.environment for moves in calls for move in moves))
         served, seed = [*environments, *distractors], walk.episode.seed
         done = Performance(self.catalog.farm.episode(served, seed=seed, records=walk.records, faults=faults)).run(calls)
+        if choose is not None:  # The reference has an order of its own, but agents follow the request's.
+            fresh = self.catalog.farm.episode(served, seed=seed, records=walk.records)
+            Performance(fresh).run([_forwards(moves) for moves in schedule(walk, turns)])
         context = self._context(tuple(served))
         _require_origins(done, " ".join([*texts, context]))
         for question in walk.questions:

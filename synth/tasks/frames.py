@@ -42,7 +42,7 @@ def frame(action: Action) -> tuple[str, list[Chunk]]:
     """The verb and the phrases of the description's first sentence, or else of the tool's name."""
     summary = re.split(r"\.(?:\s|$)|\n", action.description.replace("(s)", "s"))[0]
     summary = re.sub(r"^(\w+) or \w+ ", r"\1 ", summary)
-    words = re.sub(r"\b(an?|the) ([\w ]+)'s (.+)", r"the \3 of \1 \2", _ASIDE.split(summary)[0]).split()
+    words = re.sub(r"\b(an?|the) ((?:existing )?\w+)'s (.+)", r"the \3 of \1 \2", _ASIDE.split(summary)[0]).split()
     verb = words[0].lower() if words else ""
     verb = verb if verb in action.words or verb in _VERBS else verb.removesuffix("s")
     from_name = not (2 <= len(words) <= 16 and (verb in action.words or verb in _VERBS)) or "_" in " ".join(words)
@@ -71,6 +71,8 @@ def fill(verb: str, chunks: list[Chunk], tree: dict[str, Tree]) -> None:
     for position, chunk in enumerate(chunks):
         for name, part in tree.items():
             first = part[0] if isinstance(part, list) else part
+            if name == chunk.preposition and isinstance(part, list):
+                scored.append((9, position, name))
             if not isinstance(first, Found | Stated) or is_prose(first.value) or isinstance(first.value, bool):
                 continue
             ref = record_of(first)

@@ -49,7 +49,7 @@ class Growth:
         if sample not in self._moves:
             origins = sorted(sample.origins.items(), key=lambda pair: not isinstance(pair[1], Link))
             made = {path: self._value(origin, at(sample.arguments, path)) for path, origin in origins}
-            values = _without_coincidences({path: made[path] for path in sample.origins}, sample.write)
+            values = _without_coincidences({path: made[path] for path in sample.origins}, sample)
             if sample.write:
                 fit(sample, values, self._stand_in)
                 self._require_known_ids(values)
@@ -226,10 +226,13 @@ class Growth:
         return not unlocked or any(folded(value) in unlocked for value in sample.action.operation.selector.values())
 
 
-def _without_coincidences(values: dict[Path, Value], is_write: bool) -> dict[Path, Value]:
+def _without_coincidences(values: dict[Path, Value], sample: Sample) -> dict[Path, Value]:
     """State a plain value that merely happens to stand in some record. Nobody asks for "the same country as"."""
 
     def is_meant(path: Path, found: Found) -> bool:
+        is_a_name = found.is_id and found.stated and not names_an_id(found.field)
+        if (is_a_name and found.ref.move.action.service != sample.action.service) or path[-1] == "status":
+            return False
         group = [value for other, value in values.items() if other[:-1] == path[:-1]]
         copies = sum(isinstance(each, Found) and each.ref.first is found.ref.first for each in group)
         if found.is_id or folded(found.value) in found.ref.move.fresh or copies == len(group) or names_an_id(path):
@@ -237,7 +240,9 @@ def _without_coincidences(values: dict[Path, Value], is_write: bool) -> dict[Pat
         if any(isinstance(key, int) for key in path[:-1]):
             return False
         is_telling = is_code(found.value) or "@" in str(found.value) or found.field == found.ref.item.label_field
-        return is_telling or (2 * copies > len(group) + is_write and not (found.ref.owner and found.ref.item.is_listed))
+        return is_telling or (
+            2 * copies > len(group) + sample.write and not (found.ref.owner and found.ref.item.is_listed)
+        )
 
     return {
         path: Stated(value.value) if isinstance(value, Found) and not is_meant(path, value) else value

@@ -11,6 +11,7 @@ from toolfarm.synth.tasks.walker import Shape
 from toolfarm.synth.tasks.workshop import Workshop
 
 _STEPS = 4, 8
+_WRITES = 4
 _QUESTIONS = 0.1
 _ALSO_ASKS = 0.2
 _TOLD_EVERYTHING = 0.1
@@ -29,7 +30,8 @@ class OrdinaryMaker:
         settings, draw, walker = self.workshop.settings, self.draw, self.walker
         low, high = settings.steps(*_STEPS)
         cross = 0.4 if settings.cross is None else settings.cross
-        shape = Shape(draw.randint(low, high), settings.max_steps or high + 6, settings.environments or 3, cross)
+        most, writes = settings.max_steps or high + 6, None if settings.min_steps else _WRITES
+        shape = Shape(draw.randint(low, high), most, settings.environments or 3, cross, writes=writes)
         seed = draw.randrange(1 << 31)
         questions = _QUESTIONS if settings.questions is None else settings.questions
         if draw.random() < questions or not walker.samples.writes:

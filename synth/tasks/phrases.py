@@ -13,7 +13,7 @@ from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, plural, text_of
 from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
-from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened
+from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened, spoken
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
@@ -47,13 +47,13 @@ class Speaker:
         yield
         self._implied, self._spelt_out = [], []
 
-    def close(self, move: Move, since: int) -> None:
+    def close(self, move: Move, since: int, *, makes: bool) -> None:
         """End a write's clause, which began when `since` records had been said."""
         named = [ref for ref in self.said[since:] if ref.item.head not in PEOPLE]
         made = [ref for ref in self.walk.refs.values() if ref.new and ref.move is move]
         self.said += made
         self._clause += 1
-        if made or any(change.before is None or change.after is None for change in move.answer.changes):
+        if made or makes or any(change.before is None or change.after is None for change in move.answer.changes):
             self.topic = made[0] if len(made) == 1 and not named else None
         else:
             self.topic = named[0] if len(set(named)) == 1 and not move.answer.refused else None
@@ -99,7 +99,7 @@ class Speaker:
     def name(self, ref: Ref) -> str:
         ref, topic, self.topic = ref.first, self.topic, None
         if _goes_by_its_key(ref):
-            text = literal(ref.item.identity)
+            text = f"the {ref.item.noun} " * (ref not in self.said) + literal(ref.item.identity)
         elif ref is topic and ref.item.head not in PEOPLE:
             text = "it"
         elif ref.new:
@@ -210,7 +210,8 @@ class Speaker:
             ref = self.walk.sightings(ref)[-1] if self.walk.sightings(ref) else ref
         service = self.catalog.service_name(ref.move.action, ref.item.noun) if ref.owner is None else ""
         noun = ref.item.noun.removeprefix("user ")
-        return noun if not service or service.casefold() in noun else f"{service} {noun}"
+        noun = f"“{noun}” entry" if ref.owner and noun.count(" ") > 1 else noun
+        return noun if not service or service.casefold() in noun else f"{spoken(service)} {noun}"
 
     def _again(self, ref: Ref) -> str:
         head, noun = ref.item.head, ref.item.noun.removeprefix("user ")
@@ -230,7 +231,9 @@ class Speaker:
         titles = [str(fact.value) for fact in self.walk.facts_of(ref) if _is_the_title(fact, ref)]
         others = [str(fact.value) for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
         if titles and titles[0] not in others:
-            return f"the “{shortened(titles[0], others)}” {head}".removesuffix(" item")
+            has_heir = any(each.new and each.item.head == head for each in self.said)
+            original, noun = ("original ", self._noun(ref)) if has_heir else ("", head)
+            return f"the {original}“{shortened(titles[0], others)}” {noun}".removesuffix(" item")
         beside = [each for each, when in self._last_said.items() if when == self._last_said.get(ref)]
         is_latest = latest is ref and sum(each.item.head == head for each in (*beside, *self.walk.loops)) == 1
         if is_latest and not ref.named and self._clause - self._last_said.get(ref, 0) <= 2:

@@ -28,6 +28,7 @@ Opener: TypeAlias = Callable[[Move, Path, Item], Move]
 
 _KINDS = (("status",), ("type",), ("kind",), ("source",), ("category",))
 """Fields that a person mentions first, even where other facts would do."""
+_SECRETS = frozenset({"password", "pin", "cvv", "token", "secret"})
 _MOST_FACTS = 4
 _MOST_LOOKUPS = 12
 _LONGEST_FACT = 70
@@ -111,6 +112,8 @@ def unlisted_rivals(ref: Ref, facts: list[Fact]) -> set[str]:
 def _awkwardness(path: Path, value: Json) -> int:
     name = last_name(path)
     if value is None or value == "" or name.startswith("_") or any(is_code(key) for key in path):
+        return 20
+    if _SECRETS.intersection(name_words(name)) or "{" in str(value):
         return 20
     if not isinstance(value, str):
         return 9 if isinstance(value, bool) else 6 if abs(value) < 10**8 else 20

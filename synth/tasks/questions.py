@@ -24,8 +24,8 @@ def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:
     told = {folded(value.value) for move in walk.moves.values() for value in move.values.values()}
     item = ref.item
     paths = [path for path, value in item.fields.items() if is_an_answer(item, path) and folded(value) not in told]
-    asked = [question.found for question in walk.questions]
-    founds = [found for found in hidden_fields(walk, ref, paths) if found not in asked]
+    asked = [question.found.field for question in walk.questions]
+    founds = [found for found in hidden_fields(walk, ref, paths) if found.field not in asked]
     kinds = ("source", "kind")  # The request names a thing by its kind.
     founds = [found for found in founds if not found.is_id and last_name(found.field) not in kinds] or founds[:1]
     if not founds or last_name(founds[0].field) in kinds:
@@ -50,7 +50,12 @@ def is_an_answer(item: Item, path: Path) -> bool:
     value = item.fields[path]
     if type(value) not in (str, int, float) or not tokens(value) or last_name(path).startswith("_"):
         return False
-    if len(str(value)) > 60 or (is_date(value) and len(value) > 10) or any(is_code(key) for key in path):
+    if (
+        len(str(value)) > 60
+        or "{" in str(value)
+        or (is_date(value) and len(value) > 10)
+        or any(is_code(key) for key in path)
+    ):
         return False
     is_a_part = name_words(last_name(path)) in (("first", "name"), ("last", "name")) and item.label_field
     if is_a_part or (last_name(path) in ("from", "to") and not item.label_field):

@@ -179,6 +179,7 @@ class Samples:
         for position, source in enumerate(sources):
             for item, place in source.view.index.get(text, ()):
                 is_id, alike = place == item.id_field, _alike(path, (item.noun, *place))
+                alike |= is_id and path == ("id",) and source.action.service == sample.action.service
                 if not (distinctive or (is_id and len(text) >= 3) or (alike and (rare or names_an_id(place)))):
                     continue
                 if is_id or not any(text == folded(given) for _, given in leaves(source.arguments)):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toolfarm.replay.trace import Json
-from toolfarm.synth.tasks.values import folded, leaves, text_of
-from toolfarm.synth.tasks.walk import Found, Move, Stuck, row_facts
+from toolfarm.synth.tasks.values import folded, leaves, names_an_id, text_of
+from toolfarm.synth.tasks.walk import Found, Move, Stated, Stuck, row_facts
 
 _UNDOING = frozenset({"cancel", "delete", "remove", "void", "discard"})
 
@@ -19,6 +19,9 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         raise Stuck("two writes cancel out")
     if any(found.ref.first in records for setup in move.setups for found in setup.founds() if found.is_id):
         raise Stuck("a write is addressed to whoever makes it")
+    states = [folded(value) for ref in records if ref.place in move.places for value in ref.item.fields.values()]
+    if {f"{verb}d", f"{verb}ed", f"{verb}led"}.intersection(states):
+        raise Stuck("a write is repeated")
     ends = [(path[:-1], folded(value.value)) for path, value in move.values.items() if path[-1] in ("from", "to")]
     if len(set(ends)) < len(ends):
         raise Stuck("a write is addressed to whoever makes it")
@@ -27,6 +30,13 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         undoes = any(each.action.words[0] in _UNDOING and not each.answer.refused for each in (other, move))
         if undoes and not move.answer.refused and {_target(other)} & {_target(move)} - {None}:
             raise Stuck("two writes cancel out")
+        former = other.action.words[0]
+        is_reversed = f"un{former}" == verb or f"un{verb}" == former or former == "close"
+        if is_reversed and not other.answer.refused and {_target(other)} & {_target(move)} - {None}:
+            raise Stuck("two writes cancel out")
+        made = {folded(change.key) for change in other.answer.changes if change.before is None}
+        if any(isinstance(v, Stated) and names_an_id(at) and folded(v.value) in made for at, v in move.values.items()):
+            raise Stuck("an argument has no origin")
         theirs = {found.ref.first for found in other.founds()}
         if other.action is move.action and (theirs <= records or records <= theirs):
             raise Stuck("a write is repeated")

@@ -21,6 +21,8 @@ from toolfarm.synth.tasks.values import Path, folded
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
+_LAST_TRIES = 6
+"""The patience that is left once every way to go on has been tried twice."""
 _NOTE = 0.12
 """The weight of citing a record in a note, against a way of carrying it that the recordings show."""
 _BYSTANDER = 0.2
@@ -37,6 +39,8 @@ class Shape:
     cross: float
     repeats: int = 2
     """How often one operation may be asked for."""
+    writes: int | None = None
+    """After this many, the walk ends, however short it is."""
     patience: int = 0
     """How many failures in a row to put up with when it is nearly long enough, if more than usual."""
 
@@ -66,6 +70,7 @@ class Walker:
         self.joints = Joints(samples)
         self._tries = Counter[tuple[Action, Ref]]()
         """How often this walk has tried each operation on each record. Trying again seldom helps."""
+        self._is_spent = False
 
     def afresh(self, draw: random.Random, guide: Guide | None = None) -> Walker:
         """A walker with no past. It shares this one's indexes, which are slow to make."""
@@ -80,18 +85,18 @@ class Walker:
         """A connected set of writes with the reads that they need. It may fall short of the length aimed for."""
         self._tries = Counter()
         walk, failures, reason = self.start(seed), 0, "the farm has no write that it is sure of"
-        steps = 0
-        while (
-            self.samples.writes
-            and steps < shape.steps
-            and failures < max(_PATIENCE, shape.patience * steps / shape.steps)
-        ):
+        steps, self._is_spent = 0, False
+        while self.samples.writes and steps < shape.steps:
+            if failures >= (_LAST_TRIES if self._is_spent else max(_PATIENCE, shape.patience * steps / shape.steps)):
+                break
             try:
                 longer = shape.admit((extend or self.extend)(walk, shape))
             except Stuck as stuck:
                 failures, reason = failures + 1, str(stuck)
             else:
                 walk, failures, steps = longer, 0, len(longer.needed())
+                self._is_spent = False
+                steps = shape.steps if shape.writes and len(walk.goals) >= shape.writes else steps
         if not walk.goals:
             raise Stuck(reason)
         return walk
@@ -215,6 +220,7 @@ class Walker:
             if action in among or not among
         }
         options = [each for each in options if each[1] in allowed]
+        self._is_spent |= not among and all(self._tries[action, ref] >= 2 for ref, action, _ in options)
         fitting = [each for each in options if (each[0].move.action.environment != each[1].environment) == crossing]
         if not (options := fitting if fitting and self.draw.random() < 0.8 else options):
             raise Stuck("nothing more can be done for these records")

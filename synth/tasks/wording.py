@@ -71,13 +71,14 @@ class Writer:
         looped = {goal: ref for ref, body in walk.loops.items() for goal in body}
         further = cycle(draw.sample(_FURTHER, len(_FURTHER)))
         wishes: list[tuple[str, str]] = []
-        may_join = False
+        may_join, members = False, ""
         for position, goal in enumerate(goals):
             ref, lead_in = looped.get(goal), next(further) if position else draw.choice(self.lead_ins)
             replaced = [earlier for earlier in goals[:position] if replaced_states(earlier, goal)]
             waits = bool(replaced)
             if ref is not None and goal is walk.loops[ref][0]:
-                lead_in = f"For {speaker.describe(ref, 'each')},"
+                members = speaker.describe(ref, "each")
+                lead_in = f"For {members},"
                 speaker.said.append(ref)
                 speaker.topic = ref
             elif ref is not None:
@@ -85,8 +86,10 @@ class Writer:
             elif waits:
                 lead_in = "Once that is done," if goals[position - 1] in replaced else "After all that,"
             if ref is None and position and goals[position - 1] in looped:
-                speaker.topic, lead_in = None, "After all of those,"
+                speaker.topic, lead_in = None, "After that,"
             text = clause(goal, speaker)
+            if ref is not None and len(walk.loops[ref]) == 1 and (simple := re.fullmatch(r"(\w+) it(,.*)?", text)):
+                lead_in, text = "Please", f"{simple[1]} {members}{simple[2] or ''}"
             is_short = len(text.split()) <= _SHORT and not re.search("[;:]", re.sub("“.*?”", "", text))
             if may_join and is_short and looped.get(goals[position - 1]) is ref:
                 lead_in, earlier = wishes.pop()

@@ -50,6 +50,11 @@ def label(path: Path) -> str:
     return {"due": "due date", "": "value"}.get(text, text)
 
 
+def spoken(service: str) -> str:
+    """A service's name, in capitals if it can only be spelt."""
+    return service if re.search("[aeiouyA-Z]", service) else service.upper()
+
+
 def indefinite(noun: str) -> str:
     return f"{'an' if noun.lstrip('“')[:1].lower() in 'aeio' else 'a'} {noun}"
 

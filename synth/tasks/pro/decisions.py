@@ -82,7 +82,12 @@ class Decisions:
     def _alternatives(self, sample: Sample, path: Path, value: Value) -> list[Json]:
         if not isinstance(value, Stated) or names_an_id(path) or type(value.value) not in (str, int):
             return []
-        if not all(isinstance(key, str) for key in path) or is_postal(path) or is_date(value.value):
+        if (
+            not all(isinstance(key, str) for key in path)
+            or is_postal(path)
+            or path[-1] in ("name", "title")
+            or is_date(value.value)
+        ):
             return []
         given = self.samples.values[sample.action, last_name(path)]
         if len(given) > _FEW or is_prose(value.value) or is_code(value.value) or given.total() < 2 * len(given):

@@ -39,6 +39,7 @@ def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
         (ref, facts, members)
         for ref in dict.fromkeys(used)
         if ref.rivals and ref.item.id_field and not (ref.named or ref.new or ref in taken or ref in asked)
+        if ref.item.head != "method"  # A way to pay is a means, and no work of its own.
         for facts, members in _groups(ref, walk)
     ]
     if not options:
