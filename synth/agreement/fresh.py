@@ -116,7 +116,9 @@ def _times(roles: Sequence[Sequence[_Birth]], old: set[str], episodes: Counter[s
     """The readings that are surely the clock's tell when the recordings began, and nothing before that is fresh."""
     sure, unsure = [], []
     for members in roles:
-        new = [birth for birth in members if birth.token not in old and not birth.asked_for]
+        # A clock, too, now and then shows a round time on a day that the call named.
+        by_chance = sum(birth.asked_for for birth in members) <= (1 - _PURE) * len(members)
+        new = [birth for birth in members if birth.token not in old and (by_chance or not birth.asked_for)]
         constant = len(new) > 1 and len({birth.token for birth in new}) == 1
         if constant or sum(bool(_ROUND.search(birth.token)) for birth in new) > len(new) / 2:
             continue

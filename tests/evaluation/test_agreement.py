@@ -32,6 +32,13 @@ def test_random_ids_and_clock_readings_are_fresh_and_nothing_else_is():
     assert find_fresh(traces) == expected
 
 
+def test_a_clock_reading_that_happens_to_be_round_is_fresh_too():
+    times = [f"2026-03-02T09:{second:02}:{second:02}" for second in range(20)]
+    days = ["2026-03-02", *["2026-04-01"] * 19]
+    traces = [Trace(at, [call("add_note", {"at": at}, due=day)]) for at, day in zip(times, days)]
+    assert find_fresh(traces) == [{at} for at in times]
+
+
 def test_the_exams_own_lists_of_minted_values_are_found(shared):
     path = shared / "exams/automation/exam.jsonl.gz"
     minted = [set(json.loads(line).get("minted", ())) for line in gzip.decompress(path.read_bytes()).splitlines()]
