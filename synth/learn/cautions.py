@@ -82,7 +82,8 @@ def cautions(study: Study, op: Op) -> list[Caution]:
             is_gate = not used and bool(read) and all(map(naming.is_session, read))
             if not outcome.refused or outcome.response is None or not (is_gate or (used and read and used <= given)):
                 continue
-            if len(outcome.events) < 2 and not _is_missing(condition):
+            is_intricate = sum(1 for _ in walk(condition)) > 30
+            if is_intricate or (len(outcome.events) < 2 and not _is_missing(condition)):
                 continue
             is_shared = (is_gate and op.writes) or _is_missing(condition)
             if (is_shared or is_gate or op.writes) and not naming.is_session(op.name):

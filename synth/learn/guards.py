@@ -146,7 +146,8 @@ def _affinity(*outcomes: Outcome) -> Callable[[Node], float]:
             for part in walk(node)
             if part[0] in ("row", "rows", "lit")
         ]
-        shared = {word for name in names if type(name) is str for word in words(name)} & said
+        spoken = [{*words(name)} - {"id"} for name in names if type(name) is str]
+        shared = {word for some in spoken if some <= said for word in some}
         return min(3.0, 1.2 * len(shared))
 
     return discount
