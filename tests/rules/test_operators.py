@@ -32,6 +32,7 @@ EXAMPLES = {
     '[highest([{"id": "T-09"}, {"id": "T-12"}, {"id": "x"}], "id"), highest([], "id")]': [12, 0],
     '[arithmetic("(3 + 4) * -2"), arithmetic("1 / 0"), arithmetic("9 ** 9 ** 9"), arithmetic("x")]': [-14.0],
     '[len("abc"), len({"a": 1}), size({"a": [1, 2], "b": 3}), any([0, 1]), all([0, 1])]': [3, 1, 3, True, False],
+    "[span([1, 2, 3], 0, 1), span([1, 2, 3], 1, -1), page([1, 2, 3], 1, 1)]": [[1, 2], [2, 3], [2]],
     '[slice([1, 2, 3], 1, absent), slice("abcd", None, "2")]': [[2, 3], "ab"],
     '[keys({"a": 1}), values({"a": 1}), entries({"a": 1})]': [["a"], [1], [{"key": "a", "value": 1}]],
     'object([{"key": 1, "value": 2}, {"key": "unset"}])': {"1": 2},
