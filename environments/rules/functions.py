@@ -146,6 +146,8 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "len": len,
     "size": lambda value: sum(1 for _ in leaves(value)),
     "slice": _slice,
+    "span": lambda value, first, last: _slice(value, first, None if last == -1 else last + 1),
+    "page": lambda value, start, count: _slice(_slice(value, start, None), 0, count),
     "any": any,
     "all": all,
     "keys": lambda value: list(value.keys()),
@@ -158,6 +160,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "flatten": lambda lists: [item for items in _values(lists) for item in _values(items)],
     "select": select,
     "resolve": resolve,
+    "holder": lambda items, path, value: next((one for one in items if matching.holds(dig(one, path), value)), ABSENT),
     "sort": _sort,
     "reverse": lambda items: _values(items)[::-1],
     "unique": _unique,
@@ -223,7 +226,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "fits": matching.fits,
     "search": matching.search,
 }
-LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "bool"})
+LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "page", "bool"})
 
 
 @cache

@@ -71,7 +71,7 @@ class Births:
         is_named = bool(parts) and all(part in given or any(part in text for text in given) for part in parts)
         if is_named and len(parts) == 1 and own in self.addressed[write]:
             # A child table under its parent's key may come into being with the first write to it.
-            return score if table.is_view else -1
+            return score + bool((texts_in(sighting.row) & given) - {own}) if table.is_view else -1
         is_old = own in old or self._first_met.get((write.trace, own), write.index) < write.index
         if is_old and len(own) > 7 and len(parts) == 1 and not is_named:
             return -1

@@ -45,6 +45,8 @@ class Edit:
                 row = rewrite(row, lambda node: latest if node == self.base else None)
             elif not is_first:
                 row = ("dict", SPREAD, latest, *fields)
+                # A record that this very call has made is as it should be.
+                conditions += [call("exists", self.base)] * (self.base[0] == "row")
         block: Block = [("put", self.table.name, row)]
         block = [("when", join("and", conditions), block, [])] if conditions else block
         return block if self.loop is None else [("for", self.scope.variable, self.loop, block)]

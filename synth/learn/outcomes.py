@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from toolfarm.environments.rules.matching import wildcard
 from toolfarm.environments.values import leaves
 from toolfarm.replay.trace import Json
+from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.layouts import Vocabulary, learn_layouts
 from toolfarm.synth.learn.study import Event, Op, Outcome, Study
 from toolfarm.synth.words import words
@@ -175,7 +176,11 @@ def mark_soft_refusals(op: Op) -> None:
     verdicts = [one for one in op.outcomes if flags[one] and _is_message(one.events[0].value)]
     if any(all(flags[one]) for one in verdicts):
         for outcome in verdicts:
-            outcome.refused = outcome.refused or not any(flags[outcome])
+            value, given = outcome.events[0].value, list(leaves(outcome.events[0].args))
+            is_fruitful = type(value) is dict and any(
+                naming.is_id(n) and v and v not in given for n, v in value.items()
+            )
+            outcome.refused = outcome.refused or not (any(flags[outcome]) or is_fruitful)
 
 
 def _share_refusals(study: Study, masker: _Masker) -> None:

@@ -12,7 +12,7 @@ from toolfarm.synth.learn.fitting import Fitted, derive, fit_operation
 from toolfarm.synth.learn.guards import Guarded, learn_guards, main_outcome
 from toolfarm.synth.learn.removals import Fates
 from toolfarm.synth.learn.study import Event, Guard, Op, Outcome, Study, Table
-from toolfarm.synth.learn.timeline import replay
+from toolfarm.synth.learn.timeline import check_reads, replay
 from toolfarm.synth.learn.workers import in_parallel
 from toolfarm.synth.learn.world import build_world
 
@@ -67,7 +67,7 @@ class Rounds:
         self.guard(
             [op for op in self.ops if any(not e.held_out and e.routed is not e.outcome for e in op.events)], False
         )
-        self.history = replay(self.study, self.births)
+        check_reads(self.study)
         for op in self.ops:
             for outcome in op.outcomes:
                 tested = [event for event in op.events if event.held_out and event.routed is outcome]
@@ -79,6 +79,10 @@ class Rounds:
         self.done += 1
         self.progress("Learning rules", min(self.done, _STEPS), _STEPS)
 
+    def review(self) -> None:
+        self.history = replay(self.study, self.births)
+        check_reads(self.study)
+
     def refresh(self) -> None:
         self.history = replay(self.study, self.births)
         before = self.study.rows
@@ -87,6 +91,7 @@ class Rounds:
             list(before.get(name, ())) != list(rows) for name, rows in self.study.rows.items()
         ):
             self.history = replay(self.study, self.births)
+        check_reads(self.study)
 
     def is_unsettled(self, op: Op) -> bool:
         """Whether it gets examples wrong that it has not already been refitted to."""
@@ -103,7 +108,8 @@ class Rounds:
     def fit(self, ops: list[Op], everything: bool = False) -> None:
         fates = Fates(self.history)
         for op, fitted in zip(ops, in_parallel(lambda op: fit_operation(self.study, op, fates, everything), ops)):
-            self.adopt(op, fitted)
+            if fitted is not None:
+                self.adopt(op, fitted)
         self.advance()
 
     def adopt(self, op: Op, fitted: Fitted) -> None:
@@ -116,8 +122,8 @@ class Rounds:
         def mistakes(op: Op) -> int:
             return sum(event.routed is not event.outcome for event in op.events if everything or not event.held_out)
 
-        found: list[Guarded] = in_parallel(lambda op: learn_guards(self.study, op, everything), ops)
-        for op, guarded in zip(ops, found):
+        found = in_parallel(lambda op: learn_guards(self.study, op, everything), ops)
+        for op, guarded in zip(ops, [one or Guarded([], {}) for one in found]):
             earlier, before = op.guards, mistakes(op)
             op.main, op.guards = main_outcome(op), [Guard(node, op.outcomes[at]) for node, at in guarded.guards]
             route(op)
@@ -181,7 +187,7 @@ class Rounds:
                     kept = [one for one in outcome.effects if not _touches(one, names)]
                     set_body(outcome, kept, None)
             self.tried.pop(op, None)
-        self.history = replay(self.study, self.births)
+        self.review()
 
     def finish(self) -> None:
         """Use the held-out calls too, for what went wrong on them, and keep the result unless it is worse."""
@@ -199,7 +205,7 @@ class Rounds:
             op: (mistakes(op), Fitted([(o.effects, o.response) for o in op.outcomes], op.found, {})) for op in ops
         }
         self.fit(ops, everything=True)
-        self.history = replay(self.study, self.births)
+        self.review()
         for op in ops:
             count, fitted = before[op]
             if mistakes(op) > count:
@@ -212,7 +218,7 @@ class Rounds:
         wrong = {e.op for e in self.study.events() if not is_right(e) and (e.outcome.refused or e.right)}
         thin = {op for op in self.ops if len(op.events) < 60 and any(len(one.events) < 5 for one in op.outcomes[1:])}
         self.guard([op for op in self.ops if op in wrong or op in thin], everything=True)
-        self.history = replay(self.study, self.births)
+        check_reads(self.study)
 
 
 def _arguments(fields: dict[str, str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,8 @@ Answers: TypeAlias = dict[tuple[str, int], list[tuple[Node, float]]]
 """Expressions that solved a problem, with their costs, by the problem's name and the depth of its loop."""
 UNKNOWN: Json = object()
 """Stands for a value that the recordings do not reveal."""
+NESTED = "[]."
+"""In a field's path: what follows is a field of any item of a list."""
 ITEM = "*"
 ENTRY = "{}"
 """Steps of a path into a result: any item of a list, and any value of an object that is keyed by data."""
@@ -127,6 +130,8 @@ class Site:
     """The variants and fields that it shows as null where other sites leave them out."""
     scalar: bool = False
     """It shows a bare value in place of a record."""
+    window: Callable[[Node], Node] | None = None
+    """Gives the stretch that it shows of a stored list."""
     parent: Site | None = None
     embeds: dict[str, tuple[Site, bool]] = field(default_factory=dict)
     """For a field that shows other records: how it shows them, and whether there are bare values among them."""

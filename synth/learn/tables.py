@@ -14,8 +14,9 @@ from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.sightings import sight, variants_of
 from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
-from toolfarm.synth.learn.study import ITEM, Event, Op, Site, Study, Table
+from toolfarm.synth.learn.study import ITEM, NESTED, Event, Op, Site, Study, Table
 from toolfarm.synth.learn.trees import mark_trees
+from toolfarm.synth.learn.windows import find_window
 from toolfarm.synth.learn.writes import WINDOW, texts_in
 
 
@@ -52,12 +53,15 @@ class _Gatherer:
         self.study = study
         self.known: dict[Table, _Known] = defaultdict(_Known)
         self.spots: dict[Site, Spot] = {}
+        self.written = {text for event in study.events() if event.wrote for text in texts_in(event.args)}
+        self.parameters = {name for op in study.ops for name in op.properties}
         self.asked = {text for event in study.events() for text in texts_in(event.args)}
 
     def gather(self) -> None:
         outcomes = [outcome for op in self.study.ops for outcome in op.outcomes if not outcome.refused]
         spots = [spot for outcome in outcomes for spot in spots_of(outcome)]
-        spots = [spot for spot in spots if not _is_fixed_catalogue(spot) and not self.join_paths(spot)]
+        spots = [spot for spot in spots if not _is_fixed_catalogue(spot) and not self.has_given_fields(spot)]
+        spots = [spot for spot in spots if not self.join_paths(spot)]
         keys = {spot: None if spot.scalar else choose_key(spot, self.asked) for spot in spots}
 
         def rank(spot: Spot) -> tuple[bool, bool, bool, int]:
@@ -148,12 +152,16 @@ class _Gatherer:
         if not events or any(one.sites for one in outcomes) or all(one.value == events[0].value for one in events):
             return
         uses = Counter(name for event in events for name in event.args)
-        key = tuple(f"${name}" for name in uses if uses[name] > 0.25 * len(events))
+        window = find_window(events)
+        bounds = window[1:] if window else ()
+        key = tuple(f"${name}" for name in uses if uses[name] > 0.25 * len(events) and name not in bounds)
         bare = not all(type(event.value) is dict for event in events) or is_map([event.value for event in events])
+        bare = bare or self.has_given_fields(Spot(outcomes[0], (), [Instance(one, one.value) for one in events]))
         instances = [
-            Instance(event, {**({BARE: event.value} if bare else event.value), **_arguments(event)})
+            Instance(event, {**({BARE: event.value} if bare else event.value), **_arguments(event, bounds)})
             for event in events
-            if all(f"${name}" in key for name in event.args)
+            if all(f"${name}" in key or name in bounds for name in event.args)
+            and (window is None or window.is_whole(event))
         ]
         spot = Spot(outcomes[0], (), instances, scalar=bare)
         tree = self.tree_of(op.operation.service) if len(key) == 1 else None
@@ -162,9 +170,13 @@ class _Gatherer:
         ):
             self.add(spot, tree, {key[0]: tree.key[0]} | {name: "content" if bare else name for name in spot.own})
         elif instances:
-            self.found(
-                spot, key, naming.plural(spot.context) if key and not bare and spot.context else spot.context or op.name
-            ).table.is_view = True
+            name = naming.plural(spot.context) if key and not bare and spot.context else spot.context or op.name
+            site = self.found(spot, key, name)
+            site.table.is_view, site.window = True, window.node if window else None
+
+    def has_given_fields(self, spot: Spot) -> bool:
+        """Whether callers choose the fields' names, as in a map: writes take each as a value, never as an argument."""
+        return not spot.path and len(spot.own) > 1 and {*spot.own} <= self.written - self.parameters
 
     def attach(self, spot: Spot, key: tuple[str, ...] | None, strict: bool = False) -> Site | None:
         """Make the spot a site of the table whose records it shows, if there is one."""
@@ -346,8 +358,8 @@ def _is_own_id(spot: Spot, name: str) -> bool:
     return naming.is_id(name) and (spot.many or spot.outcome.op.writes)
 
 
-def _arguments(event: Event) -> dict[str, Json]:
-    return {f"${name}": value for name, value in event.args.items()}
+def _arguments(event: Event, but: tuple[str, ...]) -> dict[str, Json]:
+    return {f"${name}": value for name, value in event.args.items() if name not in but}
 
 
 def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str] | None:
@@ -383,6 +395,13 @@ def _index_values(study: Study) -> None:
         for name, value in row.items():
             if type(value) is dict and not prefix and not is_map([value]):
                 note(table, value, f"{name}.")
+            elif type(value) is list and not prefix:
+                for item in [item for item in value[:30] if type(item) is dict]:
+                    note(
+                        table,
+                        {part: item[part] for part in item if naming.key_likeness(part, name) >= 3},
+                        f"{name}{NESTED}",
+                    )
             elif type(value) is int or (type(value) is str and 0 < len(value) <= 200):
                 held[key_text(value).lower(), table, prefix + name] = None
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
 from toolfarm.environments.state import Row, State
-from toolfarm.environments.values import ABSENT, same
+from toolfarm.environments.values import ABSENT, key_text, same
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.births import Births
 from toolfarm.synth.learn.ordering import merge_orders
@@ -178,6 +178,13 @@ def run_outcome(event: Event, state: State, given: dict[int, Json] | None = None
         given = {position: found[value] for position, value in enumerate(run.minted) if value in found}
 
 
+def check(event: Event) -> Run:
+    """Note whether the call's statements give its recorded result, in the state that it found."""
+    run, returned = run_outcome(event, event.state)
+    event.right, event.given = returned is not None and same(returned.value, event.value), dict(run.given)
+    return run
+
+
 class _Replay:
     """One trace."""
 
@@ -198,12 +205,12 @@ class _Replay:
             self.recognise(event)
         event.state = self.state.fork()
         self.last_write = event.index if event.wrote else self.last_write
-        run, returned = run_outcome(event, self.state)
-        event.right, event.given = returned is not None and same(returned.value, event.value), dict(run.given)
-        self.pending.update({value: (event, at) for at, value in enumerate(run.minted) if at not in run.given})
-        for place in run.written:
-            self.note_prediction(event, place, self.state.get(*place), run.after.get(*place))
-        self.state.layers = run.after.layers
+        if event.wrote:
+            run = check(event)
+            self.pending.update({value: (event, at) for at, value in enumerate(run.minted) if at not in run.given})
+            for place in run.written:
+                self.note_prediction(event, place, self.state.get(*place), run.after.get(*place))
+            self.state.layers = run.after.fork().layers
         if event.wrote and event.op.log:
             step = self.state.ticks + 1
             self.state.put(event.op.log.name, str(step), {**event.args, "_step": step})
@@ -235,7 +242,8 @@ class _Replay:
             row = self.state.get(*sighting.place)
             if row is None:
                 made = self.state.layer(table.name).changed.values()
-                rows = [one for one in made if any(one.get(n) in self.pending.keys() - found.keys() for n in table.key)]
+                waiting = {key_text(value) for value in self.pending.keys() - found.keys()}
+                rows = [one for one in made if any(key_text(one.get(name)) in waiting for name in table.key)]
                 row = max(rows, key=lambda one: sum(one.get(n) == v for n, v in sighting.row.items()), default=None)
                 if row is None or 2 * sum(row.get(n) == v for n, v in sighting.row.items()) < len(sighting.row) - 3:
                     continue
@@ -332,3 +340,14 @@ def replay(study: Study, births: Births) -> History:
             player.play(event)
     history.assign_blame()
     return history
+
+
+def check_reads(study: Study) -> None:
+    """A replay runs only the writes. The other calls change nothing, and many of them are alike."""
+    checked: dict[tuple[Op, bytes], Event] = {}
+    for event in study.events():
+        twin = checked.setdefault((event.op, event.key), event) if event.clean and not event.state.layers else event
+        if twin is not event and twin.value == event.value:
+            event.right = twin.right
+        elif not event.wrote:
+            check(event)

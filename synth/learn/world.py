@@ -170,6 +170,9 @@ def _in_stored_order(study: Study, table: Table) -> dict[Key, Row]:
         listings = [listing for listing in listings if len(listing) > 1]
         if listings and not site.outcome.op.writes and site.path.count("*") == 1 and not _is_embedded(site):
             sequences += _unexplained(site, listings, rows)
+            # A record that a trace removed and made again stands elsewhere, so untouched listings count for more.
+            untouched = [[one for one in e.sightings if one.site is site] for e in site.outcome.events if e.clean]
+            sequences += _unexplained(site, listings, rows, untouched) * 8
     return {key: rows[key] for key in merge_orders(sequences, sorted(rows, key=_natural))}
 
 
@@ -177,7 +180,9 @@ def _is_embedded(site: Site) -> bool:
     return site.parent is not None and any(shown is site for shown, _ in site.parent.embeds.values())
 
 
-def _unexplained(site: Site, listings: list[list[Sighting]], rows: dict[Key, Row]) -> list[list[Key]]:
+def _unexplained(
+    site: Site, listings: list[list[Sighting]], rows: dict[Key, Row], only: list[list[Sighting]] | None = None
+) -> list[list[Key]]:
     pairs = [pair for listing in listings for pair in pairwise(listing)]
     ages = Counter((first.key in rows, second.key in rows) for first, second in pairs)
     step = -1 if ages[False, True] > 10 * ages[True, False] + 1 else 1
@@ -187,5 +192,5 @@ def _unexplained(site: Site, listings: list[list[Sighting]], rows: dict[Key, Row
         rising = sum(a < b for a, b in comparable)
         if len(comparable) > max(5, 0.3 * len(pairs)) and rising in (0, len(comparable)) and name not in site.table.key:
             ties = [(a, b) for a, b in pairs if key_text(a.row.get(name)) == key_text(b.row.get(name))]
-            return [[first.key, second.key] for first, second in ties]
-    return [[sighting.key for sighting in listing[::step]] for listing in listings]
+            return [[first.key, second.key] for first, second in ties if only is None]
+    return [[sighting.key for sighting in listing[::step]] for listing in (listings if only is None else only)]

@@ -30,6 +30,8 @@ def hint_of(op: Op) -> int:
     if annotations.get("readOnlyHint") is True:
         return -1
     action = naming.verb(" ".join(selector.values()) if selector else op.operation.tool)
+    opening = "" if selector or action else "".join(str(op.definition.get("description") or "").split()[:1]).lower()
+    action = opening if opening in ("get", "list", "read", "retrieve", "fetch") else action
     if action in naming.WRITES or annotations.get("readOnlyHint") is False:
         return 1
     return -1 if action in naming.READS and action != "convert" else 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -284,6 +285,11 @@ class Filter:
     def _fixed_clauses(self) -> Iterator[Clause]:
         """Tests that need no argument, or that one value of an argument switches on."""
         tests = [test for column in self.columns for test in self._constant_tests(column)]
+        amounts = [one for one in self.columns if all(map(is_number, one.values)) and not naming.is_id(one.path)][:6]
+        for first, second in permutations(amounts, 2):
+            for sign in ("<=", "<"):
+                holds = np.array(list(map(total(sign), first.values, second.values)), dtype=bool)
+                tests += [Clause(call(sign, first.node, second.node), 5 + len(sign) % 2 / 5, holds)] * (not holds.all())
         yield from (test for test in tests if test.holds[self.chosen].mean() > 0.97)
         for term in self.scope.terms:
             ids = term.ids[self.examples]

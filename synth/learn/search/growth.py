@@ -16,6 +16,7 @@ from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.subsets import subsets
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, PROBES, Term, spread
 from toolfarm.synth.learn.spots import is_map
+from toolfarm.synth.learn.study import NESTED
 
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.scope import Scope
@@ -232,6 +233,11 @@ class Grower:
                 continue
             if table.is_log and term.cost > NEAR:
                 continue
+            if NESTED in path:
+                if pair and term.cost <= NEAR and (is_alike or not is_small):
+                    node = call("holder", ("rows", "db", name), lit(path.replace(NESTED, ".")), term.node)
+                    self._offer(term.cost + 2 + search.toll(name), node, lambda: None, name, name, term)
+                continue
             if path in table.key and (len(table.key) == 1 or is_alike or term.cost <= NEAR):
                 self._parts[name, path].append(term)
                 if pair:
@@ -300,7 +306,7 @@ def _varies_in_case(term: Term) -> bool:
 def _is_keyed(node: Node, parents: tuple[Term, ...]) -> bool:
     if operator_of(node) == "get" and type(node[3][1]) is int:
         return operator_of(node[2]) == "select" and not _is_long(parents[0])
-    return node[0] == "row" or (operator_of(node) == "get" and node[3][0] != "lit")
+    return node[0] == "row" or operator_of(node) == "holder" or (operator_of(node) == "get" and node[3][0] != "lit")
 
 
 def _is_long(term: Term) -> bool:

@@ -13,7 +13,7 @@ from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
 from toolfarm.synth.learn.search.terms import NEAR, Term, spread
-from toolfarm.synth.learn.study import ITEM
+from toolfarm.synth.learn.study import ITEM, NESTED
 
 _BODY_EXAMPLES = 250
 
@@ -113,7 +113,10 @@ def columns_holding(problem: Problem, values: Sequence[Json]) -> list[tuple[str,
     usable = [
         (table, path)
         for (table, path), times in held.items()
-        if times >= 0.6 * len(texts) and table in search.study.tables and table not in search.hidden
+        if times >= 0.6 * len(texts)
+        and NESTED not in path
+        and table in search.study.tables
+        and table not in search.hidden
     ]
     return sorted(usable, key=lambda one: search.toll(one[0]) - 4 * held[one] / len(texts))
 

@@ -58,7 +58,7 @@ def pattern_of(texts: list[str]) -> tuple[str, int]:
     return "".join(parts), sum(len(column) > 1 for column in columns) if len(alike) > 1 else fixed.count(False)
 
 
-def _is_new(problem: Problem, values: dict[int, Json]) -> bool:
+def _is_new(problem: Problem, values: dict[int, Json], tolerance: float) -> bool:
     """Whether these values were in no argument, in no record and in no earlier result."""
     study, events = problem.scope.search.study, problem.scope.events
     stale = 0
@@ -71,7 +71,7 @@ def _is_new(problem: Problem, values: dict[int, Json]) -> bool:
             or (event.op.writes and text in study.old_values)
             or (not event.op.writes and any(not study.tables[t].is_view for t, _ in study.owners.get(text.lower(), ())))
         )
-    return stale <= 0.25 * len(values)
+    return stale <= tolerance * len(values)
 
 
 def _clock(problem: Problem, values: dict[int, Json]) -> Node | None:
@@ -91,7 +91,9 @@ def _clock(problem: Problem, values: dict[int, Json]) -> Node | None:
 
 def _random(problem: Problem, values: dict[int, Json]) -> Node | None:
     texts = [str(value) for value in values.values()]
-    if any(type(value) is float for value in values.values()) or any(re.search(r"[\s@]", text) for text in texts):
+    if any(type(value) is float for value in values.values()) or any(
+        re.search(r"[\s@]|^\d\d:\d\d", text) for text in texts
+    ):
         return None
     pattern, varying = pattern_of(texts)
     lengths, is_named = Counter(map(len, texts)), naming.key_likeness(problem.name, "") > 0
@@ -147,7 +149,9 @@ def made_up(problem: Problem) -> Iterator[Fit]:
     maker = _clock(problem, values)
     if maker is None and sum(type(one) is str and bool(read_time(one)) for one in values.values()) < 0.6 * len(values):
         maker = _random(problem, values)
-    if maker is None or not _is_new(problem, values):
+    if maker is None or not _is_new(
+        problem, values, 0.6 if maker[1] == "now" and problem.scope.search.op.writes else 0.25
+    ):
         return
     cost = 5.0
     listed = _listing(problem) if maker[1] == "fresh" and len(set(values.values())) < 0.8 * len(values) else None

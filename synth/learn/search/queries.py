@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, join, lit, tables_read, var
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
@@ -123,6 +124,10 @@ def _page(
     cut = {at: len(wanted[at]) for at, start in starts.items() if start + len(wanted[at]) < len(lists[at])}
     if not cut:
         return node, cost
+    for last in scope.near(int) if not cost else ():
+        # A last position, and not a count: it is included, and -1 is the end.
+        if all(total("span")(lists[at], 0, last.values[at]) == wanted[at] for at in starts):
+            return call("span", node, lit(0), last.node), last.cost
     limits = [problem.part(cut, "limit", is_piece=True).solve()]
     # An argument that limits may have been given too seldom for its default to be seen.
     limits += [

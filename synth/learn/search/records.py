@@ -130,7 +130,7 @@ def _single(problem: Problem, site: Site) -> Iterator[Fit]:
     node, parts = _presented(problem, site, row, {at: items[at] for at in examples})
     if parts and any(type(problem.wanted[at]) is not dict for at in problem.live):
         node = ("if", call("exists", row), node, lit(ABSENT))
-    yield problem.assembled(node, cost, examples, parts)
+    yield problem.judge(site.window(node), cost) if site.window else problem.assembled(node, cost, examples, parts)
 
 
 def _finders(problem: Problem, site: Site, keys: dict[int, str]) -> Iterator[tuple[Node, float]]:
