@@ -186,6 +186,11 @@ class Growth:
 
     def _answer(self, sample: Sample, values: dict[Path, Value], refusal: bool) -> Answer:
         """Try the call; if it fails, try again after a login or the like, or with the sum that the refusal asks for."""
+        selected = list(sample.action.operation.selector.values())
+        for setup in sample.setups:
+            # A task's context says to unlock each operation, so its reference does, even where the farm is lax.
+            if any(value in selected for value in setup.arguments.values()):
+                self.make(setup)
         answer = self._try(sample, values)
         for setup in sample.setups:
             done = any(move.action is setup.action and self._prepares(move.sample, sample) for move in self._made())

@@ -133,12 +133,17 @@ def _is_known(ref: Ref, walk: Walk) -> bool:
     fresh = item.id_field is not None and folded(item.identity) in walk.fresh
     if item.entity is not None and (fresh or ref.row is not None or not item.is_listed):
         earlier = (other for other in walk.refs.values() if other.item.entity == item.entity and other is not ref)
-        ref.same = next((other for other in earlier if not (other.item.is_scalar and other.item.is_listed)), None)
+        ref.same = next((other for other in earlier if not _is_a_mention(other)), None)
     if ref.same is None and fresh:
         if folded(item.identity) not in ref.move.fresh:
             raise Stuck(_VAGUE)
         ref.new, ref.owner = True, None
     return ref.new or ref.same is not None
+
+
+def _is_a_mention(ref: Ref) -> bool:
+    """Whether it is a bare id in a list, or a part of another record that has its id, as a booked flight does."""
+    return ref.item.is_listed and (ref.item.is_scalar or ref.owner is not None)
 
 
 def _was_opened_by_id(ref: Ref) -> bool:

@@ -31,7 +31,7 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         if undoes and not move.answer.refused and {_target(other)} & {_target(move)} - {None}:
             raise Stuck("two writes cancel out")
         former = other.action.words[0]
-        is_reversed = f"un{former}" == verb or f"un{verb}" == former or former == "close"
+        is_reversed = f"un{former}" == verb or f"un{verb}" == former or former in ("close", "complete")
         if is_reversed and not other.answer.refused and {_target(other)} & {_target(move)} - {None}:
             raise Stuck("two writes cancel out")
         made = {folded(change.key) for change in other.answer.changes if change.before is None}

@@ -21,7 +21,6 @@ from toolfarm.synth.tasks.walk import Stuck, Walk
 from toolfarm.synth.tasks.walker import Shape
 from toolfarm.synth.tasks.workshop import Workshop
 
-_FEWEST_STEPS = 8
 _MOST_STEPS = 40
 _USUAL_STEPS = 12, 21
 _MOST_QUESTIONS = 3
@@ -52,7 +51,7 @@ class ProMaker:
         shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=4, patience=40)
         self._calculates = draw.random() < _CALCULATES
         walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
-        floor = settings.min_steps or min(4 if self.lenient else _FEWEST_STEPS, low)
+        floor = settings.min_steps or min(4 if self.lenient else 2 * usual // 3, low)
         # The bar settles where about one walk in three clears it, so tasks are as long as the farm has work for.
         self._bar = max(floor, min(self._bar, floor if self.lenient else low - 2))
         if len(walk.needed()) < self._bar:
