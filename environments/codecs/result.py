@@ -47,16 +47,33 @@ def _items(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def _in_groups(value: Json, groups: JsonObject) -> Json:
+    """The list, which may be under `key`, as a group for each heading, in the order in which they first come."""
+    by, key, only = groups["by"], groups.get("key"), groups.get("only")
+    found: dict[str, JsonObject] = {}
+    for item in _items(value if key is None else _field(value, key)):
+        group = found.setdefault(str(_field(item, by)), {by: _field(item, by), groups["list"]: []})
+        group[groups["list"]].append(_field(item, only) if only else item)
+    listed = list(found.values())
+    return value | {key: listed} if key is not None and isinstance(value, dict) else listed
+
+
 def _content(layout: Layout) -> _Content:
     if layout["format"] == "raw":
         return lambda value: [item if isinstance(item, dict) else _PLAIN(item)[0] for item in _items(value)]
     if layout["format"] == "parts":
         parts = [(part["key"], _content(part)) for part in layout["parts"]]
         return lambda value: [block for key, part in parts for block in part(_field(value, key))]
+    if "groups" in layout:
+        grouped = _content({name: option for name, option in layout.items() if name != "groups"})
+        return lambda value: grouped(_in_groups(value, layout["groups"]))
     write = writer(layout)
     attributes = layout.get("block", {})
     if layout.get("each"):
-        return lambda value: [{"type": "text", "text": write(item), **attributes} for item in _items(value)]
+        empty = [layout["empty"]] if "empty" in layout else []
+        return lambda value: [
+            {"type": "text", "text": text, **attributes} for text in [*map(write, _items(value))] or empty
+        ]
     return lambda value: [{"type": "text", "text": write(value), **attributes}]
 
 

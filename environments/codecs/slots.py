@@ -49,11 +49,12 @@ def slot_writer(slot: JsonObject, embedded: Callable[[Json], str] | None) -> Cal
     key, null, picture, picture_key = slot["slot"], slot.get("null", ""), slot.get("number"), slot.get("number_from")
     true, false = slot.get("booleans", ("True", "False") if null == "None" else ("true", "false"))
     separator, width = slot.get("join", ", "), slot.get("width", 0)
+    icons, upper, suffix = slot.get("icons", {}), slot.get("upper"), slot.get("suffix", "")
     usual = number_writer(picture or "{short}")
 
     def spell(value: Json, number: Callable[[float], str] | None) -> str:
         if isinstance(value, str):
-            return value
+            return f"{icons.get(value, '')}{value.upper() if upper else value}{suffix}"
         if value is None:
             return str(null if null or "booleans" not in slot else false)
         if isinstance(value, bool):

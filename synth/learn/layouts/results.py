@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 from toolfarm.environments.codecs import Layout
 from toolfarm.replay.trace import Call, Json, JsonObject, result_text
+from toolfarm.synth.learn.layouts.groups import flatten_groups
+from toolfarm.synth.learn.layouts.prose.lines import says_nothing
 from toolfarm.synth.learn.layouts.texts import is_refusal, read_texts
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 
@@ -86,6 +88,13 @@ def _contents(calls: Sequence[Call], known: Vocabulary, error: bool) -> list[_Re
             columns.append(_read_blocks(blocks, known, error) if is_text else raw)
         for index, parts in zip(indexes, zip(*columns)):
             readings[index] = parts[0] if len(parts) == 1 else _joined(parts)
+    by_layout: dict[str, list[int]] = defaultdict(list)
+    for index, (layout, _) in readings.items():
+        if layout["format"] == "prose":
+            by_layout[json.dumps(layout)].append(index)
+    for indexes in by_layout.values():
+        layout, values = flatten_groups(readings[indexes[0]][0], [readings[index][1] for index in indexes])
+        readings.update((index, (layout, value)) for index, value in zip(indexes, values))
     return [readings[index] for index in range(len(calls))]
 
 
@@ -115,6 +124,11 @@ def _block_lists(calls: Sequence[Call], known: Vocabulary, error: bool) -> dict[
     headed = len(sizes - {0, 1}) > 1 and all(not opens[0] and all(opens[1:]) for opens in opens_data)
     if len(sizes - {1}) == 1 and max(sizes) > 1 and not all(map(all, opens_data)) and not _wrapped_lists(calls):
         return {}
+    lone = {blocks[0]["text"] for blocks in lists.values() if len(blocks) == 1 and not _attributes(blocks[0])}
+    empty = [text for text in lone if "\n" not in text and says_nothing(text)]
+    wording = {"empty": empty[0]} if len(empty) == 1 and 0 not in sizes and len(sizes) > 1 and not headed else {}
+    if wording:
+        lists = {index: [] if [b["text"] for b in blocks] == empty else blocks for index, blocks in lists.items()}
     items = _read_blocks([(b, calls[index]) for index in lists for b in lists[index][headed:]], known, error)
     style = json.loads(Counter(json.dumps(layout) for layout, _ in items).most_common(1)[0][0])
     heads = _read_blocks([(b, calls[index]) for index in lists for b in lists[index][:headed]], known, error)
@@ -124,7 +138,7 @@ def _block_lists(calls: Sequence[Call], known: Vocabulary, error: bool) -> dict[
         head = [next(remaining_heads) for _ in blocks[:headed]]
         own = [next(remaining_items) for _ in blocks[headed:]]
         if all(layout == style for layout, _ in own) and (own or not head):
-            listed = (style | {"each": True}, [value for _, value in own])
+            listed = (style | {"each": True} | wording, [value for _, value in own])
             readings[index] = _joined([*head, listed]) if head else listed
     return readings
 

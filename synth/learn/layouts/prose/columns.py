@@ -11,13 +11,14 @@ from typing import NamedTuple
 from toolfarm.environments.codecs.slots import number_writer
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn.layouts.notations import read_notations
+from toolfarm.synth.learn.layouts.prose.tokens import ZONE
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
 from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 
 _NULLS = ("None", "null", "undefined", "N/A", "n/a", "(none)", "-", "—", "nil", "<nil>")
 _UNSET = re.compile(
     r"\(?(?:not (?:set|specified|provided|available|assigned)|unassigned|unset|never"
-    r"|no (?:description|(?:due )?date|deadline|title|subject|location|notes?|content))\)?\.?",
+    r"|no (?:description|(?:due )?date|deadline|title|subject|location|notes?|content)(?: provided| given| set)?)\)?\.?",
     re.IGNORECASE,
 )
 _NO_ITEMS = (*_NULLS, "", "none", "(empty)")
@@ -55,7 +56,9 @@ def known_name(texts: Collection[str], known: Vocabulary) -> str:
 
 def read_column(texts: Collection[str], name: str, known: Vocabulary, sent: type | None) -> Column:
     """`sent` is the type of the argument that the slot repeats, if it repeats one."""
-    if sent is str:
+    if column := _adorned(texts, known):
+        return column
+    if sent is str and name not in known.lists:
         return Column({}, {text: text for text in texts})
     for sign, strip in ((1, str.rstrip), (-1, str.lstrip)):
         widths = {len(text) for text in texts if strip(text, " ") != text}
@@ -81,6 +84,28 @@ def read_column(texts: Collection[str], name: str, known: Vocabulary, sent: type
     if null is None:
         return column
     return Column(column.options | {"null": null}, column.values | {null: None}, column.pictures)
+
+
+def _adorned(texts: Collection[str], known: Vocabulary) -> Column | None:
+    """Values with a symbol before them, or times with their zone in brackets after them."""
+    words = {text: text.partition(" ")[2] for text in texts}
+    if all(word in known.icons and known.icons[word] + word == text for text, word in words.items()):
+        return Column({"icons": known.icons}, {**words})
+    zones = {found[0] if (found := re.search(rf"(?<=\d){ZONE}$", text)) else "" for text in texts}
+    if len(zones) == 1 and (zone := zones.pop()):
+        return Column({"suffix": zone}, {text: text.removesuffix(zone) for text in texts})
+    return None
+
+
+def in_capitals(texts: Collection[str], known: Vocabulary) -> dict[str, str]:
+    """For texts such as `HIGH`, the values that they are the capitals of, if all of them were sent as one argument."""
+    values = {}
+    for text in texts:
+        sent = [one for one in (text.lower(), text.title(), text.capitalize()) if one in known.strings]
+        if not sent or not text.isupper() or text in known.strings or sent[0].upper() != text:
+            return {}
+        values[text] = sent[0]
+    return values if len(values) > 1 and set.intersection(*(known.strings[one] for one in values.values())) else {}
 
 
 def _inline_list(texts: Collection[str], name: str, known: Vocabulary) -> Column | None:

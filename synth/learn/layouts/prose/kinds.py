@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from toolfarm.synth.learn.layouts.prose.lines import EMOJI, Line
-from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
+from toolfarm.synth.learn.layouts.prose.lines import Line
+from toolfarm.synth.learn.layouts.vocabulary import EMOJI, Vocabulary
 
 _Samples: TypeAlias = Sequence[Sequence[Line]]
 _WORD = re.compile(r"[\w@./-]*\w")
+_BADGE = re.compile(r"\[\w+\] ")
 _DIGIT = re.compile(r"\d")
 _LEAD = re.compile(rf"(?P<e>{EMOJI})|(?P<p>\*\*|[\[(<§`\"'@#])|(?P<w>)")
 _PUNCTUATION = re.compile(r"[()\[\]<>|*`\"#@=$%:\t—→·•]| - ")
@@ -52,6 +53,7 @@ def classify(samples: _Samples, known: Vocabulary) -> dict[Line, Kind]:
             if line.marker == "|" and following.marker == "|" and "--" in following.gap:
                 kinds[line] = Kind(line.indent, "|", "columns", line.body)
     _join_sentences(samples, kinds)
+    _join_badged(kinds)
     families = {kind: kind._replace(key="") for kind in set(kinds.values())}
     by_family = _runs(samples, lambda line: families[kinds[line]])
     for family, runs in sorted(by_family.items(), key=lambda entry: entry[0].family == "label"):
@@ -82,6 +84,15 @@ def _join_sentences(samples: _Samples, kinds: dict[Line, Kind]) -> None:
         lines = [run[0] for run in runs if len(run) == 1]
         if len(lines) == len(runs) > len(samples) / 2 and len({kinds[line] for line in lines}) > 2:
             kinds.update(dict.fromkeys(lines, kind))
+
+
+def _join_badged(kinds: dict[Line, Kind]) -> None:
+    """Lines such as `[LOW] #7 - Paint` are of a kind with those that lack the badge and are otherwise alike."""
+    shapes = {(kind, punctuation(line.body)) for line, kind in kinds.items() if kind.family == "word"}
+    for line, kind in kinds.items():
+        plain = kind._replace(family="word")
+        if kind.family == "[" and (badge := _BADGE.match(line.body)):
+            kinds[line] = plain if (plain, punctuation(line.body[badge.end() :])) in shapes else kind
 
 
 def _number_fixed_repeats(samples: _Samples, kinds: dict[Line, Kind]) -> None:
@@ -230,7 +241,8 @@ def _fixed_among_ordinary(kind: Kind, runs: _Samples, total: int) -> dict[Line, 
         for index, line in enumerate(run):
             places[masked(line)].append((run, index))
     once = {form for form, found in places.items() if len({id(run) for run, _ in found}) == len(found)}
-    marks = Counter(mark for form in places for mark in punctuation(form))
+    bare = (_BADGE.sub("", form, count=1) if kind.family == "word" else form for form in places)
+    marks = Counter(mark for form in bare for mark in punctuation(form))
     usual = {mark for mark, count in marks.items() if count >= max(2, 0.6 * len(places))}
     tight = any(not line.spaced for run in runs for line in run[1:])
     few = len(places) <= 4 and len(once) == len(places) and total > 1 and not usual
@@ -244,7 +256,7 @@ def _fixed_among_ordinary(kind: Kind, runs: _Samples, total: int) -> dict[Line, 
             last = all(index == len(run) - 1 for run, index in found)
             neighbours = [run[index + first] for run, index in found if len(run) > 1] if first or last else []
             apart = tight and all(line.spaced for line in neighbours) and len(found) >= len(runs) / 2
-            odd = bool(usual - punctuation(form)) or (form.startswith("0 ") and len(found) == total > 2)
+            odd = bool(usual - punctuation(form)) or (not usual and form.startswith("0 ") and len(found) == total > 2)
             if not ((few and form.count(" ") > 1) or (neighbours and (apart or odd))):
                 continue
             family = "sentence"
@@ -256,7 +268,7 @@ def _fields_by_lead(kind: Kind, runs: _Samples, total: int) -> dict[Line, Kind]:
     """Fields that an emoji or a first word names, with no colon: `📍 Room 4`, or `commit 1a2b`."""
     leads = [[(line.body.split() or [""])[0] for line in run] for run in runs]
     counts = Counter(lead for run in leads for lead in run)
-    if not 2 <= len(counts) <= 8 or len({run[0] for run in leads}) > 1:
+    if not 2 <= len(counts) <= 8 or len({run[0] for run in leads}) > 1 or any(map(_DIGIT.search, counts)):
         return {}
     if any(a == b and (a != run[0] or kind.family != "emoji") for run in leads for a, b in pairwise(run)):
         return {}

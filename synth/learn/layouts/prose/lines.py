@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from toolfarm.replay.trace import JsonObject
-from toolfarm.synth.learn.layouts.vocabulary import Vocabulary, leaves
+from toolfarm.synth.learn.layouts.vocabulary import EMOJI, Vocabulary, leaves
 
 Span: TypeAlias = tuple[int, int]
 
-EMOJI = r"(?:[\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf\u2b00-\u2bff\u2139\U0001f000-\U0001faff][\ufe0f\u200d]*)+"
 _RULER = re.compile(r"\s*(?:`{3,}[\w+-]*|[-=_*~#─━═]{3,}|\|?(?:\s*:?-{2,}:?\s*[|+])+(?:\s*:?-{2,}:?)?|\+[-=+]+\+)?\s*")
 _MARKER = re.compile(r"([ \t]*)(?:([-*+•·◦‣>]|#{1,6}|[├└]─+) +|(\**\d{1,4}[.)]\**) +|(\|))?")
 _LABEL = re.compile(
@@ -74,8 +73,7 @@ class Line:
 
     @property
     def says_nothing(self) -> bool:
-        """Whether it reads like the wording for an empty list."""
-        return not self.label and len(self.body) < 160 and _NOTHING.match(self.body) is not None
+        return not self.label and says_nothing(self.body)
 
     @property
     def is_aside(self) -> bool:
@@ -94,6 +92,11 @@ class Page:
     arguments: JsonObject
     lines: list[Line]
     end: str
+
+
+def says_nothing(text: str) -> bool:
+    """Whether it reads like the wording for an empty list."""
+    return len(text) < 160 and _NOTHING.match(text) is not None
 
 
 def read_page(text: str, arguments: JsonObject, known: Vocabulary, embedded: Span | None = None) -> Page:

@@ -9,7 +9,7 @@ from itertools import count
 
 from toolfarm.environments.codecs.prose import TESTS
 from toolfarm.replay.trace import Json, JsonObject
-from toolfarm.synth.learn.layouts.prose.columns import field_name, known_name, read_column
+from toolfarm.synth.learn.layouts.prose.columns import Column, field_name, in_capitals, known_name, read_column
 from toolfarm.synth.learn.layouts.prose.kinds import masked
 from toolfarm.synth.learn.layouts.prose.lines import Line
 from toolfarm.synth.learn.layouts.prose.outline import Node, Repeat, Single, Unordered
@@ -234,12 +234,15 @@ class Scope:
         distinct = list(dict.fromkeys(texts.values()))
         argument, sent = self._argument(slot) or ("", None)
         label = field_name(slot.label)
+        capitals = {} if label else in_capitals(distinct, known)
         if not label or (argument and label.count("_") > 2):
-            guesses = (argument.lstrip("_"), *_guessed_names(slot, distinct, before, after, known), fallback)
+            guessed = _guessed_names(slot, [*capitals.values()] or distinct, before, after, known)
+            heading = fallback if not before and not after and fallback in known.names else ""
+            guesses = (heading, argument.lstrip("_"), *guessed, fallback)
             name = next(filter(None, guesses), "text")
         else:
             name = label
-        column = read_column(distinct, name, known, sent)
+        column = Column({"upper": True}, {**capitals}) if capitals else read_column(distinct, name, known, sent)
         values = {number: column.values[text] for number, text in texts.items()}
         if name == "text" and "style" in column.options:
             name = "data"

@@ -6,15 +6,16 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from toolfarm.synth.learn.layouts.prose.lines import EMOJI, Line
-from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
+from toolfarm.synth.learn.layouts.prose.lines import Line
+from toolfarm.synth.learn.layouts.vocabulary import EMOJI, Vocabulary
 
+ZONE = r" \((?:UTC|GMT|[A-Z]{1,2}[SDE]T)\)"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d|[ \u202f][AP]M\b)?(?: (?:UTC|GMT|[A-Z]{1,2}[SDE]T)\b)?"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = rf"\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{4}}|{_MONTH} \d\d?,? \d{{4}}|\d\d? {_MONTH} \d{{4}}"
 _JOINED = r"(?![\w/@]|[.:-]\w)"
 _TOKEN = re.compile(
-    rf"(?P<date>(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(?:{_DAY})(?:(?:T|,? | at ){_TIME})?{_JOINED})"
+    rf"(?P<date>(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(?:{_DAY})(?:(?:T|,? | at ){_TIME}(?:{ZONE})?)?{_JOINED})"
     rf"|(?P<time>{_TIME}(?!\w))"
     r"|(?P<url>[a-z]{2,12}://[^\s<>()\[\]\"'`|]*[\w/=])"
     r"|(?P<email>\w[\w.+-]{0,63}@\w[\w-]*(?:\.[\w-]+)+)"
