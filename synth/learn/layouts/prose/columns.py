@@ -18,7 +18,8 @@ from toolfarm.synth.learn.layouts.yaml_styles import read_yaml
 _NULLS = ("None", "null", "undefined", "N/A", "n/a", "(none)", "-", "—", "nil", "<nil>")
 _UNSET = re.compile(
     r"\(?(?:not (?:set|specified|provided|available|assigned)|unassigned|unset|never"
-    r"|no (?:description|(?:due )?date|deadline|title|subject|location|notes?|content)(?: provided| given| set)?)\)?\.?",
+    r"|no (?:description|(?:due )?date|deadline|title|subject|location|notes?|content)"
+    r"(?: provided| given| set)?)\)?\.?",
     re.IGNORECASE,
 )
 _NO_ITEMS = (*_NULLS, "", "none", "(empty)")
