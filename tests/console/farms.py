@@ -1,4 +1,4 @@
-"""Farms that put the console to the test: one with markup in every text, and one with 2,000 tools."""
+"""Farms and runs that put the console to the test."""
 
 import json
 import random
@@ -10,6 +10,8 @@ from toolfarm.environments.operation import Operation
 from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.evaluation.runner import evaluate
+from toolfarm.replay.canonical import canonical
+from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import Call, Trace, text_result
 
 MARKUP = "<img src=x onerror=alert(1)><blink>"
@@ -24,7 +26,7 @@ def run_trials(*arguments, **options):
 
 
 def marked_up(out):
-    """Its `echo` tool has an argument of every kind."""
+    """Every text holds markup. Its `echo` tool has an argument of every kind."""
     notes = [{"id": f"N{100 + n}", MARKUP: f"{MARKUP} {n}"} for n in range(4)]
     kinds = {
         "text": {"type": "string", "description": MARKUP},
@@ -54,6 +56,15 @@ def marked_up(out):
     return toolfarm.build(traces, out)
 
 
+def replay_only(out):
+    """`forecast` has two recordings, and `tide` none. Neither has a rule."""
+    operations = {name: Operation(name, "weather", name) for name in ("forecast", "tide")}
+    for arguments in {"city": "Oslo", "days": 3}, {"city": "Lima", "days": 7}:
+        operations["forecast"].replay.add(canonical(arguments, {}), Recording(0, 0, text_result("Rain")))
+    tools = [PackedTool("weather", {"name": name, "inputSchema": {"type": "object"}}) for name in operations]
+    return _written(out, [PackedEnvironment("weather", "stateless", tools, Model({}, operations), {})], [], [])
+
+
 def large(out):
     """2,000 tools in 250 environments, with about 4,000 edges. Nothing is learned, so it is quick to make."""
     draw, environments, nodes, edges = random.Random(0), [], [], {}
@@ -71,6 +82,10 @@ def large(out):
                 types = {"data": 0, "state": 0, "retry": 0, draw.choice(["data", "data", "state", "retry"]): 3}
                 edges[name, target] = {"count": 3, "weight": draw.random(), "types": types, "witnesses": []}
     listed = [{"source": source, "target": target, **edge} for (source, target), edge in edges.items()]
+    return _written(out, environments, nodes, listed)
+
+
+def _written(out, environments, nodes, edges):
     report = {"input": {"episodes": 0, "calls": 0}, "notes": [], "operations": {node["name"]: {} for node in nodes}}
-    write_farm(out, environments, graph={"nodes": nodes, "edges": listed}, report=report, traces=[], redaction={})
+    write_farm(out, environments, graph={"nodes": nodes, "edges": edges}, report=report, traces=[], redaction={})
     return toolfarm.Farm.open(out)

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, run_trials
+from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, replay_only, run_trials
 
 from toolfarm.environments.task import Task
 from toolfarm.evaluation.agent import Agent
@@ -142,7 +142,7 @@ def test_an_environment_shows_its_rules_its_records_and_how_to_connect(visit, se
     expect(card(page, "cancel_order")).to_contain_text(
         re.compile(r"Held-out accuracy[\d.]+%.*def cancel_order\(args\)")
     )
-    follow(page, tasks[0].assertions[0].table)
+    page.get_by_role("link", name=tasks[0].assertions[0].table, exact=True).first.click()
     page.get_by_label("Find a record").fill("O502")
     expect(page.locator("tbody tr")).to_have_text([re.compile("O502.*shipped")])
     follow(page, "Connect")
@@ -214,6 +214,23 @@ def test_an_agents_calls_appear_as_they_are_made(visit, server):
         expect(card(page, "Calls")).to_contain_text("move_customer")
         expect(card(page, "Changes since the start").locator("ins")).to_have_text('"Oslo"')
     expect(page.get_by_role("alert")).to_contain_text("There is no episode")
+
+
+def test_misses_are_ranked_with_their_nearest_recordings_and_can_be_tried_again(visit, tmp_path):
+    with running(replay_only(tmp_path / "farm")) as server, server.client() as client:
+        with client.episode() as episode:
+            episode.call("tide", {})
+            for days in 3, 5, 5:
+                episode.call("forecast", {"city": "Oslo", "days": days})
+        page = visit(server, "misses")
+        expect(page.locator(".card h2")).to_have_text(["forecast", "tide", "Teach the farm these calls"])
+        expect(card(page, "forecast")).to_contain_text("2 misses")
+        nearest = card(page, "forecast").locator(".nearest li").first
+        expect(nearest).to_contain_text('city: "Oslo"')
+        expect(nearest.locator("mark")).to_have_text(["3"])
+        card(page, "forecast").get_by_role("button", name="Try it").click()
+        press(page, "Call")
+        expect(card(page, "Calls")).to_contain_text(re.compile('"Oslo".*5.*miss'))
 
 
 def test_text_from_traces_tasks_and_agents_stays_text(visit, hostile, tmp_path):

@@ -81,12 +81,25 @@ export function Calls({ calls }) {
   return html`${shown.map((call) => html`<${Call} key=${call.index} call=${call} />`)}${more}`;
 }
 
-/** `[path, before, after]` for each field that differs. Objects, and lists that keep their length, are looked into. */
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+/** The items that went from a list, and those that came, between the ends that stayed. */
+function spliced(before, after, path) {
+  const shorter = Math.min(before.length, after.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && same(before[head], after[head])) head++;
+  while (head + tail < shorter && same(before.at(-1 - tail), after.at(-1 - tail))) tail++;
+  const middle = (list) =>
+    list.slice(head, list.length - tail).map((item, at) => [[...path, head + at].join("."), item]);
+  return [...middle(before), ...middle(after).map(([place, item]) => [place, undefined, item])];
+}
+
+/** `[path, before, after]` for each field that differs. */
 function differences(before, after, path = []) {
-  const alike =
-    (isObject(before) && isObject(after)) ||
-    (Array.isArray(before) && Array.isArray(after) && before.length === after.length);
-  if (!alike) return JSON.stringify(before) === JSON.stringify(after) ? [] : [[path.join("."), before, after]];
+  if (same(before, after)) return [];
+  const lists = Array.isArray(before) && Array.isArray(after);
+  if (lists && before.length !== after.length) return spliced(before, after, path);
+  if (!lists && !(isObject(before) && isObject(after))) return [[path.join("."), before, after]];
   const own = (from, name) => (Object.hasOwn(from, name) ? from[name] : undefined);
   const names = new Set([...Object.keys(before), ...Object.keys(after)]);
   return [...names].flatMap((name) => differences(own(before, name), own(after, name), [...path, name]));

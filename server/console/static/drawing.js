@@ -9,7 +9,7 @@ export const TYPES = {
 };
 
 const CHARGE = 420;
-const COHESION = 0.16;
+const COHESION = 0.11;
 const GRAVITY = 0.085;
 const MARGIN = 34;
 const LARGE = 400;
@@ -224,7 +224,7 @@ export class Drawing {
   }
 
   #edgeColour(edge) {
-    const alpha = this.#lit ? (this.#lit.has(edge) ? 0.95 : 0.07) : 0.3 + Math.round(edge.weight * 3) * 0.2;
+    const alpha = this.#lit ? (this.#lit.has(edge) ? 0.95 : 0.07) : 0.24 + Math.round(edge.weight * 3) * 0.2;
     return this.#theme[edge.type].replace(")", `, ${alpha})`);
   }
 

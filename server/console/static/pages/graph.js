@@ -110,6 +110,14 @@ function Overview({ data }) {
     before: html`<${Dot} environment=${name} />`,
     after: counted(tools.length, "tool"),
   }));
+  const commonest = data.edges
+    .toSorted((a, b) => b.count - a.count)
+    .slice(0, 5)
+    .map(({ source, target, count }) => ({
+      href: link("graph", { from: source, to: target }),
+      label: `${source} → ${target}`,
+      after: `${number(count)}×`,
+    }));
   return html`<h1>${farm.name}</h1>
     <${Quiet}>Learned from ${counted(farm.calls, "call")} in ${counted(farm.episodes, "recorded episode")}.<//>
     <${Stats} items=${[
@@ -122,6 +130,7 @@ function Overview({ data }) {
         ? "An edge joins a call to a later one that depended on it. Choose one to see the recordings that show it."
         : "There are no edges: no recorded call depended on an earlier one."
     }<//>
+    ${commonest.length > 0 && html`<h2>Commonest edges</h2><${Choices} items=${commonest} />`}
     <h2>Environments</h2>
     <${Choices} items=${environments} />`;
 }

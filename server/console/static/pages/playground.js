@@ -1,6 +1,6 @@
 // An episode to try by hand: call its tools, reset or fork it, and have its task graded.
 
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { episodePath, parse, query, request, useAction, useResource } from "../api.js";
 import { Changes, Checks, Doubt, Marks, Nearest, Result, SOURCES, Verdict } from "../calls.js";
 import { ToolForm } from "../form.js";
@@ -96,7 +96,10 @@ function given(text) {
 
 function Bench({ id, name, initial, onChange }) {
   const [answer, setAnswer] = useState();
-  const action = useAction();
+  const [action, shown] = [useAction(), useRef()];
+  useLayoutEffect(() => {
+    shown.current.querySelector("header")?.scrollIntoView({ block: "nearest" });
+  }, [answer]);
   async function call(values) {
     setAnswer(undefined);
     setAnswer(await request(episodePath(id, "/console/call"), "POST", { tool: name, arguments: values }));
@@ -113,7 +116,7 @@ function Bench({ id, name, initial, onChange }) {
           onCall=${call} />
       `}<//>
     <//>
-    <div role="status">${answer && html`<${Answer} call=${answer} />`}</div>
+    <div role="status" ref=${shown}>${answer && html`<${Answer} call=${answer} />`}</div>
   </div>`;
 }
 

@@ -85,7 +85,7 @@ function Trials({ run }) {
       href=${link("trial", { run: run.name, task, trial })} aria-label=${label} title=${label}><${Icon} name=${icon} /></a>`;
   }
   const columns = [
-    ["Task", ({ id }) => id, "mono"],
+    ["Task", ({ id }) => html`<span class="mono">${id}</span>`],
     ["Steps", ({ length }) => number(length), "number"],
     [
       "Trials",
