@@ -68,6 +68,9 @@ class Growth:
             if ref.owner is not None and ref.owner.item is not parent:
                 raise Stuck("no facts pick out the record")
             point_to(ref, self.walk, self.samples.catalog, self._reopen)
+            is_tellable = item.parent is None and item.id_field is not None and not (ref.same or ref.new or ref.anchors)
+            if is_tellable and self.walk.telling and self.draw.random() < self.walk.telling:
+                ref.named, ref.facts, ref.scope, ref.lookups, ref.rivals = True, [], [], [], []
             self.walk.refs[move, item] = ref
         return ref
 

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from toolfarm.replay.trace import Json
@@ -144,13 +145,16 @@ class Speaker:
         if title:
             noun = literal(title.value) if noun == "item" else f"{noun} {literal(title.value)}"
         # In brackets, facts cannot be taken for those of whatever is named next.
+        traits = [re.sub("^(?=the |an? )", "with " * bool(places or title), trait) for trait in traits]
         told = "" if not traits else f" ({', '.join(traits)})" if places or title else f" {_having(traits)}"
         return f"{article} {noun}{told} {' and '.join(places)}".strip()
 
     def _traits(self, facts: list[Fact], ref: Ref) -> list[str]:
         """The dates that bound a search are none of the record's own, so they are said as a period."""
         bounds = [fact for fact in facts if fact in ref.scope and is_date(fact.value) and _bound(fact)]
+        facts = [replace(f, value=self._as_recorded(ref, f.value)) if "@" in str(f.value) else f for f in facts]
         traits = [self._fact(fact) for fact in facts if fact not in bounds]
+        traits.sort(key=lambda trait: not trait.startswith("from "))
         if not any(trait.startswith("from ") for trait in traits):
             traits = [re.sub("^to (?=[A-Z])", "destination ", trait) for trait in traits]
         period = " and ".join(f"{_bound(fact)} {literal(fact.value)}" for fact in bounds)
@@ -197,13 +201,13 @@ class Speaker:
         if ref not in self.said or ref.item.head not in PEOPLE or ref.new:
             return ""
         name = self._again(ref)
-        if not name.replace(" ", "").replace("-", "").isalpha() or name.count(" ") > 2:
+        if not re.fullmatch(r"[^\W\d]+([ -][^\W\d]+){0,2}|\S+@\S+", name):
             return ""
         self.said.append(ref)
         return "their" if name.startswith("that ") and self._is_the_only_person() else f"{name}'s"
 
     def _is_the_only_person(self) -> bool:
-        return sum(each.item.head in PEOPLE for each in {*self._cast, *self.said}) == 1
+        return sum(each.item.head in PEOPLE for each in {*self.said}) == 1
 
     def _noun(self, ref: Ref) -> str:
         if ref.named:  # What gave the id is not called, so the record is what the tool that takes it calls it.
@@ -225,6 +229,11 @@ class Speaker:
         if person and person not in people:
             given = person.split()[0]
             return person if any(other.startswith(given) for other in people) else given
+        mailed = [fact.value for fact in (*self.walk.facts_of(ref), *ref.scope) if label(fact.field) == "email"]
+        if head in PEOPLE and mailed and not self._is_the_only_person():
+            return self._as_recorded(ref, mailed[0])
+        if head in PEOPLE and self._is_the_only_person():
+            return f"that {noun}"
         latest = next(each for each in reversed(self.said) if each.item.head == head)
         if (self._heads[head] == 1 and latest is ref) or ref in self.walk.loops:
             return f"that {noun}"
@@ -237,7 +246,7 @@ class Speaker:
         beside = [each for each, when in self._last_said.items() if when == self._last_said.get(ref)]
         is_latest = latest is ref and sum(each.item.head == head for each in (*beside, *self.walk.loops)) == 1
         if is_latest and not ref.named and self._clause - self._last_said.get(ref, 0) <= 2:
-            return f"that same {noun}"
+            return f"that {noun}"
         return self.describe(ref)
 
     def _new(self, ref: Ref) -> str:

@@ -82,6 +82,8 @@ class Ref:
                 yield from earlier.lineage()
 
     def needs(self) -> list[Move]:
+        if self.named:
+            return [self.move]
         earlier = [ref for ref in (self.same, self.owner) if ref is not None and not ref.named]
         opened = self.lookups
         if opened and not self.each:
@@ -251,8 +253,10 @@ def closure(goals: Iterable[Move]) -> list[Move]:
 
 
 class Walk:
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: Episode, telling: float = 0.0) -> None:
         self.episode = episode
+        self.telling = telling
+        """The share of records whose ids the request gives, though facts would do."""
         self.facts: dict[Ref, list[Fact]] = {}
         """What the request says of a record, where that is no longer what the record was first picked by."""
         self.loops: dict[Ref, list[Move]] = {}

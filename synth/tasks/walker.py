@@ -67,6 +67,7 @@ class Walker:
         self.guide: Guide | None = None
         self.uses = Counter[Action]()
         """How often the suite has each operation so far. Much use damps its weight."""
+        self.telling = 0.0
         self.joints = Joints(samples)
         self._tries = Counter[tuple[Action, Ref]]()
         """How often this walk has tried each operation on each record. Trying again seldom helps."""
@@ -79,7 +80,7 @@ class Walker:
         return twin
 
     def start(self, seed: int) -> Walk:
-        return Walk(self.samples.catalog.farm.episode(seed=seed))
+        return Walk(self.samples.catalog.farm.episode(seed=seed), self.telling)
 
     def walk(self, seed: int, shape: Shape, extend: Callable[[Walk, Shape], Walk] | None = None) -> Walk:
         """A connected set of writes with the reads that they need. It may fall short of the length aimed for."""
@@ -117,7 +118,9 @@ class Walker:
     def look(self, walk: Walk) -> tuple[Walk, Ref]:
         """A fork of the walk that has read something more about one of its subjects, and the thing that it found."""
         made = Counter(move.action for move in walk.needed())
-        options = [(ref, *each) for ref in self.subjects(walk) if not ref.new for each in self.joints.reads(walk, ref)]
+        near = _near_the_start(walk)
+        subjects = [ref for ref in self.subjects(walk) if not ref.new and near(ref)]
+        options = [(ref, *each) for ref in subjects for each in self.joints.reads(walk, ref)]
         if not options:
             raise Stuck("nothing more can be read about these records")
         chances = [self._weight(walk, [], action) / (1 + made[action]) ** 2 for _, action, _ in options]
@@ -249,7 +252,8 @@ class Walker:
 
 def _near_the_start(walk: Walk) -> Callable[[Ref], bool]:
     """Tells the records that the first write concerns, and those found or made from them, from mere bystanders."""
-    core = {ref.first for ref in walk.goals[0].lineage()}
+    founds = [found for found in walk.goals[0].founds() if found.is_id] or walk.goals[0].founds()
+    core = {ref.first for found in founds for ref in found.ref.lineage()}
     return cache(lambda ref: ref.new or any(each.first in core or each.first.new for each in ref.lineage()))
 
 

@@ -67,6 +67,8 @@ class Decisions:
                 return
             path, others = self.draw.choice(choices)
             pairs = [(one, other) for one in tested for other in own if _comparable(one, other)]
+            varies = self.samples.catalog.other_values
+            pairs = [pair for pair in pairs if varies(pair[0].ref.place, pair[0].field, pair[0].value)]
             if pairs:
                 test = Chosen(None, None, (pair := self.draw.choice(pairs))[0], "is", pair[1])
             elif tests := list(filter(None, map(self._test, tested))):

@@ -35,6 +35,12 @@ def with_a_forbidden_wish(walker: Walker, walk: Walk, shape: Shape) -> Walk:
         answer = move.action.call(trial, move.arguments)
     if answer.result != refused.answer.result or all(ref.place in touched for ref in targets):
         raise Stuck("the outcome depends on the order of the steps")
+    # If another tool would grant the same wish, an agent is right to use it.
+    for action, samples in walker.samples.writes.items():
+        if action is not refused.action and samples[0].arguments.keys() == refused.sample.arguments.keys():
+            is_alike = action.service == refused.action.service and len(refused.sample.arguments) > 1
+            if is_alike and not action.call(walk.episode.fork(), refused.arguments).refused:
+                raise Stuck("the refusal is not one of the service's rules")
     longer.patterns.add("forbidden")
     return shape.admit(longer)
 

@@ -12,6 +12,7 @@ from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.drafting import TooLong
 from toolfarm.synth.tasks.ordinary import needs_discovery
 from toolfarm.synth.tasks.performance import asked_order
+from toolfarm.synth.tasks.pro.copying import can_copy, with_a_copy
 from toolfarm.synth.tasks.pro.decisions import Decisions
 from toolfarm.synth.tasks.pro.evolution import with_a_decoy, with_a_false_fact, with_a_forbidden_wish
 from toolfarm.synth.tasks.pro.loops import for_each
@@ -23,9 +24,12 @@ from toolfarm.synth.tasks.workshop import Workshop
 
 _MOST_STEPS = 40
 _USUAL_STEPS = 12, 21
-_MOST_QUESTIONS = 3
+_MOST_QUESTIONS = 2
 _CALCULATES = 0.25
 _DECISIONS = frozenset({"calculation", "condition", "reconcile", "for each"})
+_COPIES = 0.5
+_TELLING = 0, 0, 0.3, 0.6
+"""How often a request gives a record's id in place of facts, so that tasks do not all start with the same search."""
 _IN_TURNS = 0.35
 _DISTRACTED = 0.5
 _FAULTY = 0.3
@@ -38,7 +42,7 @@ class ProMaker:
         self.walker = workshop.walker.afresh(draw, Sampler(len(workshop.samples.writes) or 1))
         self._decisions = Decisions(workshop.samples, draw)
         self._interleave = Interleaver(draw)
-        self._calculates = False
+        self._calculates = self._copies = False
         self._bar = _MOST_STEPS
 
     def make(self) -> Task:
@@ -50,6 +54,8 @@ class ProMaker:
         cross = 0.6 if settings.cross is None else settings.cross
         shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=4, patience=40)
         self._calculates = draw.random() < _CALCULATES
+        self._copies = draw.random() < _COPIES and can_copy(samples)
+        self.walker.telling = draw.choice(_TELLING)
         walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
         floor = settings.min_steps or min(4 if self.lenient else 2 * usual // 3, low)
         # The bar settles where about one walk in three clears it, so tasks are as long as the farm has work for.
@@ -76,6 +82,8 @@ class ProMaker:
             return for_each(walker.samples, walk, self.draw)
         if luck > 0.85 and progress > 0.5 and len(walk.questions) < _MOST_QUESTIONS:
             return walker.ask(walk, shape)
+        if self._copies and "copy" not in walk.patterns and self.draw.random() < 0.25:
+            return with_a_copy(walker, walk, shape, self.draw)
         if self._calculates and "calculation" not in walk.patterns and luck < 0.5:
             return walker.extend(walk, shape, self._decisions.calculation())
         if 0.25 < luck < (0.4 if _DECISIONS & walk.patterns else 0.6) and self._decisions.deciding:
