@@ -89,6 +89,12 @@ def _remove(items: list[Json], removed: list[Json]) -> list[Json]:
     return rest
 
 
+def _upsert(items: list[Json], item: Json, path: str) -> list[Json]:
+    """With the item in place of those that have its value in this field, or else at the end."""
+    replaced = [item if dig(one, path) == dig(item, path) else one for one in _values(items)]
+    return replaced if item in replaced else [*replaced, item]
+
+
 def _group(items: list[Json], path: str) -> dict[str, list[Json]]:
     groups: dict[str, list[Json]] = {}
     for item in items:
@@ -167,6 +173,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "union": lambda items, more: items + [item for item in _unique(more) if item not in items],
     "without": lambda items, removed: [item for item in _values(items) if item not in _values(removed)],
     "remove": _remove,
+    "upsert": _upsert,
     "paired": lambda firsts, seconds, first: _values(seconds)[_values(firsts).index(first)],
     "group": _group,
     "tally": lambda items, path: {name: len(members) for name, members in _group(items, path).items()},

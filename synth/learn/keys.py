@@ -101,7 +101,7 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     if not spot.many:
         strong = [name for name in strong if merits[name] >= 2.6]
     for name in strong:
-        if _determines(spot, (name,)) >= 0.93:
+        if _determines(spot, (name,)) >= 0.93 and not (_is_foreign(spot, name) and _repeats(spot, name)):
             is_local = merits[name] < 2.6 and spot.many
             return (*(other for other in arguments if is_local and _is_container(spot, other)), name)
     for name in strong:
@@ -118,6 +118,17 @@ def choose_key(spot: Spot, asked: set[str]) -> tuple[str, ...] | None:
     nested = any(not is_scalar(value) for value in spot.instances[0].shown.values())
     key = (*(name for name in arguments if _is_container(spot, name)), *stable)
     return key if stable and (not nested or _determines(spot, key) >= 0.9) else None
+
+
+def _is_foreign(spot: Spot, name: str) -> bool:
+    return naming.is_id(name) and naming.key_likeness(name, spot.context) < 3
+
+
+def _repeats(spot: Spot, name: str) -> bool:
+    """Whether a result ever has the same value in two of its records."""
+    return spot.path.count("*") == 1 and len({(one.event, one.shown[name]) for one in spot.instances}) < len(
+        spot.instances
+    )
 
 
 def _accumulates(spot: Spot, name: str) -> bool:

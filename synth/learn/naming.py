@@ -37,7 +37,7 @@ _FILLER = _set(
     "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
 )
 _IDS = _set("id uuid guid uid pk key")
-_LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref")
+_LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref version")
 _OPTIONS = _set(
     "query q search keyword term pattern filter lookup format sort order first max start skip where fields end since until before after min"
 )

@@ -67,7 +67,9 @@ def _widen(table: Table, spots: dict[Site, Spot]) -> None:
             held[table.spec.key_of(row)].update(name for name in row if name[:1] != "_")
     orders = [[name for name in site.order if site.fields.get(name) == name] for site in table.sites]
     for site in [
-        site for site in table.sites if not (site.scalar or site.variants or site.parent) and len(site.order) > 3
+        site
+        for site in table.sites
+        if not (site.scalar or site.variants or site.parent or site.section) and len(site.order) > 3
     ]:
         own = set(site.fields.values())
         always = set.intersection(*(held[key] for key in held))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from toolfarm.environments.values import Path, leaves
 from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.study import ENTRY, ITEM, Event, Outcome
+from toolfarm.synth.learn.study import ENTRY, ITEM, Event, Outcome, Section
 
 PARENT = "$^"
 MAP_KEY = "$#"
@@ -33,6 +33,7 @@ class Spot:
     instances: list[Instance]
     scalar: bool = False
     names: Counter[str] = field(default_factory=Counter)
+    section: Section | None = None
 
     def __post_init__(self) -> None:
         for instance in self.instances:
@@ -105,6 +106,9 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
     elif is_map([value for _, value in objects]):
         if all(type(item) is dict for _, value in objects for item in value.values()):
             yield from deeper(ENTRY)
+    elif section := _section(path, [value for _, value in objects]):
+        flat = [with_arguments(event, section.flatten(value)) for event, value in objects]
+        yield Spot(outcome, path, flat, section=section)
     elif _names_itself(path, objects) or (
         not (is_board and not path) and _is_record(objects, listed=path[-1:] in ((ITEM,), (ENTRY,)))
     ):
@@ -112,6 +116,20 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
     else:
         for name in dict.fromkeys(name for _, value in objects for name in value):
             yield from deeper(name)
+
+
+def _section(path: Path, objects: list[JsonObject]) -> Section | None:
+    """A record may be divided into parts, with its id in the first: `{"info": {"id": ...}, "data": {...}}`."""
+    name = next(iter(objects[0]))
+    if not path or not all(len(one) > 1 and type(one.get(name)) is dict for one in objects):
+        return None
+    inner = dict.fromkeys(part for one in objects for part in one[name])
+    outer = {part: value for one in objects for part, value in one.items() if part != name}
+    context = "_".join(step for step in path if step not in (ITEM, ENTRY))
+    is_heading = not naming.nouns(name) or name.lower() in ("info", "meta", "metadata", "header")
+    is_keyed = any(naming.key_likeness(part, context) >= 3 for part in inner)
+    is_divided = all(type(value) is dict for value in outer.values()) and not inner.keys() & outer.keys()
+    return Section(name, tuple(inner)) if is_heading and is_keyed and is_divided else None
 
 
 def _names_itself(path: Path, objects: list[tuple[Event, JsonObject]]) -> bool:
@@ -132,7 +150,8 @@ def _is_record(objects: list[tuple[Event, JsonObject]], listed: bool) -> bool:
         return True
     if listed:
         return any(not naming.is_bookkeeping(name) and name != "score" for name in columns)
-    if any(naming.key_likeness(name, "") == 4 for name in columns) and len(columns) > 2:
+    ids = [name for name in columns if naming.key_likeness(name, "") == 4 and objects[0][1].get(name) is not None]
+    if ids and len(columns) > 2:
         return True
     return any(_informs(name, column) for name, column in columns.items())
 

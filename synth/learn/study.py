@@ -110,6 +110,16 @@ class Table:
         self.spec = TableSpec(self.name, self.key)
 
 
+class Section(NamedTuple):
+    """The part of a shown record that holds its key. Its fields are stored as the record's own."""
+
+    name: str
+    fields: tuple[str, ...]
+
+    def flatten(self, shown: JsonObject) -> JsonObject:
+        return {**shown[self.name], **{name: value for name, value in shown.items() if name != self.name}}
+
+
 @dataclass(eq=False)
 class Site:
     """A place in an outcome's results that shows records of a table."""
@@ -132,6 +142,7 @@ class Site:
     """It shows a bare value in place of a record."""
     window: Callable[[Node], Node] | None = None
     """Gives the stretch that it shows of a stored list."""
+    section: Section | None = None
     parent: Site | None = None
     embeds: dict[str, tuple[Site, bool]] = field(default_factory=dict)
     """For a field that shows other records: how it shows them, and whether there are bare values among them."""

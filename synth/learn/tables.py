@@ -132,7 +132,7 @@ class _Gatherer:
         return self.add(spot, self.study.add_table(naming.identifier(name), tuple(map(_stored, key)), service), fields)
 
     def add(self, spot: Spot, table: Table, fields: dict[str, str]) -> Site:
-        site = Site(spot.outcome, spot.path, table, fields, scalar=spot.scalar)
+        site = Site(spot.outcome, spot.path, table, fields, scalar=spot.scalar, section=spot.section)
         orders = dict.fromkeys(tuple(name for name in one.shown if name[:1] != "$") for one in spot.instances)
         site.order = merge_orders(list(orders), spot.own)
         site.keeps_order = any([name for name in site.order if name in one] != list(one) for one in orders)

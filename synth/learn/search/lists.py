@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import TRUE, Node, call, lit, var
-from toolfarm.environments.values import ABSENT, dig, key_text, leaves
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
+from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
@@ -71,6 +72,35 @@ def reworked(problem: Problem) -> Iterator[Fit]:
             if first not in given:
                 found += [*tried("without", second, first), *tried("+", second, first)]
     yield from sorted(found, key=lambda fit: fit.loss)[:1]
+
+
+def upserted(problem: Problem) -> Iterator[Fit]:
+    """The old list with one item put in place of its namesake, or added."""
+    wanted, old, scope = problem.of_kind(list), problem.old, problem.scope
+    if old is None or problem.is_piece:
+        return
+    olds = {at: old.values[at] if type(old.values[at]) is list else [] for at in wanted}
+    news = {at: [item for item in items if item not in olds[at]] for at, items in wanted.items()}
+    items = {at: some[0] for at, some in news.items() if len(some) == 1 and type(some[0]) is dict}
+    whole = call("default", old.node, lit([]))
+    for path, is_sorted in product(_paths(list(items.values())) if items else (), (False, True)):
+        made = {at: total("upsert")(olds[at], item, path) for at, item in items.items()}
+        right = [at for at in made if (total("sort")(made[at], path) if is_sorted else made[at]) == wanted[at]]
+        replaced = sum(len(olds[at]) == len(wanted[at]) for at in right)
+        if len(right) < 0.85 * sum(map(bool, news.values())) or not (0 < replaced < len(right) or is_sorted):
+            continue
+        key = problem.part({at: items[at][path] for at in right}, path).solve()
+        before = scope.learn(get(call("select", whole, lit(path), key.node), 0), NEAR, name=problem.name, limit=12)
+        part = problem.part({at: items[at] for at in right})
+        if any(before.values[at] is not ABSENT for at in right):
+            for name, value in items[right[0]].items():
+                if is_number(value):
+                    scope.learn(call("default", get(before.node, name), lit(0)), NEAR, name=name, limit=1)
+        item = part.solve()
+        node = call("upsert", whole, item.node, lit(path))
+        fit = problem.judge(call("sort", node, lit(path)) if is_sorted else node, 3 + item.cost)
+        yield min(fit, problem.assembled(fit.node, 3, right, [(part, item)]), key=lambda one: one.errors)
+        return
 
 
 def extended(problem: Problem) -> Iterator[Fit]:

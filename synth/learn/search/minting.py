@@ -103,7 +103,13 @@ def _random(problem: Problem, values: dict[int, Json]) -> Node | None:
     is_numeric = all(text.isdecimal() for text in texts)
     if is_numeric and (repeats > 0.1 or not (is_named or (varying >= 6 and len(texts) > 4))):
         return None
-    if not is_even or not is_mixed or varying < 4 or (repeats > 0.1 and varying < 8):
+    if (
+        (len(texts) < 2 and not is_named)
+        or not is_even
+        or not is_mixed
+        or varying < 4
+        or (repeats > 0.1 and varying < 8)
+    ):
         return None
     if type(next(iter(values.values()))) is int:
         return call("fresh", lit(f"[1-9][0-9]{{{lengths.most_common(1)[0][0] - 1}}}"), lit(True))

@@ -36,6 +36,7 @@ def _keys(problem: Problem, site: Site, at: int, items: list[Json]) -> list[str]
     records = [{BARE: item} if site.scalar else item for item in items]
     if any(type(record) is not dict for record in records):
         return None
+    records = [site.section.flatten(one) for one in records] if site.section else records
     found = [keys.get(tuple(key_text(record.get(name)) for name, _ in names)) for record in records]
     return None if None in found else [key for key in found if key is not None]
 
@@ -70,6 +71,7 @@ def _presented(
         return fit.node, [(part, fit)]
     if site.scalar:
         return get(row, site.fields[BARE]), []
+    items = {at: site.section.flatten(item) for at, item in items.items()} if site.section else items
     parts = {
         name: problem.part({at: item.get(name, ABSENT) for at, item in items.items()}, name, step=name)
         for name in site.order
@@ -91,6 +93,10 @@ def _presented(
 
     node = showing(site.order)
     node = call("in_order_of", node, row) if site.keeps_order else node
+    if site.section:
+        inside = [name for name in site.order if name in site.section.fields]
+        outside = [name for name in site.order if name not in inside]
+        node = ("dict", lit(site.section.name), showing(inside), SPREAD, showing(outside))
     if site.variants:
         argument, by_value = site.variants
         given = get(var("args"), argument)

@@ -29,7 +29,7 @@ def _flags(problem: Problem) -> Iterator[Fit]:
 
 _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
     dict: (objects.patched, objects.by_field, objects.keyed),
-    list: (lists.reworked, lists.extended, lists.derived, lists.by_position),
+    list: (lists.reworked, lists.upserted, lists.extended, lists.derived, lists.by_position),
     str: (
         texts.converted,
         documents.excerpt,
