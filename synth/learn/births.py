@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Study
+from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Site, Study
 from toolfarm.synth.learn.writes import WINDOW, texts_in
 
 CERTAIN = 3.0
@@ -29,6 +29,8 @@ class Births:
         self._texts: dict[int, tuple[Sighting, set[str]]] = {}
         self._subjects: dict[Event, list[tuple[str, set[str]]]] = {}
         self._first_met: dict[tuple[int, str], int] = {}
+        self._announcing: dict[Site, bool] = {}
+        self._untouched = {one.place for event in study.events() if event.clean for one in event.sightings}
         self._find_addresses()
 
     def _find_addresses(self) -> None:
@@ -110,6 +112,20 @@ class Births:
             self._subjects[write] = [(at[0], {t for t in texts_in(row) if len(t) > 9}) for at, row in rows.items()]
         return {text for table, texts in self._subjects[write] if table != other_than for text in texts}
 
+    def announces(self, write: Event, sighting: Sighting) -> bool:
+        """Whether the record is shown where this operation nearly always shows one with a key that is new."""
+        site = sighting.site
+        if site not in self._announcing:
+            shown = [(e, one) for e in site.outcome.events for one in e.sightings if one.site is site]
+            new = sum(self._is_new(event, one) for event, one in shown)
+            self._announcing[site] = site.outcome.op.hint >= 0 and new > max(2, 0.75 * len(shown))
+        return self._announcing[site] and sighting.key not in self.given[write]
+
+    def _is_new(self, write: Event, sighting: Sighting) -> bool:
+        earlier = self.study.traces[write.trace][max(0, write.index - WINDOW) : write.index]
+        is_known = sighting.key.rpartition(" | ")[2] in self.given[write] or sighting.place in self._untouched
+        return not is_known and not any(one.place == sighting.place for event in earlier for one in event.sightings)
+
     def maker(self, seen: Event, sighting: Sighting, since: int = -1) -> tuple[Event | None, float]:
         """The likeliest maker of the record among the writes after position `since`, and its score."""
         trace = self.study.traces[seen.trace]
@@ -122,6 +138,8 @@ class Births:
         if not writes:
             return None, 0
         table = sighting.site.table.name
+        if seen in writes and self.announces(seen, sighting):
+            return seen, max(CERTAIN, self.score(seen, seen, sighting))
 
         def merit(write: Event) -> float:
             made = sum(place[0] == table for place in write.born)

@@ -18,6 +18,7 @@ from toolfarm.synth.learn.study import ITEM, NESTED, Event, Op, Site, Study, Tab
 from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.windows import find_window
 from toolfarm.synth.learn.writes import WINDOW, texts_in
+from toolfarm.synth.words import words
 
 
 class _Known:
@@ -223,6 +224,9 @@ class _Gatherer:
             fitting = [name for name in fitting if name[:1] != "$" or not spot.many or part != table.key[-1]]
             if spot.names[part] == len(spot.instances) and naming.key_likeness(part, "") >= 2 and spot.many:
                 fitting = [name for name in fitting if name == part or len(table.key) > 1]
+            if all(len(text) < 4 for text in held):
+                # Small numbers overlap by chance.
+                fitting = [name for name in fitting if _may_refer(spot, name, part, table)]
             choices.append(sorted(fitting, key=lambda name: (_stored(name) != part, name[:1] == "$", -hits[name])))
         if not all(choices):
             return
@@ -342,9 +346,14 @@ def _is_fixed_catalogue(spot: Spot) -> bool:
     return is_fixed and not spot.many and len(spot.own) > 12 and not any(map(naming.is_id, spot.own))
 
 
+def _may_refer(spot: Spot, name: str, key: str, table: Table) -> bool:
+    said = f"{spot.outcome.op.name}_{spot.path[-2:-1]}" if name == BARE else name
+    return naming.related(said, key) or "id" in words(said) or (name != BARE and naming.related(name, table.name))
+
+
 def _is_whole(spot: Spot, table: Table) -> bool:
     """Whether the spot shows everything that some read of the table does."""
-    return any(len(site.required) > 3 and site.required <= spot.names.keys() for site in table.sites)
+    return any(len(site.required & spot.names.keys()) > max(3, 0.85 * len(site.required)) for site in table.sites)
 
 
 def _agrees(first: Json, second: Json) -> bool:
@@ -368,7 +377,8 @@ def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str
         return None
     shared = [name for name in spot.own if name in table.fields]
     has_more = any(spot.names[name] == len(spot.instances) and name not in shared for name in spot.own)
-    if has_more and not any(site.required <= spot.names.keys() for site in table.sites):
+    is_near = len(shared) >= max(6, 0.8 * len(spot.own))
+    if has_more and not is_near and not any(site.required <= spot.names.keys() for site in table.sites):
         return None
     is_named = naming.related(spot.context, table.name)
     if len(shared) < (0.6 if is_named else 0.85) * len(spot.own) or len(shared) < (2 if is_named else 6):

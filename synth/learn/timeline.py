@@ -272,7 +272,9 @@ class _Replay:
         history, place = self.history, sighting.place
         row, confirmed, predicted = self.state.get(*place), self.confirmed[place], self.predicted[place]
         history.seen[event.trace, place].append((event.index, sighting))
-        if row is None:
+        # A key that a removal freed may be given to a new record.
+        is_reborn = event.wrote and not (predicted and predicted[0][0] is event) and place[1].isdecimal()
+        if row is None or (is_reborn and history.births.announces(event, sighting)):
             self.explain_arrival(event, sighting)
             return
         if predicted and not predicted[0][1]:

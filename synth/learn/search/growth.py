@@ -254,8 +254,7 @@ class Grower:
                     or not search.op.writes
                     or naming.key_likeness(path, "")
                     or path in table.key
-                    or len(texts) > 20
-                    or term.cost < 1
+                    or (str in term.kinds and (len(texts) > 20 or term.cost < 1))
                 ):
                     self._by_field(name, path, term, (0 if is_alike else 0.5) + 2 * is_label + toll)
             paths[name] += [path] * (not table.is_log)

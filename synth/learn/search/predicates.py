@@ -198,6 +198,9 @@ class Predicates:
 
     def add_bounds(self, odd: Mask, usual: Mask, dearest: float = NEAR) -> None:
         """Ask whether a value lies outside what the usual examples have, where some of the odd ones do."""
+        refusals = [self.scope.events[at] for at in np.flatnonzero(odd)[:2].tolist()]
+        said = [re.findall(r"\d+(?:\.\d+)?", str(one.value)[:400]) for one in refusals if one.outcome.refused]
+        named = [float(number) for number in said[0] if number in said[-1]] if said else []
         for term, column, measure in self.quantities:
             within = column[usual & ~np.isnan(column)]
             if measure == "step" or len(within) < 3 or term.cost > 8:
@@ -205,10 +208,10 @@ class Predicates:
             above, below = column[odd & (column > within.max())], column[odd & (column < within.min())]
             tests: list[tuple[Node, Mask]] = []
             if len(above):
-                high = _roundest(float(within.max()), float(above.min()))
+                high = _roundest(float(within.max()), float(above.min()), named)
                 tests.append((call(">", _measured(term, measure), lit(high)), column > high))
             if len(below):
-                low = -_roundest(-float(within.min()), -float(below.max()))
+                low = -_roundest(-float(within.min()), -float(below.max()), [-one for one in named])
                 tests.append((call("<", _measured(term, measure), lit(low)), column < low))
             for node, row in tests:
                 self.add(node, _BASE + term.cost + 3, row)
@@ -258,8 +261,11 @@ def _measured(term: Term, measure: str) -> Node:
     return call("seconds", term.node) if measure == "time" else term.node
 
 
-def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits from `low` up to, but not, `high`."""
+def _roundest(low: float, high: float, named: list[float]) -> float:
+    """From `low` up to, but not, `high`: a number that the refusal names, or else the one with the fewest digits."""
+    for number in named:
+        if low <= number < high:
+            return int(number) if number == int(number) else number
     for power in range(12, -3, -1):
         for unit in (10.0**power, 10.0**power / 2):
             rounded = round(math.ceil(low / unit - 1e-9) * unit, 4)
