@@ -179,8 +179,20 @@ class Episode:
         return others + list(filter(state.is_change, (Change(*at, row, state.get(*at)) for at, row in own.items())))
 
     def _answer(self, route: Route, arguments: JsonObject) -> Answer:
+        state, toolset = self.state(route.environment), self._toolset
+        if state.layers:
+            return self._work_out(route, state, arguments)
+        # A rule may echo its arguments, so their order and 1 against 1.0 count here.
+        setting, question = (toolset.environments[route.environment].model, route, self.seed), repr(arguments)
+        answer = toolset.memo.recall(setting, question)
+        if answer is None:
+            answer = self._work_out(route, state, arguments)
+            if not state.layers:
+                toolset.memo.keep(setting, question, answer)
+        return answer
+
+    def _work_out(self, route: Route, state: State, arguments: JsonObject) -> Answer:
         environment, service, tool = self._toolset.environments[route.environment], route.service, route.tool
-        state = self.state(route.environment)
         check = environment.checks[service, tool]
         if breaches := check.breaches(arguments):
             trial = environment.model.answer(state.fork(), service, tool, arguments)

@@ -18,6 +18,7 @@ from typing import Any
 
 from toolfarm.environments.episode import Episode
 from toolfarm.environments.faults import Faults
+from toolfarm.environments.memo import Memo
 from toolfarm.environments.model import Model
 from toolfarm.environments.schemas import ArgumentCheck
 from toolfarm.environments.state import Base, Key, Row
@@ -159,6 +160,7 @@ class Farm:
         self.environments = {entry["name"]: Environment(self, entry) for entry in manifest["environments"]}
         self._redactor = Redactor.serving(manifest.get("redaction"))
         self._stamp = self._manifest_stamp()
+        self._memo = Memo()
         self._toolset = lru_cache(maxsize=4096)(self._make_toolset)
 
     @classmethod
@@ -218,7 +220,8 @@ class Farm:
     def _make_toolset(self, names: tuple[str, ...] | None) -> Toolset:
         if names == ():
             raise NotFoundError("An episode needs at least one environment.", "Name one, or none to get them all.")
-        return Toolset([self.environment(name) for name in names or self.environments], self._redactor.arguments)
+        chosen = [self.environment(name) for name in names or self.environments]
+        return Toolset(chosen, self._redactor.arguments, self._memo)
 
     def _read(self, path: Path) -> str:
         self._require_unchanged()

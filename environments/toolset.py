@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from toolfarm.environments.memo import Memo
 from toolfarm.replay.trace import JsonObject
 
 if TYPE_CHECKING:
@@ -41,7 +42,10 @@ def join_instructions(by_service: Mapping[str, str]) -> str:
 
 
 class Toolset:
-    def __init__(self, environments: Sequence[Environment], redact: Callable[[JsonObject], JsonObject]) -> None:
+    def __init__(
+        self, environments: Sequence[Environment], redact: Callable[[JsonObject], JsonObject], memo: Memo
+    ) -> None:
+        self.memo = memo
         self.redact = redact
         """Gives incoming arguments the stand-ins that the recordings have."""
         self.environments = {environment.name: environment for environment in environments}

@@ -1,8 +1,11 @@
+import copy
 import json
 
 import pytest
 
+from toolfarm.environments import memo
 from toolfarm.environments.calllog import MAX_BYTES
+from toolfarm.environments.model import Model
 from toolfarm.errors import FaultError, NotFoundError, SuiteError
 from toolfarm.replay.trace import result_text, text_result
 
@@ -140,3 +143,32 @@ def test_faults_follow_the_seed_whatever_other_tools_are_called(pack):
 def test_a_bad_fault_setting_says_what_is_allowed(pack, setting):
     with pytest.raises(FaultError, match="a rate from 0 to 1"):
         pack().episode(faults=setting)
+
+
+def test_a_read_of_the_initial_state_is_worked_out_once_and_each_caller_gets_its_own_result(pack, monkeypatch):
+    farm, worked_out, answer = pack(), [], Model.answer
+    monkeypatch.setattr(Model, "answer", lambda *given: worked_out.append(given) or answer(*given))
+    first = farm.episode().call("get", {"id": 1})
+    expected = copy.deepcopy(first)
+    for _ in range(2):
+        first.result["content"].clear()
+        first = farm.episode().call("get", {"id": 1})
+        assert (first, len(worked_out)) == (expected, 1)
+    farm.episode(seed=1).call("get", {"id": 1})
+    assert len(worked_out) == 2
+    assert text_of(farm.episode(records=[DECOY | {"key": "1"}])) == "decoy"
+
+
+def test_a_write_is_made_in_each_episode_that_asks_for_it(pack):
+    farm = pack()
+    for episode in (farm.episode(), farm.episode()):
+        episode.call("save", {"id": 1, "text": "second"})
+        assert text_of(episode) == "second"
+
+
+def test_kept_answers_take_bounded_memory(pack, monkeypatch):
+    monkeypatch.setattr(memo, "MAX_BYTES", 3000)
+    farm = pack()
+    for number in range(200):
+        farm.episode().call("get", {"id": number})
+    assert 0 < len(farm._memo._kept) < 15
