@@ -21,7 +21,8 @@ from toolfarm.evaluation.audit.transfer import Rehearsal, Transfer, rehearse, ta
 from toolfarm.replay.definitions import GivenTools, resolve_tools
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import JsonObject, Trace
-from toolfarm.synth.agreement import Compared
+from toolfarm.synth.agreement import Compared, find_fresh
+from toolfarm.synth.agreement.values import TIME, tokens_in
 
 FORMAT = 1
 
@@ -116,8 +117,9 @@ def audit(
             theirs = Sitting(real, named, evidence, progress)
             if not allow_writes:
                 theirs.require_reads([*traces, *(each.trace for each in rehearsals)])
-            standard = _consult(ours, theirs, traces, rehearsals, result)
-            episodes = ours.sit(standard, "Comparing answers")
+            answered = _consult(ours, theirs, traces, rehearsals, result)
+            standard = [_as_answered(name, episode) for name, episode in answered]
+            episodes = ours.sit(standard, "Comparing answers", [_made_up(episode) for _, episode in answered])
         else:
             standard, episodes = traces, ours.sit(traces, "Comparing answers")
             result.task_success = share(map(behaviour.succeeded, episodes)) or 0.0
@@ -158,12 +160,14 @@ def _against_reference(offered: Offered, real: Offered) -> SchemaScore:
 
 def _consult(
     ours: Sitting, theirs: Sitting, traces: Sequence[Trace], rehearsals: Sequence[Rehearsal], result: Audit
-) -> list[Trace]:
-    """Measure transfer and task success, and return the episodes as the reference servers answered them."""
+) -> list[tuple[str, list[Compared]]]:
+    """Measure transfer and task success, and return each episode's name with the reference servers' answers."""
     obstacles = {each.task.id: reason for each in rehearsals if (reason := each.obstacle(theirs.routes))}
     tried = [each for each in rehearsals if each.task.id not in obstacles]
     asked = [each.trace for each in tried]
-    answered = theirs.sit(asked, "Trying the suite", [each.minted for each in tried])
+    # A farm may replay a time that was read off the clock when it was recorded.
+    readings = set(filter(TIME.fullmatch, set[str]().union(*find_fresh(theirs.evidence if tried else []))))
+    answered = theirs.sit(asked, "Trying the suite", [each.minted | each.shown(readings) for each in tried])
     if rehearsals:
         result.transfer = tally({trace.id: episode for trace, episode in zip(asked, answered)}, obstacles)
     successes = [each.passed for each in tried]
@@ -178,10 +182,16 @@ def _consult(
         raise RunError(f"Nothing could be tried: the first episode {reason}.", "Give a --reference for each service.")
     result.task_success = share(successes) or 0.0
     result.oracle_success = share(map(behaviour.succeeded, answered)) or 0.0
-    return [
-        Trace(trace.id, [dataclasses.replace(it.call, arguments=it.arguments, result=it.result) for it in episode])
-        for trace, episode in zip(asked, answered)
-    ]
+    return [(trace.id, episode) for trace, episode in zip(asked, answered)]
+
+
+def _as_answered(name: str, episode: Sequence[Compared]) -> Trace:
+    return Trace(name, [dataclasses.replace(it.call, arguments=it.arguments, result=it.result) for it in episode])
+
+
+def _made_up(episode: Sequence[Compared]) -> set[str]:
+    """The values that stood in for fresh ones, in answers that were otherwise as expected."""
+    return set[str]().union(*(tokens_in(it.result) - tokens_in(it.call.result) for it in episode if it.exact))
 
 
 def _score(names: Sequence[str], episodes: Sequence[Sequence[Compared]], result: Audit, differences: int) -> None:

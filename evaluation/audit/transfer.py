@@ -14,6 +14,7 @@ from toolfarm.evaluation.audit.behaviour import Mismatch, mismatches
 from toolfarm.evaluation.audit.schemas import Member
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.agreement import Compared
+from toolfarm.synth.agreement.values import tokens_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,10 @@ class Rehearsal:
     @property
     def minted(self) -> set[str]:
         return {str(value) for answer in self.answers for value in answer.minted}
+
+    def shown(self, values: set[str]) -> set[str]:
+        """Those of the values that a replayed answer holds."""
+        return values & set[str]().union(*(tokens_in(it.result) for it in self.answers if it.source == "replay"))
 
     def obstacle(self, served: Mapping[Member, Member]) -> str | None:
         """Why it cannot be tried on servers that have these tools."""

@@ -29,6 +29,7 @@ _PURE = 0.9
 """A role that makes values up shows at least this share of values that the initial world is not known to hold."""
 _VARIED = 0.25
 """Below this share of distinct ids, a role hands out a fixed series."""
+_FEW = 5
 _DAY = 86_400
 
 
@@ -146,10 +147,19 @@ def _times(roles: Sequence[Sequence[_Birth]], old: set[str], episodes: Counter[s
 
 
 def _tells_the_time(members: Sequence[_Birth], episodes: Counter[str]) -> bool:
-    """Whether a role shows the time of the call, as a read may too: never the same twice, and rising."""
+    """Whether a role shows the time of the call, as a read may too.
+
+    It never shows the same twice, and rises; or one question to the initial world gets ever other answers.
+    """
     tokens = [birth.token for birth in members]
-    unique = all(episodes[token] == 1 for token in tokens)
-    return members[0].role.kind == "time" and len(tokens) >= 5 and unique and tokens == sorted(tokens)
+    if members[0].role.kind != "time" or len(tokens) < _FEW:
+        return False
+    if all(episodes[token] == 1 for token in tokens) and tokens == sorted(tokens):
+        return True
+    early = [birth for birth in members if birth.early]
+    asked = Counter(question for question, _ in {(birth.question, birth.episode) for birth in early})
+    changed = [episodes[birth.token] < asked[birth.question] for birth in early if asked[birth.question] > 1]
+    return len(changed) >= _FEW and sum(changed) >= _PURE * len(changed)
 
 
 def _births(episode: int, trace: Trace, old: set[str]) -> Iterator[_Birth]:

@@ -19,6 +19,7 @@ _TIME = (
 TIME = re.compile(_TIME)
 TOKEN = re.compile(rf"(?<![0-9A-Za-z])(?:{_TIME})(?![0-9A-Za-z])|[0-9A-Za-z]+(?:[_-]+[0-9A-Za-z]+)*")
 """A time, or a word that may be an id."""
+_FRACTION = re.compile(r"-?\d{1,9}\.\d.*")
 
 
 def meaning(result: JsonObject) -> JsonObject:
@@ -50,3 +51,9 @@ def texts(value: Json, field: str = "") -> Iterator[tuple[str, str]]:
             yield from texts(item, field)
     elif type(value) in (str, int, float):
         yield field, str(value)
+
+
+def tokens_in(result: JsonObject) -> set[str]:
+    """The times and the words of a result's texts, with its whole numbers."""
+    content = meaning(result)["content"]
+    return {token for _, text in texts(content) if not _FRACTION.fullmatch(text) for token in TOKEN.findall(text)}

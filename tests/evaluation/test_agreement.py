@@ -39,6 +39,13 @@ def test_a_clock_reading_that_happens_to_be_round_is_fresh_too():
     assert find_fresh(traces) == [{at} for at in times]
 
 
+def test_a_read_that_tells_the_time_in_any_zone_is_fresh_and_one_of_an_old_time_is_not():
+    times = [f"2026-03-02T{9 + n % 2:02}:00:{n + 1:02}+0{n % 2}:00" for n in range(8)]
+    old = call("get_note", {"at": "2026-03-02T08:11:12+00:00"})
+    traces = [Trace(at, [old, call("get_time", {"at": at}, zone=at[-6:])]) for at in times]
+    assert find_fresh(traces) == [{at} for at in times]
+
+
 def test_the_exams_own_lists_of_minted_values_are_found(shared):
     path = shared / "exams/automation/exam.jsonl.gz"
     minted = [set(json.loads(line).get("minted", ())) for line in gzip.decompress(path.read_bytes()).splitlines()]

@@ -2,19 +2,26 @@ import json
 import runpy
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
 
 from toolfarm.cli import make_app
+from toolfarm.environments.model import Answer
 from toolfarm.errors import RunError
 from toolfarm.evaluation.audit import Launcher, audit, layers
 from toolfarm.evaluation.audit.schemas import score_schemas
 from toolfarm.evaluation.audit.surface import Surface
+from toolfarm.evaluation.audit.targets import FarmTarget
+from toolfarm.evaluation.audit.transfer import Rehearsal
 from toolfarm.evaluation.serving import served
 from toolfarm.replay.reading import write_traces
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import Call, Trace, text_result
+from toolfarm.synth.build import build
 
 SERVER = Path(__file__).with_name("shop_server.py")
 REAL = runpy.run_path(str(SERVER))
@@ -125,6 +132,22 @@ def test_references_transfer_unless_the_real_server_differs(farm, tasks, unlaunc
     assert (sound.tasks, sound.tried, sound.share, *sound.skipped.values()) == (3, 2, 1, ["decoy"])
     broken = audit(farm, tasks=suite, reference=server("forgetful"), allow_writes=True).transfer
     assert (broken.share, [(it.episode, it.tool) for it in broken.differences]) == (0.5, [("placing", "get_order")])
+
+
+@pytest.mark.parametrize(("zone", "share"), [("UTC", 1), ("GMT", 0)])
+def test_a_replayed_clock_reading_transfers_but_nothing_beside_it(zone, share, tasks, tmp_path, unlaunched):
+    def told(second, zone="UTC"):
+        return text_result(json.dumps({"zone": zone, "at": f"2026-03-02T09:00:{second:02}"}))
+
+    traces = [Trace(f"e{second}", [Call("get_time", {}, told(second * second), "clock")]) for second in range(1, 7)]
+    clock = build(traces, tmp_path / "farm")
+    rehearsal = Rehearsal(tasks[0], traces[0], [Answer(told(1) | {"_meta": {}}, "replay", "get_time")], passed=True)
+    real = SimpleNamespace(tools=FarmTarget(clock).tools, episode=lambda: lambda *_: told(59, zone))
+    with (
+        patch.object(layers, "rehearse", return_value=rehearsal),
+        patch.object(layers, "started", return_value=nullcontext(real)),
+    ):
+        assert audit(clock, tasks=tasks[:1], reference=server(), allow_writes=True).transfer.share == share
 
 
 def test_edges_that_a_farm_or_a_suite_lacks_are_listed(farm, tasks, unlaunched, monkeypatch):
