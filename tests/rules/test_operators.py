@@ -17,6 +17,31 @@ MEANINGS = {"": ["Full_Name"], "tag": ["tags"], "is:on": {"on": True}}
 EXAMPLES = {
     '[get({"a": 1}, "a"), {"7": "x"}[7], [4, 5][-1], [4, 5][2], args.missing.deeper]': [1, "x", 5],
     '[1 + 2, "a" + "b", [1] + [2], 5 - 7, 2 * 1.5, 7 / 2, -args.row.age]': [3, "ab", [1, 2], -2, 3.0, 3.5, -31],
+    'assign({"a": 1, "b": 2}, [{"key": "a"}, {"key": "c", "value": 3}])': {"b": 2, "c": 3},
+    'keys(in_order_of({"a": 1, "b": 2, "c": 3}, {"b": 0, "a": 0}))': ["b", "a", "c"],
+    '[holder(args.items, "tags", "y").n, holder(args.items, "tags", "z")]': [2],
+    '[upsert([{"k": 1}, {"k": 2}], {"k": n, "v": 0}, "k") for n in [1, 3]]': [
+        [{"k": 1, "v": 0}, {"k": 2}],
+        [{"k": 1}, {"k": 2}, {"k": 3, "v": 0}],
+    ],
+    '[lookup({"1": "a"}, 1), lookup({"1": "a"}, 2), replace_first("aa", "a", "b")]': ["a", "ba"],
+    '[digest("abc", "md5"), digest("123456789", "crc32"), digest("", "crc32", "base64"), digest("a", "rot")]': [
+        *("900150983cd24fb0d6963f7d28e17f72", "cbf43926", "AAAAAA==")
+    ],
+    '[contains("abc", "B"), includes(["a", "b"], ["A"]), overlaps(["a"], ["b"]), listed_in("b", "a, b")]': [
+        *(False, True, False, True)
+    ],
+    '[by_day("2031-03-04T23:00:00", "2031-03-04"), is_iso("2031-03-04"), is_iso("03/04/2031")]': [True, True, False],
+    '[parent("/a/b/c"), relative("/a/b/c", "/a"), child_of("/a/b/c", "/a"), below("/a/b/c", "/a")]': [
+        *("/a/b", "b/c", False, True)
+    ],
+    '"/a" in ancestors("/a/b/c")': True,
+    """[where(args.row, c, False) for c in ['age ge 31', 'tags eq "red"', 'Full_Name sw "Neil"']]""": [
+        True,
+        True,
+        False,
+    ],
+    'view(args.row, "age", "lost!", "other?")': {"age": 31, "lost": None},
     '[1 / 0, "a" * 3, 1 + "a", None - 1]': [],
     "[0.1 + 0.2 == 0.3, 1 == 1.0, 1 == True, absent == None, absent != 1]": [True, True, False, False, True],
     '[2 < 10, "2" <= 10, "b" > "a", "03/01/2031" >= "2031-02-28", None < 1]': [True, True, True, True],

@@ -94,7 +94,7 @@ def test_ids_and_times_follow_the_seed_and_the_writes_but_not_the_reads(rule):
 
 def test_a_call_that_needs_too_much_work_is_a_miss(rule, monkeypatch):
     monkeypatch.setattr(run, "WORK_LIMIT", 50)
-    answer = rule("return answer([[1 for a in args.items] for b in args.items])")(items=list(range(10)))
+    answer = rule("return answer([[a + b for a in args.items] for b in args.items])")(items=list(range(10)))
     assert answer.source == "miss"
     assert "more than 50 steps" in answer.result["content"][0]["text"]
 
