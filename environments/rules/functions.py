@@ -51,8 +51,9 @@ def _sort(items: list[Json], path: str = "", how: Json = "") -> list[Json]:
         return sorted(items, key=lambda item: how.index(dig(item, path)) if dig(item, path) in how else len(how))
     if path.startswith("-"):
         path, how = path[1:], how + " desc"
-    key = partial(matching.field, name=path) if path else lambda item: item
-    return sorted(items, key=lambda item: _rank(key(item), how), reverse="desc" in how.lower())
+    return sorted(
+        items, key=lambda item: _rank(matching.field(item, path) if path else item, how), reverse="desc" in how.lower()
+    )
 
 
 def select(items: Json, path: str, value: Json) -> list[Json]:
@@ -73,7 +74,7 @@ def resolve(items: list[Json], value: Json, *paths: str) -> Json:
 def _values(container: Json) -> list[Json]:
     if type(container) is not dict and type(container) is not list:
         raise TypeError("not a collection")
-    return list(container.values()) if type(container) is dict else container
+    return container if isinstance(container, list) else list(container.values())
 
 
 def _unique(items: list[Json]) -> list[Json]:

@@ -233,4 +233,4 @@ def bind(search: Search, effects: Block, response: Node | None) -> tuple[Block, 
         whole = (*statement[:3], own + statement[3]) if own else statement
         statements.append(inline(whole, {one[1] for one in own}))
     response = None if response is None else inline(response, set())
-    return lets([*statements, *[response] * (response is not None)], "") + statements, response
+    return lets([*statements, response or NOTHING], "") + statements, response

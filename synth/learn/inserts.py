@@ -130,7 +130,7 @@ def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> No
             str(value)[-1:].isdigit() and len(str(value)) < 24 for value in values.values()
         )
         if is_numbered and (name in table.key or int in map(type, values.values())):
-            for source, cost in [(rows, 2.2), *((term.node, term.cost) for term in groups)]:
+            for source, cost in [(rows, 4.8), *((term.node, term.cost + 1) for term in groups)]:
                 scope.learn(call("highest", source, lit(name)), cost, name=name, limit=1)
 
 

@@ -31,7 +31,8 @@ def _determines(spot: Spot, names: tuple[str, ...]) -> float:
     listed = Counter((instance.event, key_from(instance, names)) for instance in spot.instances[:3000])
     if spot.path.count("*") < 2 and len(listed) < 0.97 * listed.total():
         return 0
-    own, seen = spot.own, defaultdict(Counter[bytes])
+    own = spot.own
+    seen: dict[tuple[int, tuple[str, ...]], Counter[bytes]] = defaultdict(Counter)
     evidence = _evidence(spot)
     for instance in evidence:
         world = 0 if instance.event.clean else instance.event.trace + 1

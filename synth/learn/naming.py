@@ -39,7 +39,8 @@ _FILLER = _set(
 _IDS = _set("id uuid guid uid pk key")
 _LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref version")
 _OPTIONS = _set(
-    "query q search keyword term pattern filter lookup format sort order first max start skip where fields end since until before after min"
+    "query q search keyword term pattern filter lookup format sort order first max start skip where "
+    "fields end since until before after min"
 )
 _PAGING = _set("total count page limit offset more next previous cursor size per message summary success ok found")
 

@@ -21,6 +21,7 @@ _REFUSAL = re.compile(
     r"is required|not authenticated|unauthori[sz]ed|insufficient)\b",
     re.I,
 )
+_VERDICT = re.compile(r"(?i)message|success|status|result|detail|found|^ok$|deleted|removed")
 _TOKEN = re.compile(r"[\w@#$][\w@#$./:+\-]*[\w/]|\w|\W")
 _QUOTED = re.compile(r"""(?<!\w)(['"`]).*?\1(?!\w)""")
 _MESSAGE = 400
@@ -60,7 +61,11 @@ def _is_message(value: Json) -> bool:
     if type(value) is list and len(value) == 1:
         return type(value[0]) is dict and _names_error(value[0])
     if type(value) is dict:
-        return _names_error(value) or (len(value) <= 3 and not any(type(v) in (dict, list) for v in value.values()))
+        is_small = len(value) <= 3 and not any(type(item) in (dict, list) for item in value.values())
+        is_record = (
+            len(value) > 1 and naming.key_likeness(next(iter(value)), "") and not any(map(_VERDICT.search, value))
+        )
+        return _names_error(value) or (is_small and not is_record)
     return type(value) is bool or (type(value) is str and value.count("\n") < 4)
 
 
@@ -139,8 +144,11 @@ def _group(op: Op, masker: _Masker) -> None:
         groups[event.outcome.layout, refused, worded, kind if kind != "int" else "float"].append(event)
     _absorb_rare(groups)
     op.outcomes = []
-    for (layout, refused, *_), events in sorted(groups.items(), key=lambda group: -len(group[1])):  # type: ignore[misc]
-        outcome = Outcome(op, layout, refused, sorted(events, key=lambda event: (event.trace, event.index)))
+    for events in sorted(groups.values(), key=len, reverse=True):
+        first = events[0]
+        outcome = Outcome(
+            op, first.outcome.layout, _refuses(first), sorted(events, key=lambda event: (event.trace, event.index))
+        )
         op.outcomes.append(outcome)
         for event in events:
             event.outcome = outcome

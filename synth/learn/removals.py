@@ -69,7 +69,8 @@ class Fates:
             if later.outcome.refused:
                 is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])
                 # The write's own refusals may be about anything else in the call.
-                is_beside = later.op is write.op and len(given) > len(parts) and not _MISSING.search(str(later.value))
+                is_plain = len(given) == len(parts) and naming.verb(write.op.name) in naming.REMOVES
+                is_beside = later.op is write.op and not is_plain and not _MISSING.search(str(later.value))
                 fate = _GONE if is_about and not is_beside else fate
             if not later.op.writes and place[0] in self.tables[later.op]:
                 call = later.op, later.key

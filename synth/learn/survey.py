@@ -33,11 +33,11 @@ def open_study(traces: Sequence[Trace], tools: Tools) -> Study:
             if uses[tool["name"]] > 1:
                 operations = [dataclasses.replace(one, name=f"{service}__{one.name}") for one in operations]
             front = Op(operations[-1], tool)
-            for operation in operations[:-1]:
-                while operation.name in ops:
-                    operation.name += "_"
-                ops[operation.name] = Op(operation, tool, front=front)
-                front.behind.append(ops[operation.name])
+            for inner in operations[:-1]:
+                while inner.name in ops:
+                    inner.name += "_"
+                ops[inner.name] = Op(inner, tool, front=front)
+                front.behind.append(ops[inner.name])
             ops[front.name] = front
     model = Model({}, {name: op.operation for name, op in ops.items()})
     study = Study(list(ops.values()), [])

@@ -324,7 +324,7 @@ class _Gatherer:
             ids = [child for child in inner.own if naming.key_likeness(child, name) >= 3]
             parents: dict[str, set[str]] = defaultdict(set)
             for child in children if ids else ():
-                if child.event.clean or site.table.fields.get(name, 0) != 0 and spot.outcome.op.writes:
+                if child.event.clean or (site.table.fields.get(name, 0) != 0 and spot.outcome.op.writes):
                     parents[f"{child.event.clean or child.event.trace}{child.shown.get(ids[0])}"].add(
                         repr(child.shown[PARENT])
                     )

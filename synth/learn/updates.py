@@ -92,9 +92,9 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
             covered = sorted(left.keys() & best.keys.values()) if best else []
             if best is None or len(covered) < max(least, 0.25 * len(left)):
                 break
-            fields = Counter(field for one in covered for field in left.pop(one))
+            touched = {field for one in covered for field in left.pop(one)}
             order = history.field_order(table, [(scope.events[at], (name, key)) for at, key in covered])
-            yield _update(best, table, [field for field in order if field in fields], history)
+            yield _update(best, table, [field for field in order if field in touched], history)
 
 
 def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[int, str]]) -> Iterator[Target]:

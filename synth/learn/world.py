@@ -187,7 +187,7 @@ def _unexplained(
     ages = Counter((first.key in rows, second.key in rows) for first, second in pairs)
     step = -1 if ages[False, True] > 10 * ages[True, False] + 1 else 1
     for name in site.fields.values():
-        values = [(first.row.get(name), second.row.get(name)) for first, second in pairs]
+        values: list[tuple[Json, Json]] = [(first.row.get(name), second.row.get(name)) for first, second in pairs]
         comparable = [(a, b) for a, b in values if type(a) is type(b) and type(a) in (str, int, float) and a != b]
         rising = sum(a < b for a, b in comparable)
         if len(comparable) > max(5, 0.3 * len(pairs)) and rising in (0, len(comparable)) and name not in site.table.key:

@@ -189,6 +189,8 @@ def _convictions(study: Study) -> Counter[Op]:
 
 def _acts(op: Op, successes: list[Event]) -> bool:
     """With no difference to go by: it makes up ids, merely acknowledges, or describes itself as a write."""
+    if successes and all(map(_respells, successes)):
+        return False
     described = "" if op.operation.selector else str(op.definition.get("description") or "")
     action = naming.verb(" ".join(described.split()[:2]))
     if action:
@@ -200,3 +202,8 @@ def _acts(op: Op, successes: list[Event]) -> bool:
     return bool(said) and all(
         len(text) < 200 and re.search(r"(?i)success|\bsent\b|\bdone\b|\bok\b", text) for text in said
     )
+
+
+def _respells(event: Event) -> bool:
+    given, shown = texts_in(event.args), texts_in(event.value)
+    return bool(shown - given) and {*map(str.lower, shown)} <= {*map(str.lower, given)}

@@ -47,7 +47,7 @@ class Questions:
     def conjunction(
         self, yes: Mask, no: Mask, gain: float, penalty: float, longest: int = _LONGEST
     ) -> tuple[float, Condition] | None:
-        """The conjunction that is worth most: `gain` for each of `yes` that it takes, less `penalty` for each of `no`."""
+        """The conjunction worth most: `gain` for each of `yes` that it takes, less `penalty` for each of `no`."""
         best: tuple[float, Condition] | None = None
         beam: list[list[Condition]] = [[]]
         for _ in range(longest if self.count else 0):

@@ -212,7 +212,9 @@ class Grower:
         search = self.scope.search
         texts = spread(list(dict.fromkeys(str(v).lower() for v in term.values if type(v) in (str, int))), 30)
         owners, bare = search.study.owners, [text.lstrip("#@") for text in texts]
-        held = Counter(owner for text, plain in zip(texts, bare) for owner in owners.get(text) or owners.get(plain, ()))
+        held = Counter(
+            owner for text, plain in zip(texts, bare) for owner in owners.get(text) or owners.get(plain) or []
+        )
         is_small = all(len(text) < 4 for text in texts)
         named = (name for name, table in search.study.tables.items() if table.key and not table.is_log)
         is_claimed = naming.is_bookkeeping(term.name) or any(naming.related(term.name, name) for name in named)

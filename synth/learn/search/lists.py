@@ -79,7 +79,7 @@ def upserted(problem: Problem) -> Iterator[Fit]:
     wanted, old, scope = problem.of_kind(list), problem.old, problem.scope
     if old is None or problem.is_piece:
         return
-    olds = {at: old.values[at] if type(old.values[at]) is list else [] for at in wanted}
+    olds: dict[int, list[Json]] = {at: old.values[at] if type(old.values[at]) is list else [] for at in wanted}
     news = {at: [item for item in items if item not in olds[at]] for at, items in wanted.items()}
     items = {at: some[0] for at, some in news.items() if len(some) == 1 and type(some[0]) is dict}
     whole = call("default", old.node, lit([]))
@@ -112,7 +112,7 @@ def extended(problem: Problem) -> Iterator[Fit]:
         [problem.old] if problem.old is not None else [t for t in problem.scope.terms if list in t.kinds and t.cost < 7]
     )
     for base in bases:
-        olds = {at: base.values[at] if type(base.values[at]) is list else [] for at in wanted}
+        olds: dict[int, list[Json]] = {at: base.values[at] if type(base.values[at]) is list else [] for at in wanted}
         if problem.old is None and sum(map(bool, olds.values())) < 0.5 * len(wanted):
             continue
         whole = (
@@ -179,8 +179,8 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
     probes = spread([at for at in wanted if wanted[at]], 8)
     items = [item for at in probes for item in wanted[at][:8]]
     own = _paths(items)
-    terms = [term for term in scope.terms if list in term.kinds and term.cost < 9]
-    terms = sorted([problem.old] * (problem.old is not None) + terms, key=lambda t: 0 if t is problem.old else t.cost)
+    terms = [term for term in problem.terms if term is problem.old or (list in term.kinds and term.cost < 9)]
+    terms.sort(key=lambda term: 0 if term is problem.old else term.cost)
     is_varied = len({len(one) for one in wanted.values()}) > 1
     parallel = []
     for term in terms:
@@ -214,9 +214,9 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
         is_aligned = sum(_align(wanted[at], term.values[at], ours, path) is not None for at in probes)
         if term.node not in done and is_aligned >= 0.8 * len(probes):
             done.append(term.node)
-            pools = {at: term.values[at] for at in wanted if type(term.values[at]) is list}
-            aligned = {at: _align(wanted[at], pool, ours, path) for at, pool in pools.items()}
-            yield term, {at: Choice(pools[at], chosen) for at, chosen in aligned.items() if chosen is not None}
+            lists = {at: term.values[at] for at in wanted if type(term.values[at]) is list}
+            aligned = {at: _align(wanted[at], pool, ours, path) for at, pool in lists.items()}
+            yield term, {at: Choice(lists[at], chosen) for at, chosen in aligned.items() if chosen is not None}
 
 
 def derived(problem: Problem) -> Iterator[Fit]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
 from toolfarm.synth.learn.search.regression import Floats, Sum, longer_sums, simple_sums
 from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.subsets import narrowed
 from toolfarm.synth.learn.search.terms import NEAR, spread
 
 _EXAMPLES = 60
@@ -53,7 +55,8 @@ def _rounded(problem: Problem, node: Node, cost: float) -> Fit:
 
 def converted(problem: Problem) -> Iterator[Fit]:
     wanted = problem.of_kind(int, float)
-    probes, found = spread(list(wanted), 4), []
+    probes = spread(list(wanted), 4)
+    found: list[Fit] = []
     for term in problem.scope.terms:
         for steps in _READINGS if term.cost < 6 and not term.table and dict not in term.kinds else ():
             values, node = [term.values[at] for at in probes], term.node
@@ -68,7 +71,7 @@ def converted(problem: Problem) -> Iterator[Fit]:
 
 def _plain_features(problem: Problem, examples: list[int]) -> list[Feature]:
     features = []
-    for term in [*[problem.old] * (problem.old is not None), *problem.scope.terms]:
+    for term in problem.terms:
         cost = 0.5 if term is problem.old else term.cost + 2 * (naming.is_id(term.name) and term.name != problem.name)
         if term.is_number:
             features.append(Feature(term.node, cost, _column(term.values, examples)))
@@ -101,6 +104,8 @@ def _aggregates(scope: Scope, examples: list[int]) -> Iterator[Feature]:
     sources = [(term.node, term.cost, term.values) for term in scope.terms if list in term.kinds and term.cost <= 4][:6]
     for name in [name for name in own if search.toll(name) < 4][:24]:
         sources.append((("rows", "db", name), 2 + search.toll(name), scope.evaluate(("rows", "db", name), examples)))
+    for name in [name for name in own if not search.toll(name)][:4]:
+        sources += [(node, 3.9, scope.evaluate(node, examples)) for node in islice(narrowed(scope, name), 8)]
     for source, cost, values in sources:
         rows = (
             [row for at in examples[:8] for row in (values[at] or ())[:30] if type(row) is dict]
@@ -217,7 +222,7 @@ def times(problem: Problem) -> Iterator[Fit]:
     spelling = Counter(found[1] for found in moments.values()).most_common(1)[0][0]
     examples = spread(list(moments), _EXAMPLES)
     features = []
-    for term in [*[problem.old] * (problem.old is not None), *problem.scope.terms]:
+    for term in problem.terms:
         if term.cost < 7 and any(read_time(term.values[at]) for at in examples[:6]):
             values = [seconds(value) if read_time(value) else None for value in term.values]
             features.append(Feature(call("seconds", term.node), term.cost + 0.5, _column(values, examples)))
@@ -231,6 +236,6 @@ def times(problem: Problem) -> Iterator[Fit]:
         for unit in (1, 60, 3600, 86400, 604800) if one.cost <= 4 else ():
             spans.append(Feature(call("*", one.node, lit(unit)), one.cost + 2, one.column * unit))
     wanted = np.array([seconds(problem.wanted[at]) for at in examples])
-    found = _solved(problem.scope, features + spans, wanted, longer=False) if features else None
-    if found is not None:
-        yield problem.judge(call("time", found[0], lit(spelling)), found[1] + 1)
+    solved = _solved(problem.scope, features + spans, wanted, longer=False) if features else None
+    if solved is not None:
+        yield problem.judge(call("time", solved[0], lit(spelling)), solved[1] + 1)

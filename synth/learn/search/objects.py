@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, var
 from toolfarm.environments.values import ABSENT, same
@@ -12,6 +13,7 @@ from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.search import lists
 from toolfarm.synth.learn.search.entries import changed_entries
 from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.subsets import narrowed
 from toolfarm.synth.learn.search.terms import Term, spread
 from toolfarm.synth.learn.spots import is_map
 
@@ -83,7 +85,7 @@ def patched(problem: Problem) -> Iterator[Fit]:
         score, base = max(rated, key=lambda one: one[0] - 0.2 * one[1].cost, default=(0, None))
         if base is None or score < 1.5:
             return
-    olds = {at: base.values[at] if type(base.values[at]) is dict else {} for at in objects}
+    olds: dict[int, JsonObject] = {at: base.values[at] if type(base.values[at]) is dict else {} for at in objects}
     for other in problem.scope.near(dict):
         if other.cost and other.node != base.node and _likeness(other, sample) > 0.2:
             yield problem.judge(("dict", SPREAD, base.node, SPREAD, other.node), base.cost + other.cost)
@@ -133,6 +135,23 @@ def _each_entry(problem: Problem, base: Term, olds: dict[int, JsonObject]) -> It
     yield problem.assembled(node, 3, objects, [(part, value)])
 
 
+def tallied(problem: Problem) -> Iterator[Fit]:
+    """How many records have each value of a field."""
+    objects = problem.of_kind(dict)
+    keys = list(dict.fromkeys(name for one in objects.values() for name in one))
+    if problem.old is not None or not keys or any(type(n) is not int for one in objects.values() for n in one.values()):
+        return
+    for table, path in lists.columns_holding(problem, keys)[:2]:
+        rows = ("rows", "db", table)
+        yield problem.judge(call("tally", rows, lit(path)), 5)
+        for source in islice(narrowed(problem.scope, table), 12):
+            yield problem.judge(call("tally", source, lit(path)), 9)
+    for term in [term for term in problem.scope.terms if term.table and list in term.kinds and term.cost < 5][:4]:
+        for table, path in lists.columns_holding(problem, keys):
+            if table == term.table:
+                yield problem.judge(call("tally", term.node, lit(path)), term.cost + 3)
+
+
 def keyed(problem: Problem) -> Iterator[Fit]:
     """An object whose keys are data is a list of entries, which may be a table's rows grouped by a field."""
     objects = problem.of_kind(dict)
@@ -140,13 +159,7 @@ def keyed(problem: Problem) -> Iterator[Fit]:
     if problem.old is not None or not keys or problem.is_piece:
         return
     for table, path in lists.columns_holding(problem, keys)[:2]:
-        rows = ("rows", "db", table)
-        yield problem.judge(call("tally", rows, lit(path)), 5)
-        problem.scope.learn(call("entries", call("group", rows, lit(path))), 4, name=path, limit=1)
-    for term in [term for term in problem.scope.terms if term.table and list in term.kinds and term.cost < 5][:4]:
-        for table, path in lists.columns_holding(problem, keys):
-            if table == term.table:
-                yield problem.judge(call("tally", term.node, lit(path)), term.cost + 3)
+        problem.scope.learn(call("entries", call("group", ("rows", "db", table), lit(path))), 4, name=path, limit=1)
     if is_map(list(objects.values())) or lists.columns_holding(problem, keys):
         entries: dict[int, Json] = {at: [{"key": k, "value": v} for k, v in one.items()] for at, one in objects.items()}
         part = problem.part(entries, is_piece=True)

@@ -61,6 +61,11 @@ class Problem:
     def ids(self) -> Ids:
         return np.where(self.mask, self.scope.search.interner.many(self.wanted), -1).astype(np.int32)
 
+    @property
+    def terms(self) -> list[Term]:
+        """The scope's terms, after the old value if there is one."""
+        return self.scope.terms if self.old is None else [self.old, *self.scope.terms]
+
     def of_kind(self, *kinds: type) -> dict[int, Json]:
         return {at: self.wanted[at] for at in self.live if type(self.wanted[at]) in kinds}
 

@@ -141,7 +141,7 @@ def _single(problem: Problem, site: Site) -> Iterator[Fit]:
 
 def _finders(problem: Problem, site: Site, keys: dict[int, str]) -> Iterator[tuple[Node, float]]:
     """Ways to a record that no term holds: by a key that is worked out, or as the first that a query finds."""
-    scope, table = problem.scope, site.table
+    table = site.table
     when = "after" if site.outcome.op.writes else "db"
     rows = {at: row for at, key in keys.items() if (row := _state(problem, at, when).get(table.name, key))}
     if not rows:

@@ -28,7 +28,7 @@ def _flags(problem: Problem) -> Iterator[Fit]:
 
 
 _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
-    dict: (objects.patched, objects.by_field, objects.keyed),
+    dict: (objects.patched, objects.tallied, objects.by_field, objects.keyed),
     list: (lists.reworked, lists.upserted, lists.extended, lists.derived, lists.by_position),
     str: (
         texts.converted,
@@ -55,8 +55,9 @@ def solve(problem: Problem) -> Fit:
         best = scope.solved[key] = _keep_floats(problem, _search(problem))
         if not problem.depth and not problem.sites and best.cost > NEAR + 2 and best.errors <= 0.05 * len(problem.live):
             scope.search.answers.setdefault((problem.name, scope.level), []).append((best.node, best.cost))
+        least = 0 if operator_of(best.node) in ("+", "-", "*", "round") else NEAR + 2
         is_whole = not problem.depth or best.node[0] == "call"
-        if is_whole and NEAR + 2 < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
+        if is_whole and least < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
             is_whole_value = best.node[0] in ("dict", "list") or (
                 operator_of(best.node) == "+" and problem.of_kind(list)
             )

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING
 
-from toolfarm.environments.rules.syntax import Node, call, lit
-from toolfarm.environments.values import ABSENT
+from toolfarm.environments.rules.functions import total
+from toolfarm.environments.rules.syntax import Node, call, get, lit, negate, var
+from toolfarm.environments.rules.times import read_time
+from toolfarm.environments.values import ABSENT, is_number
+from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.terms import spread
 from toolfarm.synth.learn.study import Table
 
@@ -45,3 +49,21 @@ def _is_addressed(scope: Scope, table: Table) -> bool:
     rows = scope.search.study.rows[table.name].values()
     has_pointer = any(sum(row.get(name) is True for row in rows) == 1 for name in table.fields)
     return 2 * named > len(events) and not has_pointer
+
+
+def narrowed(scope: Scope, table: str) -> Iterator[Node]:
+    """The records that one argument may pick out, for results that count or total them without showing them."""
+    rows, item = spread(list(scope.runs[0].db.rows(table).values()), 40), var("item")
+    for term, name in product(scope.near(str) + scope.near(int), dict.fromkeys(name for row in rows for name in row)):
+        held = [row[name] for row in rows if type(row.get(name)) in (str, int, float)]
+        given = [value for value in spread(term.values, 12) if type(value) in (str, int, float)]
+        if not held or not given or term.cost > 1:
+            continue
+        signs = ["=="] * any(value in held for value in given)
+        if (is_number(held[0]) and is_number(given[0])) or (read_time(held[0]) and read_time(given[0])):
+            is_within = sum(len({total("<")(value, one) for one in held}) > 1 for value in given) > 0.3 * len(given)
+            signs += [">=", "<=", ">", "<"] * (is_within and not naming.is_id(name))
+        for sign in signs:
+            test = call(sign, get(item, name), term.node)
+            test = ("or", negate(call("exists", term.node)), test) if ABSENT in term.values else test
+            yield ("each", "item", ("rows", "db", table), test, item)

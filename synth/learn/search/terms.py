@@ -35,8 +35,8 @@ class Interner:
         if kind is dict or kind is list:
             known = self._containers.get(id(value))
             if known is None:
-                key = encoded(value) if kind is dict else tuple(map(self.one, value))
-                known = self._containers[id(value)] = value, numbers.setdefault(key, len(numbers))
+                whole = encoded(value) if kind is dict else tuple(map(self.one, value))
+                known = self._containers[id(value)] = value, numbers.setdefault(whole, len(numbers))
             return known[1]
         key = round(value, 6) if kind is float else (None, value) if kind is bool else value
         return numbers.setdefault(key, len(numbers))

@@ -19,9 +19,9 @@ _TOKEN = re.compile(r"[^\W\d_]+|\d+(?:[.,]\d+)*|.", re.DOTALL)
 _STYLES = (",.2f", ".2f", ",d", ".1f", ".0f")
 _OF_TEXT: tuple[tuple[Json, ...], ...] = (
     ("lower",), ("upper",), ("title",), ("capitalize",), ("strip",), ("slug", "-"), ("slug", "_"), ("replace", "_", " "),
-    ("replace", " ", "_"), ("replace", "Z", "+00:00"), ("replace", "\n", "<br>"), ("before", "/"), ("behind", "/"),
-    ("before", "@"), ("behind", "@"), ("before", "."), ("behind", "."), ("before", " "), ("behind", " "),
-    ("behind", "_"), ("slice", -4, None), ("slice", 0, 10), ("slice", 1, None),
+    ("replace", " ", "_"), ("replace", "Z", "+00:00"), ("replace", "\n", "<br>"), ("before", "/"),
+    ("behind", "/"), ("before", "@"), ("behind", "@"), ("before", "."), ("behind", "."), ("before", " "),
+    ("behind", " "), ("behind", "_"), ("slice", -4, None), ("slice", 0, 10), ("slice", 1, None),
 )  # fmt: skip
 _OF_LIST: tuple[tuple[Json, ...], ...] = (("join", ", "), ("join", ","), ("join", "\n"), ("join", " "), ("json",))
 
@@ -59,7 +59,7 @@ def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]
     """The values, plain or respelled, that most of the texts hold."""
     by_length = sorted(texts, key=lambda at: len(texts[at]))
     probes, pieces = list(dict.fromkeys([by_length[-1], *spread(by_length, 4)])), []
-    terms = [*[problem.old] * (problem.old is not None), *(term for term in problem.scope.terms if 0 < term.cost < 10)]
+    terms = [term for term in problem.terms if 0 < term.cost < 10]
     lowered = {at: texts[at].lower() for at in probes}
     for term in terms:
         sample = next((term.values[at] for at in probes if term.values[at] is not ABSENT), ABSENT)
@@ -175,10 +175,8 @@ class _Template:
         for piece in self.pieces:
             own = {at: text for at in texts if type(text := piece.texts[at]) is str}
             is_steady = len(set(own.values())) == 1
-            if (
-                is_steady
-                and (piece.cost > NEAR + 2 * (len(texts) < 4) or len(texts) > 12)
-                or (is_constant and not is_steady)
+            if (is_steady and (piece.cost > NEAR + 2 * (len(texts) < 4) or len(texts) > 12)) or (
+                is_constant and not is_steady
             ):
                 continue
             # A stored word that nearly never varies is more likely a word of the message.
