@@ -99,13 +99,3 @@ def is_session(name: str) -> bool:
     return bool(
         re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name)))
     )
-
-
-def singular(noun: str) -> str:
-    return re.sub(r"(?<!s)s$", "", re.sub(r"ies$", "y", noun))
-
-
-def plural(noun: str) -> str:
-    if re.search(r"[^aeiou]y$", noun):
-        return noun[:-1] + "ies"
-    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")

@@ -18,7 +18,7 @@ from toolfarm.synth.learn.study import ITEM, NESTED, Event, Op, Site, Study, Tab
 from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.windows import find_window
 from toolfarm.synth.learn.writes import WINDOW, texts_in
-from toolfarm.synth.words import words
+from toolfarm.synth.words import plural, words
 
 
 class _Known:
@@ -75,7 +75,7 @@ class _Gatherer:
             key = keys[spot]
             if not self.attach(spot, key):
                 if key and not (spot.outcome.op.writes and self.is_held(spot, key)):
-                    self.found(spot, key, naming.plural(spot.context or "record"))
+                    self.found(spot, key, plural(spot.context or "record"))
                 else:
                     waiting.append(spot)
         for op in self.study.ops:
@@ -171,7 +171,7 @@ class _Gatherer:
         ):
             self.add(spot, tree, {key[0]: tree.key[0]} | {name: "content" if bare else name for name in spot.own})
         elif instances:
-            name = naming.plural(spot.context) if key and not bare and spot.context else spot.context or op.name
+            name = plural(spot.context) if key and not bare and spot.context else spot.context or op.name
             site = self.found(spot, key, name)
             site.table.is_view, site.window = True, window.node if window else None
 

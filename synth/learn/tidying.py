@@ -6,6 +6,7 @@ from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.environments.rules.run import RUN_FUNCTIONS
 from toolfarm.environments.rules.syntax import Block, Node, rewrite, var, variables, walk
 from toolfarm.synth.learn import naming
+from toolfarm.synth.words import singular
 
 _WORTH_A_NAME = ("resolve", "select", "sum", "sort", "slice", "round", "*", "-")
 
@@ -15,7 +16,7 @@ def _name(node: Node) -> str:
     table = next((part[2] for part in walk(node) if part[0] in ("row", "rows")), None)
     if node[0] == "call" and node[1] in ("sum", "round", "*", "-"):
         return "amount"
-    return "found" if table is None else naming.identifier(naming.singular(table) if is_row else table)
+    return "found" if table is None else naming.identifier(singular(table) if is_row else table)
 
 
 def _is_lookup(node: Node, known: set[str]) -> bool:
