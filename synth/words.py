@@ -14,13 +14,19 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 @lru_cache(maxsize=1 << 14)
 def words(name: str) -> tuple[str, ...]:
     """The words of a name in any casing, in lower case and the singular: `listOrderIDs` gives list, order, id."""
-    return tuple(_singular(word.lower()) for word in _WORD.findall(name.replace("IDs", "Ids")))
+    return tuple(singular(word.lower()) for word in _WORD.findall(name.replace("IDs", "Ids")))
 
 
-def _singular(word: str) -> str:
+def singular(word: str) -> str:
     if word.endswith("ies") and len(word) > 4:
         return word[:-3] + "y"
     return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us")) else word
+
+
+def plural(noun: str) -> str:
+    if re.search("[^aeiou]y$", noun):
+        return noun[:-1] + "ies"
+    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def scalars_at(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:

@@ -16,6 +16,7 @@ from toolfarm.synth.learn.layouts.prose.outline import Node, Repeat, Single, Uno
 from toolfarm.synth.learn.layouts.prose.phrases import CONNECTIVES, Maybe, Part, Phraser, Slot, is_wording
 from toolfarm.synth.learn.layouts.prose.tokens import spelled, tokenize
 from toolfarm.synth.learn.layouts.vocabulary import Vocabulary, leaves
+from toolfarm.synth.words import singular
 
 _COUNTS = re.compile(r"total|count|found|number|results|matches|showing")
 _FILLER = re.compile(
@@ -361,7 +362,7 @@ def _guessed_names(slot: Slot, texts: list[str], before: str, after: str, known:
         yield word.lower()
     sent_as = known_name(texts, known)
     is_one_of = sent_as in known.lists and not any("," in text for text in texts)
-    yield (sent_as.removesuffix("s") if is_one_of else sent_as).lstrip("_")
+    yield (singular(sent_as) if is_one_of else sent_as).lstrip("_")
     if previous:
         yield "id" if kind == "number" and word.istitle() and not slot.wording else field_name(word)
     if kind in ("date", "time", "url", "email", "amount"):

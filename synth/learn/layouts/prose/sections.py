@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.synth.words import plural
 
 SECTION = "section"
 _Values = dict[int, Json]
@@ -26,7 +27,7 @@ def join_sections(template: JsonObject, values: _Values) -> _Values:
     fields = {
         field for key, own in keys.items() for some in lists[key].values() for one in some for field in {*one} - {own}
     }
-    whole = "items" if name in ("text", "id", "name", "title", "number") else f"{name.removesuffix('_id')}s"
+    whole = "items" if name in ("text", "id", "name", "title", "number") else plural(name.removesuffix("_id"))
     if fields & {name, SECTION} or any(whole in value and whole not in keys for value in values.values()):
         return values
     # Where every section is in order, how they stand to each other is the template's affair alone.
