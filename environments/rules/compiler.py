@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from toolfarm.environments.rules.functions import DOES_NOT_APPLY, select, total
+from toolfarm.environments.rules.functions import DOES_NOT_APPLY, FUNCTIONS, LENIENT, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, rewrite, variables, walk
 from toolfarm.environments.state import State
@@ -33,10 +33,10 @@ def _state(run: Run, when: str) -> State:
 
 def _row(when: str, table: str, *key: Node) -> Expression:
     parts = [expression(part) for part in key]
+    key_of = parts[0] if len(parts) == 1 else lambda run: KEY_SEPARATOR.join([key_text(part(run)) for part in parts])
 
     def row(run: Run) -> Json:
-        values = [part(run) for part in parts]
-        wanted, state = KEY_SEPARATOR.join(map(key_text, values)), _state(run, when)
+        wanted, state = key_text(key_of(run)), _state(run, when)
         found = state.get(table, wanted)
         if found is not None:
             return found
@@ -180,30 +180,79 @@ def _connective(stop_at: bool) -> Callable[..., Expression]:
     return build
 
 
+def _text(node: Node) -> str | None:
+    return node[1] if node[0] == "lit" and type(node[1]) is str else None
+
+
 def _call(name: str, *arguments: Node) -> Expression:
-    parts = [expression(argument) for argument in arguments]
     if name in RUN_FUNCTIONS:
-        return _run_call(RUN_FUNCTIONS[name], parts)
-    if name == "get" and arguments[1][0] == "lit" and type(arguments[1][1]) is str:
-        container, field = parts[0], arguments[1][1]
-        return lambda run: value.get(field, ABSENT) if type(value := container(run)) is dict else ABSENT
-    if name == "select" and arguments[0][0] == "rows" and arguments[1][0] == "lit" and type(arguments[1][1]) is str:
-        rows, path, wanted = _narrowed(arguments[0], arguments[1][1], arguments[2]), arguments[1][1], parts[2]
+        return _run_call(RUN_FUNCTIONS[name], arguments)
+    if name == "get" and (field := _text(arguments[1])) is not None:
+        return _field(arguments[0], field)
+    parts = [expression(argument) for argument in arguments]
+    if name == "select" and arguments[0][0] == "rows" and (path := _text(arguments[1])) is not None:
+        rows, wanted = _narrowed(arguments[0], path, arguments[2]), parts[2]
         return lambda run: ABSENT if (value := wanted(run)) is ABSENT else select(rows(run), path, value)
+    if name == "resolve" and arguments[0][0] == "rows" and len(arguments) > 2 and all(map(_text, arguments[2:])):
+        return _resolved(arguments[0], parts[1], [path[1] for path in arguments[2:]])
+    if len(parts) == 2:
+        return _binary(name, *parts)
     function = total(name)
     if len(parts) == 1:
         only = parts[0]
         return lambda run: function(only(run))
-    if len(parts) == 2:
-        left, right = parts
-        return lambda run: function(left(run), right(run))
     return lambda run: function(*[part(run) for part in parts])
 
 
-def _run_call(function: Callable[..., Json], parts: list[Expression]) -> Expression:
+def _field(source: Node, field: str) -> Expression:
+    if source[0] == "var":
+        name = source[1]
+        return lambda run: value.get(field, ABSENT) if type(value := run.names.get(name)) is dict else ABSENT
+    container = expression(source)
+    return lambda run: value.get(field, ABSENT) if type(value := container(run)) is dict else ABSENT
+
+
+def _resolved(source: Node, wanted: Expression, paths: list[str]) -> Expression:
+    """`resolve` over a table, through its indexes."""
+    _, when, table = source
+    everything, scan = expression(source), total("resolve")
+
+    def resolve(run: Run) -> Json:
+        sought = wanted(run)
+        if type(sought) is not str or sought.startswith(("#", "@")):
+            return scan(everything(run), sought, *paths)
+        run.doubt |= not run.db.base.specs[table].complete
+        for path in paths:
+            if found := _state(run, when).having(table, path, sought):
+                return found[0]
+        return ABSENT
+
+    return resolve
+
+
+def _binary(name: str, left: Expression, right: Expression) -> Expression:
+    """What `total` does, without its cost, for the commonest kind of call."""
+    function, strict = FUNCTIONS[name], name not in LENIENT
+
+    def apply(run: Run) -> Json:
+        first, second = left(run), right(run)
+        if strict and (first is ABSENT or second is ABSENT):
+            return ABSENT
+        try:
+            return function(first, second)
+        except DOES_NOT_APPLY:
+            return ABSENT
+
+    return apply
+
+
+def _run_call(function: Callable[..., Json], arguments: tuple[Node, ...]) -> Expression:
+    varying = max((at + 1 for at, argument in enumerate(arguments) if argument[0] != "lit"), default=0)
+    parts, fixed = list(map(expression, arguments[:varying])), [literal[1] for literal in arguments[varying:]]
+
     def apply(run: Run) -> Json:
         try:
-            return function(run, *[part(run) for part in parts])
+            return function(run, *[part(run) for part in parts], *fixed)
         except DOES_NOT_APPLY:
             return ABSENT
 

@@ -21,6 +21,8 @@ class Edit:
     loop: Node | None = None
     condition: Node | None = None
     fits: dict[str, Fit] = field(default_factory=dict)
+    stamp: str = ""
+    """A field that changes only if another does."""
 
     def statements(self, is_first: bool) -> Block:
         """Unless it `is_first` to write its table, it starts from what the call has made of the record so far."""
@@ -40,6 +42,9 @@ class Edit:
                 conditions.append(negate(call("exists", ("row", "after", self.table.name, *key))))
         else:
             row = ("dict", SPREAD, self.base, *fields)
+            if self.stamp:
+                rest = [part for name, fit in fits.items() if name != self.stamp for part in (lit(name), fit.node)]
+                conditions.append(call("!=", ("dict", SPREAD, self.base, *rest), self.base))
             latest = ("row", "after", self.table.name, *self._key(self.base))
             if self.loop is not None and self.base[0] == "row":
                 row = rewrite(row, lambda node: latest if node == self.base else None)

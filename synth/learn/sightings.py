@@ -74,6 +74,8 @@ def _widen(table: Table, spots: dict[Site, Spot]) -> None:
         own = set(site.fields.values())
         always = set.intersection(*(held[key] for key in held))
         met = always.union(*(held[key] for key in keys[site])) - table.derived
+        # What only writes show, no read has had the chance to leave out.
+        met &= {name for one in table.sites if not one.outcome.op.writes for name in one.fields.values()} or met
         unmet = [name for order in orders for name in order if name not in own and name not in site.order]
         unmet = [
             name for name in unmet if name not in table.derived and not any(name in one.embeds for one in table.sites)

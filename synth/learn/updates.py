@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.rules.syntax import Node, get, var
+from toolfarm.environments.rules.times import read_time
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.edits import Edit
@@ -140,4 +141,20 @@ def _update(target: Target, table: Table, fields: list[str], history: History) -
             wanted = [UNKNOWN if at in unsure else value for at, value in enumerate(wanted)]
         before = [value.get(name, ABSENT) if type(value) is dict else ABSENT for value in row.values]
         parts[name] = Problem(scope, wanted, solve, name, scope.learn(get(row.node, name), 2.2, before, name))
-    return Edit(scope, table, parts, row.node, target.loop)
+    return Edit(scope, table, parts, row.node, target.loop, stamp=_stamp(parts))
+
+
+def _stamp(parts: dict[str, Problem]) -> str:
+    """The time that stays as it is when a call changes nothing else. Such calls are then no examples of it."""
+
+    def kept(part: Problem) -> set[int]:
+        return {at for at in part.live if part.old is not None and part.wanted[at] == part.old.values[at]}
+
+    for name, part in parts.items():
+        others = [kept(other) for other in parts.values() if other is not part]
+        idle = set.intersection(*others) & {*part.live} if others else set()
+        busy = [at for at in part.live if at not in idle]
+        if len(idle) > 1 and idle <= kept(part) and busy and all(read_time(part.wanted[at]) for at in busy):
+            parts[name] = part.part({at: part.wanted[at] for at in busy}, old=part.old)
+            return name
+    return ""

@@ -139,6 +139,18 @@ def _offer_digest(problem: Problem, values: dict[int, Json]) -> bool:
     return False
 
 
+def stamped(problem: Problem) -> Fit | None:
+    """A clock that shows no seconds repeats itself, so its readings would pass for copies of earlier ones."""
+    values = problem.of_kind(str)
+    if not problem.scope.search.op.writes or len(values) < len(problem.live) or not read_time(min(values.values())):
+        return None
+    maker = _clock(problem, values)
+    if maker is None or not maker[2][1].endswith("%M") or not _is_new(problem, values, 0.8):
+        return None
+    readings = [ABSENT if value is UNKNOWN else value for value in problem.wanted]
+    return problem.fit(problem.scope.mint(maker, readings, problem.name), 5, problem.mask)
+
+
 def made_up(problem: Problem) -> Iterator[Fit]:
     values = problem.of_kind(str, int, float)
     if len(values) < len(problem.live) or (len(values) > 1 and len(set(values.values())) == 1):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, var, walk
@@ -131,6 +132,15 @@ def _single(problem: Problem, site: Site) -> Iterator[Fit]:
     row, cost, examples = min(options, key=lambda option: option[1] - 3 * len(option[2]))
     if site.outcome.op.writes and len(right(scope.evaluate(_current(site, row), examples))) >= 0.5 * len(examples):
         row = _current(site, row)
+    elif site.outcome.op.writes and not site.scalar:
+        # A record on its way out may be shown changed, and no stored record ever holds that change.
+        rows = scope.evaluate(row, examples)
+        fields = {
+            name: stored
+            for name, stored in site.fields.items()
+            if name in site.embeds or any(items[at].get(name) in (None, rows[at].get(stored)) for at in examples)
+        }
+        site = dataclasses.replace(site, fields=fields) if len(examples) > 2 else site
     scope.learn(row, 1.5, name=table.name, table=table.name, limit=150)
     scope.search.found += [row] * (row not in scope.search.found and scope.parent is None)
     node, parts = _presented(problem, site, row, {at: items[at] for at in examples})

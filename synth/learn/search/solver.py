@@ -75,6 +75,8 @@ def _search(problem: Problem) -> Fit:
         if best is not None:
             other = _branch(problem, best) if best.errors > max(1, 0.04 * len(problem.live)) else None
             return _better(best, other) if other and other.errors < 0.4 * best.errors and other.cost < 45 else best
+    if main is str and not problem.is_piece and (stamp := minting.stamped(problem)):
+        return stamp
     starts = [_constant(problem)] + ([] if problem.sites else _terms(problem))
     best = min(starts, key=_loss)
     earlier = _earlier(problem) if best.errors and not problem.depth and not problem.sites else None

@@ -22,6 +22,7 @@ _OF_TEXT: tuple[tuple[Json, ...], ...] = (
     ("replace", " ", "_"), ("replace", "Z", "+00:00"), ("replace", "\n", "<br>"), ("before", "/"),
     ("behind", "/"), ("before", "@"), ("behind", "@"), ("before", "."), ("behind", "."), ("before", " "),
     ("behind", " "), ("behind", "_"), ("slice", -4, None), ("slice", 0, 10), ("slice", 1, None),
+    ("replace", " ", "-"),
 )  # fmt: skip
 _OF_LIST: tuple[tuple[Json, ...], ...] = (("join", ", "), ("join", ","), ("join", "\n"), ("join", " "), ("json",))
 
