@@ -6,12 +6,15 @@ import dataclasses
 import json
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from toolfarm.environments.operation import Operation
+from toolfarm.environments.rules.syntax import ARGS, Node, get, lit
 from toolfarm.replay.canonical import schema_defaults
 from toolfarm.replay.trace import Call, Json, JsonObject, result_text
 from toolfarm.synth.learn.layouts import is_refusal
 from toolfarm.synth.learn.naming import identifier
+from toolfarm.synth.learn.study import Op, Study
 from toolfarm.synth.words import words
 
 _ACTIONS = {"action", "operation", "op", "method", "command", "subcommand", "function", "tool", "verb"}
@@ -39,6 +42,16 @@ def operations_of(service: str, tool: JsonObject, calls: list[Call]) -> list[Ope
         *(Operation(_name(plain.tool, selector), service, plain.tool, selector, **parts) for selector in selectors),
         dataclasses.replace(plain),
     ]
+
+
+def gates(study: Study, op: Op) -> Iterator[Node]:
+    """For a dispatcher: the earlier calls that named the selected operation, as one that unlocks it would."""
+    for name in dict.fromkeys(name for other in op.behind for name in other.operation.selector):
+        values = {other.operation.selector[name].lower() for other in op.behind}
+        held = Counter(owner for value in sorted(values) for owner in study.owners.get(value, ()))
+        for (table, path), times in held.items():
+            if 2 * times > len(values) and table in study.tables and study.tables[table].is_log:
+                yield "call", "select", ("rows", "db", table), lit(path), get(ARGS, name)
 
 
 def _name(tool: str, selector: JsonObject) -> str:
@@ -94,7 +107,11 @@ def _route(address: str) -> str:
     segments = address.split("/")
     for position, segment in enumerate(segments):
         is_host = position == 2 and segments[0].endswith(":")
-        if not is_host and re.search(r"[\d@!%{}]", segment) and not re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment):
+        if (
+            not is_host
+            and re.search(r"[\d@!%{}]", segment)
+            and not re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment)
+        ):
             segments[position] = f"{{id{position}}}"
         elif segment.isdecimal() and position > 1 and segments[position - 1].endswith("s"):
             segments[position] = f"{{id{position}}}"

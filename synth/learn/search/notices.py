@@ -26,6 +26,6 @@ def notice(problem: Problem, outcome: Outcome) -> Fit | None:
         shared = set.intersection(*worded)
         if sorted(len(words - shared) for words in worded)[len(worded) // 2] >= _OWN_WORDS:
             node = call("get", lit({key: same[0] for key, same in answers.items()}), get(var("args"), name))
-            problem.scope.search.found.append(call("exists", node))
+            problem.scope.search.found.append(node)
             return problem.judge(node, 4)
     return None
