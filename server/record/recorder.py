@@ -20,7 +20,7 @@ from toolfarm.replay.formats.reader import dig, objects
 from toolfarm.replay.formats.tools import service_name
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Call, JsonObject, Trace
-from toolfarm.server.record.journal import Journal
+from toolfarm.server.record.trace_file import TraceFile
 
 EPISODE_META = "toolfarm/episode"
 """A client can name a call's episode with this key of the request's `_meta`."""
@@ -38,7 +38,7 @@ class Recorder:
     def __init__(
         self, out: str | os.PathLike[str], *, service: str = "", episode: str = "", redactor: Redactor | None = None
     ) -> None:
-        self._journal = Journal(Path(out))
+        self._file = TraceFile(Path(out))
         self._redactor = redactor or Redactor()
         self._service = service
         self._episode = episode
@@ -98,7 +98,7 @@ class Recorder:
         except (OSError, EOFError, RecursionError, ToolfarmError) as error:
             # The client's work matters more than the recording of it.
             self.lost += len(calls)
-            _log.error("toolfarm record: a call was passed on but not saved in %s: %s", self._journal.path, error)
+            _log.error("toolfarm record: a call was passed on but not saved in %s: %s", self._file.path, error)
 
     def _write(self, episode: str, calls: list[Call]) -> None:
         server, redactor = self._server, self._redactor
@@ -115,8 +115,8 @@ class Recorder:
         unchanged = (
             known and saved and addition.stand_ins <= saved.stand_ins and self._learned[episode] == redactor.learned
         )
-        if not (unchanged and all(self._journal.append(addition.id, call) for call in addition.calls)):
-            self._journal.merge(addition, redactor.trace)
+        if not (unchanged and all(self._file.append(addition.id, call) for call in addition.calls)):
+            self._file.merge(addition, redactor.trace)
         header.stand_ins = addition.stand_ins | (saved.stand_ins if saved else set())
         self._headers[episode], self._learned[episode] = header, redactor.learned
 
@@ -126,10 +126,10 @@ class Recorder:
         known = len(redactor.secrets)
         for secret in filter(text.__contains__, self._watched):
             redactor.note_secret(secret)
-        redactor.note_originals(text, self._journal.stand_ins())
+        redactor.note_originals(text, self._file.stand_ins())
         addition = redactor.trace(addition)
         if new := list(itertools.islice(redactor.secrets, known, None)):
-            self._journal.revise(new, redactor.trace)
+            self._file.revise(new, redactor.trace)
         return addition
 
 

@@ -28,7 +28,7 @@ from toolfarm.replay.trace import Call, Trace
 _LINE_END = b"]}\n"
 
 
-class Journal:
+class TraceFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._zipped = path.suffix == ".gz"
