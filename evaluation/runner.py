@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from toolfarm.client import FarmClient
@@ -75,12 +76,33 @@ def evaluate(
         with start_run(Path(out), plan) as run:
             watch(run, None)
             if ray is None:
-                asyncio.run(_fill(run, examiner, concurrency, watch))
+                _complete(_fill(run, examiner, concurrency, watch))
             else:
                 for ended in examine_on_cluster(ray, farm, tasks or (), examiner, run.unfinished(), concurrency):
                     run.save(*ended)
                     watch(run, ended[0])
     return run
+
+
+def _complete(work: Coroutine[None, None, None]) -> None:
+    """As `asyncio.run`, which refuses a thread that already runs a loop, as a notebook's does."""
+    if not _loop_is_running():
+        asyncio.run(work)
+        return
+    with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(work)
+        try:
+            thread.submit(loop.run_until_complete, task).result()
+        finally:
+            # An interruption reaches only this thread.
+            loop.call_soon_threadsafe(task.cancel)
+
+
+def _loop_is_running() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
 
 
 async def _fill(run: Run, examiner: Examiner, concurrency: int, watch: Callable[[Run, Trial], None]) -> None:

@@ -56,6 +56,11 @@ def test_the_reference_passes_everything_and_idling_nothing(farm, suite, tmp_pat
     assert (figures["planned"], figures["graded"], figures["pass_hat"]["3"]) == (9, 9, rate)
 
 
+async def test_a_run_may_be_started_inside_an_event_loop_as_in_a_notebook(farm, tasks, tmp_path):
+    run = evaluate(farm, tasks, ReferenceAgent(tasks), tmp_path)
+    assert [trial.passed for trial in run.trials.values()] == [True] * 3
+
+
 def test_the_reference_retries_through_added_faults(client, tasks, tmp_path):
     run = evaluate(client, tasks, ReferenceAgent(tasks), tmp_path, faults=1.0)
     assert [(trial.passed, trial.calls) for trial in run.trials_of("twice")] == [(True, 4)]
