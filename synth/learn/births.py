@@ -9,6 +9,7 @@ from toolfarm.environments.values import ABSENT, key_text
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.study import Event, Op, Place, Sighting, Site, Study
 from toolfarm.synth.learn.writes import WINDOW, texts_in
+from toolfarm.synth.words import words
 
 CERTAIN = 3.0
 
@@ -86,6 +87,9 @@ class Births:
         if id(sighting) not in self._texts:
             self._texts[id(sighting)] = sighting, texts_in(sighting.row)
         texts = self._texts[id(sighting)][1]
+        # A ledger's entry may spell out the name of the operation that it is for.
+        title = {*words(write.op.name.rpartition("__")[2])}
+        score += CERTAIN * (len(title) > 2 and any(title <= {*words(text)} for text in texts if len(text) < 80))
         if not any(other.site.table is table for other in write.sightings):
             # A notice or a log entry quotes the record that the call was about, and says what was done to it.
             action = naming.verb(write.op.name)[:6]

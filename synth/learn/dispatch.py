@@ -37,7 +37,7 @@ def operations_of(service: str, tool: JsonObject, calls: list[Call]) -> list[Ope
     )
     carrier, is_text = carried.most_common(1)[0][0] if carried else ("", False)
     defaults = {name: value for name, value in plain.defaults.items() if name != carrier and name not in selectors[0]}
-    parts = {"carrier": carrier, "carrier_is_text": is_text, "defaults": defaults}
+    parts: JsonObject = {"carrier": carrier, "carrier_is_text": is_text, "defaults": defaults}
     return [
         *(Operation(_name(plain.tool, selector), service, plain.tool, selector, **parts) for selector in selectors),
         dataclasses.replace(plain),
@@ -107,12 +107,8 @@ def _route(address: str) -> str:
     segments = address.split("/")
     for position, segment in enumerate(segments):
         is_host = position == 2 and segments[0].endswith(":")
-        if (
-            not is_host
-            and re.search(r"[\d@!%{}]", segment)
-            and not re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment)
-        ):
-            segments[position] = f"{{id{position}}}"
-        elif segment.isdecimal() and position > 1 and segments[position - 1].endswith("s"):
+        is_version = re.fullmatch(r"v?\d(\.\d)?[a-z]*\d?|v\d+\.\d", segment)
+        is_numbered = segment.isdecimal() and position > 1 and segments[position - 1].endswith("s")
+        if is_numbered or (re.search(r"[\d@!%{}]", segment) and not is_host and not is_version):
             segments[position] = f"{{id{position}}}"
     return "/".join(segments) + ("?{query}" if query else "")

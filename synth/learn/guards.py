@@ -25,6 +25,7 @@ from toolfarm.environments.rules.syntax import (
 )
 from toolfarm.environments.values import leaves
 from toolfarm.synth.learn import naming
+from toolfarm.synth.learn.dispatch import gates
 from toolfarm.synth.learn.fitting import bind, borrow, respond, sample, scope_of
 from toolfarm.synth.learn.search.conditions import Condition, Questions
 from toolfarm.synth.learn.search.predicates import Predicates
@@ -66,6 +67,8 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
     scope.search.recalls = False
     for node in op.found:
         scope.learn(node, 2.6, limit=40)
+    for node in gates(study, op):
+        scope.learn(node, 2, limit=1)
     borrow(scope)
     masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
     known = _questions(scope, masks)

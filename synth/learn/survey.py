@@ -20,6 +20,12 @@ HELD_OUT = 3
 """One trace in this many is kept back when a rule is first fitted."""
 
 
+def _is_held_out(number: int) -> bool:
+    """One of each few, but not at a fixed step: scripts often take turns among their kinds of episode."""
+    block, place = divmod(number, HELD_OUT)
+    return place == (1 + int(HELD_OUT * (block * 0.6180339887 % 1))) % HELD_OUT
+
+
 def open_study(traces: Sequence[Trace], tools: Tools) -> Study:
     calls: dict[tuple[str, str], list[Call]] = defaultdict(list)
     for trace in traces:
@@ -49,7 +55,7 @@ def open_study(traces: Sequence[Trace], tools: Tools) -> Study:
                 own, op = operation.unwrap(call.arguments), ops[operation.name]
                 key = canonical(own, operation.defaults)
                 events.append(Event(number, len(events), op, call, {**operation.defaults, **own}, key, position))
-                events[-1].held_out = (number if len(traces) >= 2 * HELD_OUT else len(op.events)) % HELD_OUT == 1
+                events[-1].held_out = _is_held_out(number if len(traces) >= 2 * HELD_OUT else len(op.events))
                 op.events.append(events[-1])
         study.traces.append(events)
     return study
