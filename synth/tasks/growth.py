@@ -21,6 +21,8 @@ from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Val
 Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
 """Changes a write's arguments just before it is made."""
 
+_DEEPEST = 12
+"""Calls that wait on one another, or that were given up, in one attempt."""
 _MADE_UP = re.compile(r"[\w-]*(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{12,}[\w-]*")
 
 
@@ -35,6 +37,7 @@ class Growth:
         """What stands in for each of the recording's entities."""
         self.picks: dict[tuple[Sample, Item], Ref] = {}
         self._moves: dict[Sample, Move] = {}
+        self._begun: set[Sample] = set()
         self._swaps: dict[str, Found] = {}
 
     def join(self, sample: Sample, item: Item, ref: Ref) -> None:
@@ -47,6 +50,9 @@ class Growth:
 
     def make(self, sample: Sample, edit: Editor | None = None, *, refusal: bool = False) -> Move:
         if sample not in self._moves:
+            if sample in self._begun or len(self._begun) - len(self._moves) > _DEEPEST:
+                raise Stuck("the walk outgrew its limits")
+            self._begun.add(sample)
             origins = sorted(sample.origins.items(), key=lambda pair: not isinstance(pair[1], Link))
             made = {path: self._value(origin, at(sample.arguments, path)) for path, origin in origins}
             values = _without_coincidences({path: made[path] for path in sample.origins}, sample)

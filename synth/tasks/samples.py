@@ -33,6 +33,7 @@ from toolfarm.synth.tasks.values import (
 )
 
 _MOST_CALLS = 4000
+_LONGEST_SEARCH = 3
 _TOKEN = re.compile(r"[\w:+.-]*\w")
 
 
@@ -210,7 +211,8 @@ class Samples:
                     linked = [link.sample for link in sample.links()]
                     link = draw.choice([each for each in options if each.sample in linked] or options)
                     fits = len(folded(value)) >= 4 or _alike(path, (link.item.noun,))
-                    if fits and link.sample is not sample and all(s is not sample for s, _ in link.sample.lineage()):
+                    chain = {link.sample, *(source for source, _ in link.sample.lineage())}
+                    if fits and sample not in chain and len(chain) <= _LONGEST_SEARCH:
                         sample.origins[path] = link
 
 

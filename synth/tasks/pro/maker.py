@@ -57,9 +57,9 @@ class ProMaker:
         self._copies = draw.random() < _COPIES and can_copy(samples)
         self.walker.telling = draw.choice(_TELLING)
         walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
-        floor = settings.min_steps or min(4 if self.lenient else 2 * usual // 3, low)
+        floor = settings.min_steps or min(4 if self.lenient else usual - 3, low)
         # The bar settles where about one walk in three clears it, so tasks are as long as the farm has work for.
-        self._bar = max(floor, min(self._bar, floor if self.lenient else low - 2))
+        self._bar = max(floor, min(self._bar, low - 2))
         if len(walk.needed()) < self._bar:
             self._bar -= 1
             raise Stuck("the walk ended too soon")
