@@ -114,6 +114,8 @@ def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
         for mask in masks.values():
             own.add_bounds(mask[origin], usual[origin])
         for node, cost, row in zip(own.nodes, own.costs, own.rows):
+            if inner.variable not in variables(node):
+                continue
             for test, holds in ((node, row), (negate(node), ~row)):
                 some = np.bincount(origin, holds, minlength=scope.size) > 0
                 if some[usual].mean() < 0.05 if usual.any() else True:

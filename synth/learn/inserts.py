@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.edits import Edit
 from toolfarm.synth.learn.search.conditions import separate
-from toolfarm.synth.learn.search.problem import Problem, present
+from toolfarm.synth.learn.search.problem import Fit, Problem, present
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.solver import solve
 from toolfarm.synth.learn.search.terms import NEAR
@@ -110,12 +111,24 @@ def _insert(scope: Scope, table: Table, places: dict[int, Place], history: Histo
         if name not in parts:
             continue
         scope.search.allow()
-        fit = edit.fits[name] = parts[name].solve()
+        fit = edit.fits[name] = _counted(parts[name].solve(), table, scope)
         if any(node[0] == "rows" or node[:2] in (("call", "added"), ("call", "fresh")) for node in walk(fit.node)):
             made = scope.evaluate(fit.node)
             values = [made[at] if value is UNKNOWN else value for at, value in enumerate(parts[name].wanted)]
             edit.fits[name] = fit._replace(node=scope.mint(fit.node, values, name, cost=1))
     return edit
+
+
+def _counted(fit: Fit, table: Table, scope: Scope) -> Fit:
+    """A new key that was always the same number is the first of a series, in traces that each made one record."""
+    found = re.fullmatch(r"(\D*)(\d{1,9})", str(fit.node[1])) if fit.node[0] == "lit" and len(table.key) == 1 else None
+    if found is None:
+        return fit
+    node = call("+", call("added", lit(table.name), *[lit(True)] * bool(scope.level)), lit(int(found[2])))
+    is_text = type(fit.node[1]) is str
+    return fit._replace(
+        node=call("text", lit(found[1]), call("spell", node, lit(f"0{len(found[2])}d"))) if is_text else node
+    )
 
 
 def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> None:

@@ -56,7 +56,9 @@ class Rounds:
         self.fit(writes)
         self.refresh()
         self.derive_views()
-        self.fit([op for op in self.ops if not op.writes or self.is_unsettled(op)])
+        # A removal shows only now that the rules make the records that it removes.
+        idle = {op for op in writes if not any(outcome.effects for outcome in op.outcomes)}
+        self.fit([op for op in self.ops if not op.writes or self.is_unsettled(op) or op in idle])
         self.refresh()
         self.derive_views()
         self.fit([op for op in self.ops if self.is_unsettled(op)])

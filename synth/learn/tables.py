@@ -235,9 +235,9 @@ class _Gatherer:
             if len(set(names)) < len(names) or any(spot.names[name] < 0.9 * len(spot.instances) for name in names):
                 continue
             pairs = [(one, known.beside(KEY_SEPARATOR.join(key_from(one, names)), one.event)) for one in sample]
-            offer = self.compare(spot, table, names, [(one.shown, row) for one, row in pairs if row], len(sample))
+            offer = self.compare(spot, table, names, [(one, row) for one, row in pairs if row], len(sample))
             if not offer and spot.outcome.op.writes:
-                fresh = [(one.shown, row) for one, row in pairs if self.is_seen_next(one, known, names)]
+                fresh = [(one, row) for one, row in pairs if self.is_seen_next(one, known, names)]
                 offer = self.compare(spot, table, names, fresh, len(fresh)) if len(fresh) > 1 else None
             if offer:
                 yield offer
@@ -252,10 +252,11 @@ class _Gatherer:
         )
 
     def compare(
-        self, spot: Spot, table: Table, key: tuple[str, ...], pairs: list[tuple[Json, Json]], sampled: int
+        self, spot: Spot, table: Table, key: tuple[str, ...], seen: list[tuple[Instance, Json]], sampled: int
     ) -> tuple[float, dict[str, str]] | None:
         """Match the spot's fields with the table's, by what they hold for the same records."""
         known, fields = self.known[table], dict(zip(key, table.key))
+        pairs = [(one.shown, row) for one, row in seen]
         agreed = clashed = 0
         hidden = scopes(spot, key) if pairs else []
         for name in sorted((*spot.own, *hidden), key=lambda name: name not in table.fields):
@@ -278,6 +279,12 @@ class _Gatherer:
                 rates.setdefault(name, 0)
             # A write may change a field of every record that it shows.
             is_changed = spot.outcome.op.writes and key == table.key and _is_whole(spot, table)
+            # So may writes in between, unless one side is merely the other cut short.
+            untouched = sum(one.event.clean and name in row for one, row in seen)
+            is_cut = any(str(row.get(name)).startswith(str(shown.get(name))[:-3][:40] or "\0") for shown, row in pairs)
+            is_changed = is_changed or (
+                key == table.key and not spot.outcome.op.writes and not untouched and not is_cut
+            )
             if (
                 name in table.fields
                 and name not in fields.values()

@@ -45,7 +45,11 @@ def targets(scope: Scope, table: Table, examples: set[int]) -> Iterator[Target]:
     for term in list(scope.terms):
         if term.table == table.name and dict in term.kinds:
             yield target_of(scope, term, None, table, examples)
-    for source in [term for term in scope.near(list) if not term.table][:4]:
+    yield from _in_loops(scope, [term for term in scope.near(list) if not term.table][:4], table, examples)
+
+
+def _in_loops(scope: Scope, sources: list[Term], table: Table, examples: set[int]) -> Iterator[Target]:
+    for source in sources:
         inner = scope.loop(source)
         for term in inner.terms:
             if term.table == table.name and dict in term.kinds and inner.is_local(term):
@@ -100,6 +104,7 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
 
 def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[int, str]]) -> Iterator[Target]:
     """Records that no term holds: those of a list, the one whose key can be worked out, or those of a query."""
+    yield from _in_loops(scope, scope.held_lists(), table, examples)
     for term in [term for term in scope.terms if term.table == table.name and list in term.kinds and term.cost < 6][:3]:
         yield each_of(scope, term.node, table, examples)
     keys: dict[int, list[str]] = defaultdict(list)

@@ -238,7 +238,7 @@ class Grower:
             if NESTED in path:
                 if pair and term.cost <= NEAR and (is_alike or not is_small):
                     node = call("holder", ("rows", "db", name), lit(path.replace(NESTED, ".")), term.node)
-                    self._offer(term.cost + 2 + search.toll(name), node, lambda: None, name, name, term)
+                    self._offer(term.cost + 5 + search.toll(name), node, lambda: None, name, name, term)
                 continue
             if path in table.key and (len(table.key) == 1 or is_alike or term.cost <= NEAR):
                 self._parts[name, path].append(term)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, operator_of, var
 from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.problem import Fit, Problem
@@ -189,6 +189,8 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
             is_varied or term is problem.old or term.cost <= NEAR
         ):
             if term is not problem.old and term.cost > 1.5 and max(map(len, wanted.values())) == 1:
+                continue
+            if operator_of(term.node) == "pluck" and any(dict in map(type, items) for items in wanted.values()):
                 continue
             kept = [{*leaves(term.values[at])} <= {*leaves(wanted[at])} for at in spread(even, 30)]
             parallel.append((len(even) / len(wanted) + 0.5 * (sum(kept) > 0.9 * len(kept)), term, even))

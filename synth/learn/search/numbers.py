@@ -20,7 +20,7 @@ from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
 from toolfarm.synth.learn.search.regression import Floats, Sum, longer_sums, simple_sums
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.subsets import narrowed
-from toolfarm.synth.learn.search.terms import NEAR, spread
+from toolfarm.synth.learn.search.terms import NEAR, Term, spread
 
 _EXAMPLES = 60
 _READINGS: tuple[tuple[str, ...], ...] = (
@@ -81,9 +81,9 @@ def _plain_features(problem: Problem, examples: list[int]) -> list[Feature]:
     return features
 
 
-def _loop_sums(scope: Scope, examples: list[int]) -> Iterator[Feature]:
+def _loop_sums(scope: Scope, sources: list[Term], examples: list[int]) -> Iterator[Feature]:
     """Totals over a list of what can be looked up for each item."""
-    for source in scope.near(list)[:4] if not scope.level else ():
+    for source in sources if not scope.level else ():
         inner = scope.loop(source)
         own = sorted((t for t in inner.terms if t.is_number and inner.is_local(t)), key=lambda term: term.cost)[:40]
         everything = list(range(inner.size))
@@ -198,7 +198,7 @@ def computed(problem: Problem) -> Iterator[Fit]:
     features = _plain_features(problem, examples)
     for stage in range(4):
         if stage == 1:
-            features += _loop_sums(scope, examples)
+            features += _loop_sums(scope, scope.near(list)[:4] or scope.held_lists(), examples)
         elif stage == 2:
             features += _products(scope, _usable(features), examples, wanted)
         elif stage == 3:

@@ -86,12 +86,13 @@ class Orders:
             keys: list[tuple[str, Json]] = [
                 (path, f"{how} {way}".strip()) for path, how in self.keys for way in ("", "desc")
             ]
-            keys += [(path, ranks) for path, how in self.keys if not how and (ranks := _ranks(pairs, path))]
+            ranked = [(path, _ranks(pairs, path)) for path, how in self.keys if not how]
+            keys += [(path, ranks[:count]) for path, ranks in ranked for count in range(1, len(ranks))]
             self.scope.search.work += len(keys) * len(pairs) // 2
             best, most, ties = None, 2.0, pairs
             for path, how in keys:
-                tied = [(a, b) for a, b in pairs if dig(a, path) == dig(b, path)]
-                unequal = ((a, b) for a, b in pairs if dig(a, path) != dig(b, path))
+                tied = [(a, b) for a, b in pairs if _level(a, path, how) == _level(b, path, how)]
+                unequal = ((a, b) for a, b in pairs if _level(a, path, how) != _level(b, path, how))
                 wrong = (total("sort")([b, a], path, how) != [a, b] for a, b in unequal)
                 is_sound = next(islice(filter(None, wrong), (len(pairs) - len(tied)) // 30, None), None) is None
                 if is_sound and (merit := len(pairs) - len(tied) - 2 * len(how) * (type(how) is list)) > most:
@@ -119,6 +120,12 @@ class Orders:
         return best, cost
 
 
+def _level(item: Json, path: str, how: Json) -> Json:
+    """The values that a ranking leaves out are all ties."""
+    value = dig(item, path)
+    return ABSENT if type(how) is list and value not in how else value
+
+
 def _ranks(pairs: list[tuple[Json, Json]], path: str) -> list[str]:
     """An order of a field's few values, such as urgent before high before low."""
     values = [(dig(first, path), dig(second, path)) for first, second in pairs]
@@ -126,7 +133,13 @@ def _ranks(pairs: list[tuple[Json, Json]], path: str) -> list[str]:
     labels = list(dict.fromkeys(label for pair in counts for label in pair))
     if not 2 < len(labels) <= 8:
         return []
-    return merge_orders([pair for pair, times in counts.most_common() if times > counts[pair[::-1]]], labels)
+
+    def lead(label: str) -> float:
+        ahead, behind = (sum(times for pair, times in counts.items() if pair[side] == label) for side in (0, 1))
+        return ahead / (ahead + behind)
+
+    one_way = [pair for pair, times in counts.items() if times > 3 * counts[pair[::-1]]]
+    return merge_orders(one_way, sorted(labels, key=lead, reverse=True))
 
 
 def _manners(values: list[Json]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import ARGS, Node, tables_read, var, variables, walk
+from toolfarm.environments.rules.syntax import ARGS, Node, operator_of, tables_read, var, variables, walk
 from toolfarm.environments.state import State
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
@@ -201,6 +201,12 @@ class Scope:
 
     def near(self, kind: type) -> list[Term]:
         return [term for term in self.terms if kind in term.kinds and term.cost <= NEAR]
+
+    def held_lists(self) -> list[Term]:
+        """The lists of objects inside the records that the call names."""
+        fields = [term for term in self.terms if NEAR < term.cost < 4.5 and operator_of(term.node) == "get"]
+        fields = [term for term in fields if not term.table and ASIDE not in term.sources and list in term.kinds]
+        return [term for term in fields if any(type(one) is list and dict in map(type, one) for one in term.values)][:2]
 
     def loop(self, source: Term) -> Scope:
         """The scope inside a loop over a list. Where there are too many items, whole examples are left out."""

@@ -58,9 +58,8 @@ def solve(problem: Problem) -> Fit:
         least = 0 if operator_of(best.node) in ("+", "-", "*", "round") else NEAR + 2
         is_whole = not problem.depth or best.node[0] == "call"
         if is_whole and least < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
-            is_whole_value = best.node[0] in ("dict", "list") or (
-                operator_of(best.node) == "+" and problem.of_kind(list)
-            )
+            is_edit = operator_of(best.node) in ("+", "assign", "upsert") and problem.of_kind(list, dict)
+            is_whole_value = best.node[0] in ("dict", "list") or is_edit
             is_message = operator_of(best.node) == "text" and scope.events[problem.live[0]].outcome.refused
             if not (is_whole_value or is_message or problem.sites or problem.of_kind(bool)):
                 scope.remember(best.node, problem.name)
