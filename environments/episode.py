@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from toolfarm.environments.model import SOURCE, Answer
 from toolfarm.environments.state import Change, State
 from toolfarm.environments.toolset import Route, Toolset, did_you_mean
 from toolfarm.errors import NotFoundError, SuiteError
-from toolfarm.replay.trace import JsonObject, text_result
+from toolfarm.replay.trace import Json, JsonObject, text_result
 
 FAULT = "toolfarm/fault"
 
@@ -123,15 +122,16 @@ class Episode:
 
     def call(self, tool: str, arguments: JsonObject | None = None) -> Answer:
         """Answer a call. A refusal or a miss is an answer too; only an unknown tool raises."""
-        route = self._toolset.routes.get(tool)
-        if route is None:
+        if tool not in self._toolset.routes:
             raise NotFoundError(
                 f"Unknown tool: {tool}.", f"{did_you_mean(tool, self.routes)}List the tools to see their names."
             )
-        arguments = self.redact(arguments or {})
         # Records may come to hold parts of the arguments, which the caller is free to change afterwards.
-        if any(isinstance(value, dict | list) for value in arguments.values()):
-            arguments = copy.deepcopy(arguments)
+        return self.take(tool, _copied(self.redact(arguments or {})))
+
+    def take(self, tool: str, arguments: JsonObject) -> Answer:
+        """`call` for a server: the tool is known, and the arguments are redacted and will never be changed."""
+        route = self._toolset.routes[tool]
         fault = self._fault(self._faults, tool, route) if self._faults else None
         answer = fault or self._answer(route, arguments)
         entry = {
@@ -211,6 +211,12 @@ class Episode:
         recorded = self._toolset.environments[route.environment].recorded_faults(route.service, route.tool)
         meta = {SOURCE: "replay" if recorded else "guess", FAULT: True}
         return _refusal(fault_result(recorded, self.seed, tool, attempt), meta, route.tool)
+
+
+def _copied(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _copied(item) for name, item in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def _refusal(result: JsonObject, meta: JsonObject, operation: str) -> Answer:

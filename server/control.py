@@ -88,7 +88,7 @@ def reply(value: Json, status: int = 200, headers: dict[str, str] | None = None)
     return Response(to_json(value), status, headers, "application/json")
 
 
-def _registry(request: Request) -> Registry:
+def registry_of(request: Request) -> Registry:
     registry: Registry = request.app.state.registry
     return registry
 
@@ -102,7 +102,7 @@ def mcp_url(request: Request, path: str) -> str:
 
 
 def _created(request: Request, hosted: Hosted) -> JsonObject:
-    found: JsonObject = {"id": hosted.id, "mcp_url": mcp_url(request, _registry(request).mcp_path(hosted))}
+    found: JsonObject = {"id": hosted.id, "mcp_url": mcp_url(request, registry_of(request).mcp_path(hosted))}
     if task := hosted.task:
         found |= {"instruction": task.instruction, "context": task.context}
     return found
@@ -116,72 +116,72 @@ def _summary(request: Request, hosted: Hosted) -> JsonObject:
         "seed": episode.seed,
         "calls": episode.call_count,
         "doubtful_calls": episode.doubtful_calls,
-        "idle_seconds": round(_registry(request).idle_seconds(hosted), 3),
+        "idle_seconds": round(registry_of(request).idle_seconds(hosted), 3),
     }
 
 
 @router.post("/episodes", status_code=201, response_model=Created)
 async def create_episode(request: Request, wanted: NewEpisode | None = None) -> Response:
     """Start an episode of every environment, of those named, or of a task."""
-    return reply(_created(request, _registry(request).create(**vars(wanted or NewEpisode()))), 201)
+    return reply(_created(request, registry_of(request).create(**vars(wanted or NewEpisode()))), 201)
 
 
 @router.post("/episodes/{id}/reset", response_model=Created)
 async def reset_episode(id: str, request: Request) -> Response:
     """Go back to the initial state, with the same URL and seed."""
-    hosted = _registry(request).get(id)
-    _registry(request).reset(hosted)
+    hosted = registry_of(request).get(id)
+    registry_of(request).reset(hosted)
     return reply(_created(request, hosted))
 
 
 @router.post("/episodes/{id}/fork", status_code=201, response_model=Created)
 async def fork_episode(id: str, request: Request) -> Response:
     """Copy the episode as it is now."""
-    registry = _registry(request)
+    registry = registry_of(request)
     return reply(_created(request, registry.fork(registry.get(id))), 201)
 
 
 @router.post("/episodes/{id}/turn", response_model=NextTurn)
 async def end_turn(id: str, request: Request) -> Response:
     """End the turn, and get the next instruction if there is one."""
-    return reply({"instruction": _registry(request).get(id).end_turn()})
+    return reply({"instruction": registry_of(request).get(id).end_turn()})
 
 
 @router.post("/episodes/{id}/grade", response_model=Verdict)
 async def grade_episode(id: str, request: Request, final: FinalAnswer | None = None) -> Response:
     """Check the episode against its task. It stays usable."""
-    registry = _registry(request)
+    registry = registry_of(request)
     return reply(registry.grade(registry.get(id), final.answer if final else None))
 
 
 @router.get("/episodes/{id}/diff", response_model=list[JsonObject])
 async def read_diff(id: str, request: Request) -> Response:
     """The changes to records since the initial state."""
-    return reply(_registry(request).get(id).episode.diff())
+    return reply(registry_of(request).get(id).episode.diff())
 
 
 @router.get("/episodes/{id}/calls", response_model=list[JsonObject])
 async def read_calls(id: str, request: Request) -> Response:
     """The call log."""
-    return reply(_registry(request).get(id).episode.calls)
+    return reply(registry_of(request).get(id).episode.calls)
 
 
 @router.get("/episodes/{id}", response_model=Summary)
 async def read_episode(id: str, request: Request) -> Response:
-    return reply(_summary(request, _registry(request).get(id)))
+    return reply(_summary(request, registry_of(request).get(id)))
 
 
 @router.delete("/episodes/{id}", status_code=204)
 async def delete_episode(id: str, request: Request) -> Response:
     """Delete the episode. A standing one starts afresh."""
-    _registry(request).delete(id)
+    registry_of(request).delete(id)
     return Response(status_code=204)
 
 
 @router.get("/episodes", response_model=list[Summary])
 async def list_episodes(request: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     """The episodes that were used last. Being listed does not keep one from expiring."""
-    found = [_summary(request, hosted) for hosted in _registry(request).recent(limit)]
+    found = [_summary(request, hosted) for hosted in registry_of(request).recent(limit)]
     if relay := request.app.state.relay:
         found = sorted(found + await relay.others(request.scope), key=lambda entry: entry["idle_seconds"])
     return reply(found[:limit])
@@ -190,7 +190,7 @@ async def list_episodes(request: Request, limit: Annotated[int, Query(ge=1, le=1
 @router.get("/environments", response_model=list[EnvironmentEntry])
 async def list_environments(request: Request) -> Response:
     """Each environment, with its standing episode."""
-    registry = _registry(request)
+    registry = registry_of(request)
     standing = registry.settings.standing
     return reply(
         [
@@ -208,7 +208,7 @@ async def list_environments(request: Request) -> Response:
 
 @router.get("/tasks", response_model=list[TaskEntry])
 async def list_tasks(request: Request) -> Response:
-    tasks = _registry(request).tasks.values()
+    tasks = registry_of(request).tasks.values()
     return reply([{"id": t.id, "instruction": t.instruction, "environments": list(t.environments)} for t in tasks])
 
 
@@ -221,12 +221,12 @@ async def check_health() -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def read_metrics(request: Request) -> Response:
     """This worker's Prometheus metrics."""
-    registry = _registry(request)
+    registry = registry_of(request)
     return Response(registry.metrics.exposition(len(registry)), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _refused(request: Request, error: ToolfarmError) -> Response:
-    status = _registry(request).note_refusal(error)
+    status = registry_of(request).note_refusal(error)
     return reply(control_error(error), status)
 
 

@@ -193,12 +193,11 @@ class Registry:
                     "Reset it, or start the server with a larger --max-calls.",
                 )
             check_arguments(arguments, limits.max_depth)
-            if self._folder:
-                arguments = episode.redact(arguments)
+            arguments = episode.redact(arguments)
             mark = journal.size
             journal.append((tool, arguments))
             try:
-                answer = self._watchdog.run(episode.call, tool, arguments)
+                answer = self._watchdog.run(episode.take, tool, arguments)
             except (Exception, Overrun) as error:
                 refusal = self._explain(error, hosted.id, tool)
                 journal.truncate(mark)
@@ -295,7 +294,7 @@ class Registry:
         for offset, event in events:
             try:
                 if event != TURN:
-                    self._watchdog.run(episode.call, *event)
+                    self._watchdog.run(episode.take, *event)
                 elif isinstance(play, Attempt):
                     play.end_turn()
             except FarmError:

@@ -64,6 +64,8 @@ def tune_process() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if hard > 0 else 10_240), hard))
     # What was imported lives for good, and walking it in each full collection would pause calls.
     gc.freeze()
+    # Calls make next to no cycles, and each collection walks rows that were only just written.
+    gc.set_threshold(20_000)
     gc.enable()
 
 
