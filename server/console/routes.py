@@ -17,9 +17,8 @@ from toolfarm.errors import NotFoundError
 from toolfarm.replay.trace import JsonObject
 from toolfarm.server.console.assets import asset
 from toolfarm.server.console.views import FarmViews
-from toolfarm.server.control import mcp_url, reply
+from toolfarm.server.control import mcp_url, registry_of, reply
 from toolfarm.server.misses import ranked
-from toolfarm.server.registry import Registry
 from toolfarm.server.settings import Runs
 
 router = APIRouter(include_in_schema=False)
@@ -30,21 +29,16 @@ class ToolCall(BaseModel):
     arguments: JsonObject = {}
 
 
-def _registry(request: Request) -> Registry:
-    registry: Registry = request.app.state.registry
-    return registry
-
-
 def _views(request: Request) -> FarmViews:
     state = request.app.state
     if not hasattr(state, "views"):
-        state.views = FarmViews(_registry(request).farm)
+        state.views = FarmViews(registry_of(request).farm)
     views: FarmViews = state.views
     return views
 
 
 def _runs(request: Request) -> Runs:
-    runs = _registry(request).settings.runs
+    runs = registry_of(request).settings.runs
     if runs is None:
         raise NotFoundError("This server shows no runs.", "Start it with --runs and the folder that holds them.")
     return runs
@@ -62,7 +56,7 @@ async def static_file(name: str) -> Response:
 
 @router.get("/console/farm")
 async def read_farm(request: Request) -> Response:
-    registry = _registry(request)
+    registry = registry_of(request)
     offers = {"tasks": len(registry.tasks), "runs": registry.settings.runs is not None}
     return reply(await to_thread(_views(request).overview) | offers)
 
@@ -79,7 +73,7 @@ async def read_edge(request: Request, source: str, target: str) -> Response:
 
 @router.get("/console/environment")
 async def read_environment(request: Request, name: str) -> Response:
-    registry = _registry(request)
+    registry = registry_of(request)
     url = mcp_url(request, registry.standing_path(name)) if registry.settings.standing else None
     return reply(await to_thread(_views(request).environment, name, url))
 
@@ -95,7 +89,7 @@ async def read_table(
 async def read_misses(request: Request) -> Response:
     relay = request.app.state.relay
     others = await relay.others(request.scope) if relay else []
-    return reply(ranked(_registry(request).misses.to_json() + others))
+    return reply(ranked(registry_of(request).misses.to_json() + others))
 
 
 @router.get("/console/tasks")
@@ -104,14 +98,14 @@ async def list_tasks(request: Request) -> Response:
     return reply(
         [
             task.model_dump(include=parts) | {"steps": len(task.reference), "turns": len(task.instructions)}
-            for task in _registry(request).tasks.values()
+            for task in registry_of(request).tasks.values()
         ]
     )
 
 
 @router.get("/console/task")
 async def read_task(request: Request, id: str) -> Response:
-    return reply(find_task(_registry(request).tasks.values(), id).model_dump())
+    return reply(find_task(registry_of(request).tasks.values(), id).model_dump())
 
 
 @router.get("/console/runs")
@@ -131,17 +125,17 @@ async def read_trial(request: Request, run: str, task: str, trial: int) -> Respo
 
 @router.get("/episodes/{id}/console/tools")
 async def list_tools(id: str, request: Request) -> Response:
-    routes = _registry(request).get(id).episode.routes
+    routes = registry_of(request).get(id).episode.routes
     return reply([{"name": name, **route._asdict()} for name, route in routes.items()])
 
 
 @router.get("/episodes/{id}/console/tool")
 async def read_tool(id: str, request: Request, name: str) -> Response:
-    episode = _registry(request).get(id).episode
+    episode = registry_of(request).get(id).episode
     if name not in episode.routes:
         raise NotFoundError(f"This episode has no tool {name!r}.", "Choose one from the list.")
     route = episode.routes[name]
-    home = _registry(request).farm.environment(route.environment)
+    home = registry_of(request).farm.environment(route.environment)
     examples = await to_thread(_views(request).examples, *route)
     return reply({"definition": home.tools[home.members.index(route[1:])], "examples": examples})
 
@@ -149,7 +143,7 @@ async def read_tool(id: str, request: Request, name: str) -> Response:
 @router.get("/episodes/{id}/console/progress")
 async def read_progress(id: str, request: Request) -> Response:
     """All that changes as an episode goes on, from one moment."""
-    hosted = _registry(request).get(id)
+    hosted = registry_of(request).get(id)
     attempt, episode = hosted.attempt, hosted.episode
     return reply(
         {
@@ -164,7 +158,7 @@ async def read_progress(id: str, request: Request) -> Response:
 @router.post("/episodes/{id}/console/call")
 async def call_tool(id: str, request: Request, call: ToolCall) -> Response:
     """The call's entry in the log, with the changes that it made."""
-    registry = _registry(request)
+    registry = registry_of(request)
     hosted = registry.get(id)
     known = len(hosted.episode.history)
     result = registry.call(hosted, call.tool, call.arguments)
