@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import io
 import logging
 import pickle
+import sys
 import tempfile
 import weakref
 import zipfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from importlib.metadata import version
-from types import ModuleType
 from typing import Any, Self
 
 from toolfarm.environments import farm as farms
@@ -23,23 +22,25 @@ from toolfarm.extras import require
 from toolfarm.pools import AHEAD, Item, Result, Shared, WorkerError
 
 _FARM_PARTS = farms.MANIFEST, farms.GRAPH, farms.REPORT, farms.TRACES
+_DEPTH = 20_000
 _SAME_VERSION = "Install this version of toolfarm on every node."
 
 
-class _Packer(pickle.Pickler):
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Farm):
-            return _unzip, (_zip(value),)
-        if isinstance(value, ModuleType):
-            return importlib.import_module, (value.__name__,)
-        return NotImplemented
-
-
 def pack(value: object) -> bytes:
-    """A value for another machine. A farm in it travels with its files, not as a path."""
-    parcel = io.BytesIO()
+    """A value for another machine. It may hold closures, and a farm in it travels with its files, not as a path."""
+
+    class Packer(require("ray.cloudpickle", "ray").CloudPickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            return (_unzip, (_zip(value),)) if isinstance(value, Farm) else super().reducer_override(value)
+
+    parcel, usual = io.BytesIO(), sys.getrecursionlimit()
     pickle.dump(version("toolfarm"), parcel)
-    _Packer(parcel).dump(value)
+    # What the learner knows is a web, and pickling follows it from one operation into the next.
+    sys.setrecursionlimit(max(usual, _DEPTH))
+    try:
+        Packer(parcel).dump(value)
+    finally:
+        sys.setrecursionlimit(usual)
     return parcel.getvalue()
 
 

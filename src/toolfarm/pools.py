@@ -52,26 +52,28 @@ def spread(
     """`work(shared, item)` for each item, in order.
 
     `work` is a module's own function. Its result must depend on its arguments alone, since it may be run twice, and
-    after any of the other items. All three must pickle; `shared` travels once to each process. `items` is drawn
-    from a little ahead of the results, so it may be endless: stop reading, and the rest is never begun.
+    after any of the other items. All three must pickle, though on Linux `shared` may hold closures; it travels once to
+    each process. Items that are not in a list are drawn from a little ahead of the results, so they may be endless:
+    stop reading, and the rest is never begun.
     """
-    items = iter(items)
-    first = list(itertools.islice(items, 2))
+    rest = iter(items)
+    first = list(itertools.islice(rest, 2))
+    items = items if isinstance(items, list) else itertools.chain(first, rest)
     pool = _pool.get()
     if pool is None or len(first) < 2:
-        yield from (work(shared, item) for item in itertools.chain(first, items))
+        yield from (work(shared, item) for item in items)
     else:
-        yield from pool.map(work, shared, itertools.chain(first, items))
+        yield from pool.map(work, shared, items)
 
 
 @contextlib.contextmanager
 def parallel(jobs: int | None = None, *, ray: str | None = None) -> Iterator[None]:
-    """Within the block, use `jobs` processes (by default one a core), or the Ray cluster at the address `ray`."""
+    """Within the block, use `jobs` processes ($TOOLFARM_JOBS, or else one a core), or the Ray cluster at `ray`."""
     if jobs is not None and jobs < 1:
         raise WorkerError(f"Cannot work in {jobs} processes.", "Give --jobs a number from 1 up.")
     with contextlib.ExitStack() as stack:
         if ray is None:
-            jobs = jobs or _cores()
+            jobs = jobs or _default_jobs()
             pool: Pool | None = _Processes(jobs) if jobs > 1 else None
         else:
             from toolfarm.cluster import Cluster
@@ -81,7 +83,11 @@ def parallel(jobs: int | None = None, *, ray: str | None = None) -> Iterator[Non
         yield
 
 
-def _cores() -> int:
+def _default_jobs() -> int:
+    if given := os.environ.get("TOOLFARM_JOBS"):
+        if not given.isdecimal() or int(given) < 1:
+            raise WorkerError(f"TOOLFARM_JOBS is {given!r}.", "Set it to a number from 1 up, or unset it.")
+        return int(given)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -94,12 +100,13 @@ class _Processes:
     ) -> Generator[Result, None, None]:
         # A fork starts in milliseconds with `shared` already in it. It is safe only on Linux.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        executor = ProcessPoolExecutor(self._count, context, _begin, (work, shared))
+        count = min(self._count, len(items)) if isinstance(items, list) else self._count
+        executor = ProcessPoolExecutor(count, context, _begin, (work, shared))
         begun: deque[Future[Any]] = deque()
         try:
             for item in items:
                 begun.append(executor.submit(_do, item))
-                if len(begun) > AHEAD * self._count:
+                if len(begun) > AHEAD * self._count and not isinstance(items, list):
                     yield begun.popleft().result()
             while begun:
                 yield begun.popleft().result()

@@ -25,6 +25,18 @@ def test_results_come_in_order_from_other_processes_only_when_asked(jobs):
     assert {pid for _, pid in spread(pieces.scaled, 3, range(5))} == {os.getpid()}
 
 
+def test_the_environment_can_set_the_number_of_jobs(monkeypatch):
+    monkeypatch.setenv("TOOLFARM_JOBS", "1")
+    with parallel():
+        assert {pid for _, pid in spread(pieces.scaled, 3, [1, 2])} == {os.getpid()}
+    monkeypatch.setenv("TOOLFARM_JOBS", "2")
+    with parallel():
+        assert os.getpid() not in {pid for _, pid in spread(pieces.scaled, 3, [1, 2])}
+    monkeypatch.setenv("TOOLFARM_JOBS", "many")
+    with pytest.raises(WorkerError, match="TOOLFARM_JOBS"), parallel():
+        pass
+
+
 def test_endless_work_ends_with_its_reader():
     before, numbers = set(multiprocessing.active_children()), itertools.count()
     with parallel(2):

@@ -91,7 +91,8 @@ def test_an_error_on_a_node_is_raised_as_it_is(cluster):
         list(spread(pieces.failing, 3, range(9)))
 
 
-def test_a_build_equals_a_local_one(cluster, midway, shop_farm, tmp_path):
+def test_a_build_equals_a_local_one(cluster, midway, shop_farm, tmp_path, monkeypatch):
+    monkeypatch.setattr("toolfarm.synth.learn.workers._WORTHWHILE", 0)
     with toolfarm.parallel(ray=cluster.address):
         built = toolfarm.build(shop.record(), tmp_path / "farm")
     assert (built.fingerprint, built.graph()) == (shop_farm.fingerprint, shop_farm.graph())
