@@ -39,6 +39,9 @@ def _single(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Spea
     if swaps := _swaps(verb, chunks, tree, speaker):
         return swaps + details(tree, speaker)
     filled = [chunk for chunk in chunks if chunk.filler]
+    records = [(name, ref) for name, part in tree.items() if (ref := record_of(part))]
+    if verb in CHANGING and chunks and not filled and len(records) == 1 and len(tree) == 2:
+        return _change(verb, chunks, records[0][1], {k: v for k, v in tree.items() if k != records[0][0]}, speaker)
     if verb in CHANGING and len(filled) == 1 and (ref := record_of(tree[filled[0].filler or ""])):
         return _change(verb, chunks, ref, {k: v for k, v in tree.items() if k != filled[0].filler}, speaker)
     words, named = [verb], [ref.item for part in tree.values() for ref in _records(part)]
@@ -80,6 +83,8 @@ def _object(chunk: Chunk, tree: dict[str, Tree], speaker: Speaker) -> str:
     """ "the label “urgent”", where a parameter is the very thing that is added."""
     for name, part in tree.items():
         nouns = [singular(word) for word in name_words(name) if word not in ("new", "id", "ids", "name")]
+        if len(nouns) > 1 and nouns == chunk.nouns[-len(nouns) :] and isinstance(part, Stated):
+            return f"{say(tree.pop(name), speaker)} as the {chunk.bare}"
         if nouns == chunk.nouns[-1:] and len(tree) == 2 and not chunk.words[0].startswith("a"):
             noun = plural(nouns[0]) if isinstance(part, list) and len(part) > 1 else nouns[0]
             return f"the {noun} {say(tree.pop(name), speaker)}"
@@ -172,6 +177,7 @@ def _drop_evident_owners(tree: dict[str, Tree], chunks: list[Chunk]) -> None:
             is_evident = is_plain and any(refs[name] in _holders(other) for other in others)
         else:
             is_shown = isinstance(part, Found) and part.ref.first in others
+            is_shown |= isinstance(part, Stated) and any(part.value in ref.item.fields.values() for ref in others)
             is_evident = is_shown and (noun in PLACES or noun == "channel")
         chunk = next((each for each in chunks if each.filler == name), None)
         is_aside = chunk is None or (chunk is not chunks[0] and (name not in refs or noun in PLACES))

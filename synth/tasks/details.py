@@ -126,7 +126,7 @@ def pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> l
             if isinstance(part, list) and len(part) == 1 and spoken.endswith("s") and not spoken.endswith("ss"):
                 spoken = spoken[:-1]
             if isinstance(part, Found) and part.is_id and spoken[0] == "“":
-                told.append((spoken, speaker.field(part)))
+                told.append((spoken, speaker.field(part) if speaker.is_hidden(part) else literal(part.value)))
                 continue
             told.append((re.sub(r" id(s?)$", r"\1", spoken) if is_record else spoken, say(part, speaker)))
     return told
@@ -153,11 +153,11 @@ def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False)
             continue
         is_owned = ref.first.owner is not None
         if " ".join(words) in ("", ref.item.head, ref.item.noun) or (is_owned and words == ref.item.noun.split()[:1]):
-            if is_owned and ref.item.head == "method":
+            if ref.item.noun == "payment method":
                 continue
             if not is_change:
                 text += f"{' and' * (' for ' in text)} for {say(tree.pop(name), speaker)}"
-    means = [name for name, part in tree.items() if (ref := record_of(part)) and ref.item.head == "method"]
+    means = [name for name, part in tree.items() if (ref := record_of(part)) and ref.item.noun == "payment method"]
     used = [tree.pop(name) for name in means]
     said = next((name for name in tree if label((name,)) in _SAYING and not is_change), None)
     saying = tree.pop(said) if said else None
@@ -172,7 +172,8 @@ def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False)
         text += f", setting {joined(_setting(name, value) for name, value in told)}"
     elif told:
         text += f"{',' * bool(text or len(told) == 1)} with {joined(_with(name, value) for name, value in told)}"
-    text += "".join(f", using {say(part, speaker)}" for part in used)
+    for means_to_pay in (say(part, speaker) for part in used):
+        text += f", using {means_to_pay}" + " as the payment method" * ("method" not in means_to_pay)
     return text if saying is None else f"{text}{',' * bool(text)} saying {say(saying, speaker)}"
 
 

@@ -96,6 +96,8 @@ def _echoes(sample: Sample, item: Item, path: Path, value: str) -> Iterator[Echo
         names = name_words(last_name(field))
         if shown == value and (is_code(value) or "_" in value or names == name_words(last_name(path))):
             yield Echo(path, item, field)
+        elif type(shown) is int and any(f"{' '.join(names)} {shown}" in text.casefold() for text in literals):
+            yield Echo(path, item, field, str(shown))
         elif field == item.label_field or names[-1:] == ("name",) or type(shown) in (int, float) or is_date(shown):
             yield from (Echo(path, item, field, word) for word in words if word.replace(",", "") in _words(shown))
 

@@ -247,6 +247,8 @@ def _without_coincidences(values: dict[Path, Value], sample: Sample) -> dict[Pat
         is_a_name = found.is_id and found.stated and not names_an_id(found.field)
         if (is_a_name and found.ref.move.action.service != sample.action.service) or path[-1] == "status":
             return False
+        if not found.field and not found.is_id and found.ref.item.is_listed:
+            return sample.action.words[0] in ("delete", "remove")
         group = [value for other, value in values.items() if other[:-1] == path[:-1]]
         copies = sum(isinstance(each, Found) and each.ref.first is found.ref.first for each in group)
         if found.is_id or folded(found.value) in found.ref.move.fresh or copies == len(group) or names_an_id(path):

@@ -19,6 +19,7 @@ from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
 """Nouns that add nothing to a person's name."""
+_UNCOUNTED = ("inventory", "stock", "history", "information")
 _AS_FACTS = {"origin": "from", "destination": "to", "date": "on"}
 _AS_FIELDS = {"from": "sender", "to": "recipient", "email": "email address"}
 
@@ -100,7 +101,8 @@ class Speaker:
     def name(self, ref: Ref) -> str:
         ref, topic, self.topic = ref.first, self.topic, None
         if _goes_by_its_key(ref):
-            text = f"the {ref.item.noun} " * (ref not in self.said) + literal(ref.item.identity)
+            service = f"{spoken(ref.move.action.service)} " * (len(self.catalog.farm.environments) > 1)
+            text = f"the {service}{ref.item.noun} " * (ref not in self.said) + literal(ref.item.identity)
         elif ref is topic and ref.item.head not in PEOPLE:
             text = "it"
         elif ref.new:
@@ -131,6 +133,7 @@ class Speaker:
             adjectives = [fact for fact in kinds if _is_an_adjective(fact, ref)] if article == "the" else adjectives
         for fact in adjectives:
             word = str(fact.value).replace("_", " ").casefold()
+            word = "non-" * (not fact.value) + label(fact.field)[3:] if isinstance(fact.value, bool) else word
             noun = word if noun.endswith("method") else f"{word} {noun}"
         if title is None and any(each.new and each.item.head == ref.item.head for each in self.said):
             noun = f"existing {noun}"
@@ -172,7 +175,7 @@ class Speaker:
             if not owner and (owner := self._possessive(holder)):
                 continue
             if (source := self._stands_for(holder)) is not None:
-                places.append(f"of {self.name(source)}")
+                places.append(f"of the same {holder.item.noun} as {self.name(source)}")
             else:
                 self.topic = None
                 places.append(f"{'of' if holder.item.head in PEOPLE or not ref.owner else 'in'} {self.name(holder)}")
@@ -214,7 +217,8 @@ class Speaker:
             ref = self.walk.sightings(ref)[-1] if self.walk.sightings(ref) else ref
         service = self.catalog.service_name(ref.move.action, ref.item.noun) if ref.owner is None else ""
         noun = ref.item.noun.removeprefix("user ")
-        noun = f"“{noun}” entry" if ref.owner and noun.count(" ") > 1 else noun
+        noun = f"{noun} entry" if ref.item.head in _UNCOUNTED else noun
+        noun = f"“{ref.item.noun}” entry" if ref.owner and ref.item.noun.count(" ") > 1 else noun
         return noun if not service or service.casefold() in noun else f"{spoken(service)} {noun}"
 
     def _again(self, ref: Ref) -> str:
@@ -335,6 +339,8 @@ def _is_an_adjective(fact: Fact, ref: Ref) -> bool:
     name, value = name_words(last_name(fact.field)), str(fact.value)
     if fact.child is not None or fact.relation != "is" or not value.replace("_", "").isalpha():
         return False
+    if isinstance(fact.value, bool):
+        return len(name) == 2 and name[0] == "is"
     if name == ("status",):
         return value.isalpha() and folded(value).endswith(("ed", "ing", "open", "active", "frozen"))
     return name in (("source",), ("class",)) and ref.item.head in ("method", "account") and fact not in ref.searched_by

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.values import folded, leaves, names_an_id, text_of
-from toolfarm.synth.tasks.walk import Found, Move, Stated, Stuck, row_facts
+from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, row_facts
+from toolfarm.synth.tasks.words import PEOPLE
 
 _UNDOING = frozenset({"cancel", "delete", "remove", "void", "discard"})
 
@@ -31,8 +32,10 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         if undoes and not move.answer.refused and {_target(other)} & {_target(move)} - {None}:
             raise Stuck("two writes cancel out")
         former = other.action.words[0]
-        is_reversed = f"un{former}" == verb or f"un{verb}" == former or former in ("close", "complete")
-        if is_reversed and not other.answer.refused and {_target(other)} & {_target(move)} - {None}:
+        is_shared = bool(_named(other) & _named(move)) and not other.answer.refused
+        is_reversed = f"un{former}" == verb or f"un{verb}" == former
+        is_wasted = verb == "close" and any(change.before is None for change in other.answer.changes)
+        if is_shared and (is_reversed or is_wasted or former in ("close", "complete")):
             raise Stuck("two writes cancel out")
         made = {folded(change.key) for change in other.answer.changes if change.before is None}
         if any(isinstance(v, Stated) and names_an_id(at) and folded(v.value) in made for at, v in move.values.items()):
@@ -55,6 +58,12 @@ def _require_useful_lists(move: Move) -> None:
                 texts = {folded(value) for _, value in leaves(member) if isinstance(value, str)}
                 if not any(texts <= row for row in rows) and len(members) > 1:
                     raise Stuck("a step had no effect, or an odd one")
+
+
+def _named(move: Move) -> set[Ref]:
+    """The records that a write is given by id, other than the people whom it is for."""
+    refs = [value.ref.first for value in move.values.values() if isinstance(value, Found) and value.is_id]
+    return {ref for ref in refs if ref.item.head not in PEOPLE}
 
 
 def _target(move: Move) -> Json:

@@ -6,6 +6,7 @@ import random
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.details import is_postal
+from toolfarm.synth.tasks.fitting import echoes
 from toolfarm.synth.tasks.growth import Editor
 from toolfarm.synth.tasks.questions import hidden_fields, is_an_answer
 from toolfarm.synth.tasks.samples import Sample, Samples
@@ -91,6 +92,8 @@ class Decisions:
             or is_date(value.value)
         ):
             return []
+        if any(echo.path == path for echo in echoes(sample)):
+            return []  # It has to agree with a record.
         given = self.samples.values[sample.action, last_name(path)]
         if len(given) > _FEW or is_prose(value.value) or is_code(value.value) or given.total() < 2 * len(given):
             return []

@@ -10,6 +10,7 @@ from toolfarm.synth.tasks.growth import Growth
 from toolfarm.synth.tasks.items import Item
 from toolfarm.synth.tasks.pointing import holds, sayable_facts, unlisted_rivals
 from toolfarm.synth.tasks.samples import Samples
+from toolfarm.synth.tasks.sense import require_sense
 from toolfarm.synth.tasks.values import last_name, text_of
 from toolfarm.synth.tasks.walk import (
     Chosen,
@@ -39,7 +40,7 @@ def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
         (ref, facts, members)
         for ref in dict.fromkeys(used)
         if ref.rivals and ref.item.id_field and not (ref.named or ref.new or ref in taken or ref in asked)
-        if ref.item.head != "method"  # A way to pay is a means, and no work of its own.
+        if ref.item.head != "method" and not ref.scope  # A way to pay, or an offer, is no work of its own.
         for facts, members in _groups(ref, walk)
     ]
     if not options:
@@ -50,7 +51,9 @@ def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
     for item in members:
         copier = _Copier(growth, ref, item)
         for goal in body:
-            copier.move(goal).repeats = goal
+            copy = copier.move(goal)
+            require_sense(copy, [each for each in walk.goals if each not in body])
+            copy.repeats = goal
     walk = growth.walk
     walk.facts[ref], walk.loops[ref] = facts, body
     walk.spent |= {item.entity for item in (ref.item, *members) if item.entity}

@@ -49,8 +49,8 @@ class ProMaker:
         settings, draw, samples = self.workshop.settings, self.draw, self.workshop.samples
         # With few operations, a longer task could only repeat itself.
         usual = min(max(round(0.7 * len({*samples.reads, *samples.writes})), _USUAL_STEPS[0]), _USUAL_STEPS[1])
-        low, high = settings.steps(usual, usual + 8)
-        most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual + 4), high + 4)
+        low, high = settings.steps(usual, max(usual + 8, 26))
+        most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual), high + 4)
         cross = 0.6 if settings.cross is None else settings.cross
         shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=4, patience=40)
         self._calculates = draw.random() < _CALCULATES
