@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -51,6 +52,13 @@ def sample(outcome: Outcome, most: int, everything: bool, is_hard: Callable[[Eve
             else events
         )
     hard = spread([event for event in events if is_hard(event)], most // 4)
+    # An effect that few calls are seen to have needs all of them as examples.
+    kinds: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    for event in events:
+        for kind in {(place[0], name) for place, names in event.changed.items() for name in names}:
+            kinds[kind].append(event)
+    rare = [e for _, some in sorted(kinds.items()) if 3 < len(some) < 0.3 * len(events) for e in spread(some, 14)]
+    hard = list(dict.fromkeys([*hard, *spread(list(dict.fromkeys(rare)), most // 3)]))
     chosen = {*hard, *spread(events, most - len(hard))}
     return [event for event in events if event in chosen]
 
@@ -74,7 +82,7 @@ def respond(scope: Scope, outcome: Outcome, skipped: Iterable[int] = (), plain: 
     for at in skipped:
         wanted[at] = UNKNOWN
     problem = Problem(scope, wanted, solve, sites={} if plain else outcome.sites)
-    scope.search.allow(0.4 if outcome.refused else 3 if outcome.sites else 1.5)
+    scope.search.allow(0.6 if outcome.refused else 3 if outcome.sites else 1.5, firm=outcome.refused)
     return notice(problem, outcome) or problem.solve() if problem.live else None
 
 
@@ -101,6 +109,9 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
     _apply(scope, examples, effects)
     bodies: list[tuple[Block, Node | None]] = []
     for outcome in op.outcomes:
+        if outcome.refused and outcome.response is not None and all(event.right for event in outcome.events):
+            bodies.append((outcome.effects, outcome.response))
+            continue
         own = effects if outcome in acting else []
         made_up = [name for name in variables(own) if name in search.mints and not search.mints[name][1]]
         unseen = [at for at in examples if any(str(scope.runs[at].names[name]).startswith(UNSEEN) for name in made_up)]
@@ -111,7 +122,8 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
             node = call("default", node, op.fallback)
         bodies.append(bind(search, own, node))
     used = {_gist(node) for own, response in bodies for node in walk([*own, response or NOTHING])}
-    pure = [node for node in search.found if variables(node) <= {"args"} and not _is_late(node) and _gist(node) in used]
+    known = [*search.found, *(node for node in op.found if node not in search.found)]
+    pure = [node for node in known if variables(node) <= {"args"} and not _is_late(node) and _gist(node) in used]
     return Fitted(bodies, pure, search.answers)
 
 

@@ -6,7 +6,7 @@ cleanest condition each time finds the service's own order.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class Guarded(NamedTuple):
     """Each condition with the position of its outcome."""
     bodies: dict[int, tuple[Block, Node | None]]
     """New responses for refusals that name what their guard found."""
+    found: Sequence[Node] = ()
+    """The amounts that those work out, which may be what a guard should test."""
 
 
 def main_outcome(op: Op) -> Outcome | None:
@@ -79,7 +81,7 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
         is_itemised = any(condition.node[0] == "each" for condition, other in guards if other is outcome)
         is_itemised = is_itemised and outcome.response is not None and bool(variables(outcome.response))
         if outcome.refused and (is_itemised or not all(event.right for event in events if event.outcome is outcome)):
-            scope.search.allow()
+            scope.search.allow(firm=True)
             for condition in [condition for condition, other in guards if other is outcome]:
                 for node in [
                     node
@@ -89,11 +91,12 @@ def learn_guards(study: Study, op: Op, everything: bool) -> Guarded:
                     scope.learn(node, 2, limit=1)
                     scope.learn(get(node, 0), 1.5 - (node[0] == "each") / 2, limit=12)
             fit = respond(scope, outcome)
-            if fit is not None and fit.hits.sum() + is_itemised > sum(
-                event.right for event in events if event.outcome is outcome
-            ):
+            before = sum(event.right for event in events if event.outcome is outcome)
+            if fit is not None and fit.hits.sum() > before * (0.85 if is_itemised and fit.cost < 8 else 1):
                 bodies[op.outcomes.index(outcome)] = bind(scope.search, [], fit.node)
-    return Guarded([(condition.node, op.outcomes.index(outcome)) for condition, outcome in guards], bodies)
+    said = [node for _, response in bodies.values() for node in walk(response or [])]
+    amounts = [node for node in scope.search.found if operator_of(node) in ("+", "-", "*", "round") and node in said]
+    return Guarded([(condition.node, op.outcomes.index(outcome)) for condition, outcome in guards], bodies, amounts)
 
 
 def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from toolfarm.environments.rules.compiler import block, expression
-from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import Block, Node, tables_read, tables_written
+from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
+from toolfarm.environments.rules.syntax import Block, Node, lit, tables_read, tables_written, walk
 from toolfarm.synth.learn.births import Births
 from toolfarm.synth.learn.fitting import Fitted, derive, fit_operation
 from toolfarm.synth.learn.guards import Guarded, learn_guards, main_outcome
@@ -99,7 +99,8 @@ class Rounds:
         """Whether it gets examples wrong that it has not already been refitted to."""
         wrong = [event for event in op.events if not event.held_out and (not event.right or event.blamed)]
         wrong = [event for event in wrong if not event.outcome.refused or event.outcome.response is None]
-        if all(event.right for event in wrong) and len(wrong) < 0.04 * len(op.events):
+        is_unsure = any(lit(UNSURE) in walk(outcome.effects) for outcome in op.outcomes)
+        if all(event.right for event in wrong) and len(wrong) < 0.04 * len(op.events) and not is_unsure:
             return False
         last, solved = self.tried.get(op, (None, 0))
         self.tried[op] = wrong, len(op.answers)
@@ -117,8 +118,7 @@ class Rounds:
     def adopt(self, op: Op, fitted: Fitted) -> None:
         op.found, op.answers = fitted.found, fitted.answers
         for outcome, body in zip(op.outcomes, fitted.bodies):
-            if not (outcome.refused and outcome.response and all(event.right for event in outcome.events)):
-                set_body(outcome, *body)
+            set_body(outcome, *body)
 
     def guard(self, ops: list[Op], everything: bool) -> None:
         def mistakes(op: Op) -> int:
@@ -126,6 +126,7 @@ class Rounds:
 
         found = in_parallel(lambda op: learn_guards(self.study, op, everything), ops)
         for op, guarded in zip(ops, [one or Guarded([], {}) for one in found]):
+            op.found += [node for node in guarded.found if node not in op.found]
             earlier, before = op.guards, mistakes(op)
             op.main, op.guards = main_outcome(op), [Guard(node, op.outcomes[at]) for node, at in guarded.guards]
             route(op)

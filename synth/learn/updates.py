@@ -123,7 +123,7 @@ def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[
         at: Choice(list(rows[at].values()), [p for p, key in enumerate(rows[at]) if key in keys[at]]) for at in keys
     }
     query = find_query(blank, ("rows", "db", table.name), choices, table.name)
-    if query.hits.sum() > 0.7 * len(keys) and len(keys) >= 0.1 * len(examples):
+    if query.hits.sum() > 0.7 * len(keys) and query.cost < 12 and len(keys) >= 0.1 * len(examples):
         yield each_of(scope, query.node, table, examples)
 
 

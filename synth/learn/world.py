@@ -89,14 +89,15 @@ def _sort_out(study: Study, births: Births, history: History | None) -> tuple[se
                     firsts.append((event, sighting, was_missing))
                 met.add(sighting.place)
             listed[event.op, event.key] = {sighting.place for sighting in event.sightings}
-    initial |= _recurring(study, births, firsts)
+    later = _numbered_later(births, firsts)
+    initial |= _recurring(study, births, firsts) - later
     firsts = [first for first in firsts if first[1].place not in initial]
     made: dict[tuple[int, Place], Event] = {}
     for _ in range(1 if history else 2):
         made = {}
         for event, sighting, was_missing in firsts:
             maker, score = births.maker(event, sighting)
-            if maker is not None and (score >= CERTAIN or (was_missing and score >= 0)):
+            if maker is not None and (score >= CERTAIN or (was_missing and score >= 0) or sighting.place in later):
                 made[event.trace, sighting.place] = maker
         births.learn_rates([(maker, place) for (_, place), maker in made.items()])
     newcomers: dict[int, set[str]] = defaultdict(set)
@@ -112,7 +113,23 @@ def _sort_out(study: Study, births: Births, history: History | None) -> tuple[se
         is_made = (event.trace, sighting.place) in made
         could_be = maker is not None and score > 0.3 and births.rates[maker.op, sighting.place[0]] > 0.05
         tally[sighting.place] += -1 if is_made else 1 if could_be else 4
-    return initial | {place for place, count in tally.items() if count > 0}, set(made)
+    return initial | {place for place, count in tally.items() if count > 0} - later, set(made)
+
+
+def _numbered_later(births: Births, firsts: list[tuple[Event, Sighting, bool]]) -> set[Place]:
+    """The records whose number is no lower than the one that a counter usually starts from."""
+    numbered = [(event, one) for event, one, _ in firsts if one.key.isdecimal() and len(one.key) < 8]
+    made: dict[str, Counter[int]] = defaultdict(Counter)
+    for event, sighting in numbered:
+        if event.wrote and births.announces(event, sighting):
+            made[sighting.place[0]][int(sighting.key)] += 1
+    starts = {table: counts.most_common(1)[0] for table, counts in made.items()}
+    starts = {table: start for table, start in starts.items() if start[1] > max(2, 0.2 * made[table].total())}
+    lowest = {
+        table: min(key for key, times in made[table].items() if times > 0.3 * most)
+        for table, (_, most) in starts.items()
+    }
+    return {one.place for _, one in numbered if 0 <= int(one.key) - lowest.get(one.place[0], 10**9) < 30}
 
 
 def _recurring(study: Study, births: Births, firsts: list[tuple[Event, Sighting, bool]]) -> set[Place]:

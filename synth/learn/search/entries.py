@@ -69,7 +69,10 @@ def changed_entries(problem: Problem, base: Term, olds: dict[int, JsonObject], c
     options = list(_namings(problem.scope, olds))
     chosen: list[_Naming] = []
     while len(left) >= least and len(chosen) < 3:
-        best = max(options, key=lambda one: 4 * len(left & {*one.keys.values()}) - one.term.cost, default=None)
+        covers = [len(left & {*one.keys.values()}) for one in options]
+        # A change that was blamed on the wrong call must not tip the scales towards a looser naming.
+        ample = [one for one, count in zip(options, covers) if count >= 0.7 * max(covers)]
+        best = min(ample, key=lambda one: one.term.cost + len(one.keys) / len(olds), default=None)
         if best is None or len(left & {*best.keys.values()}) < max(least, 0.3 * len(left)):
             best = None if chosen else _worked_out(problem, base, olds, left)
             if best is None or len(left & {*best.keys.values()}) < least:

@@ -214,7 +214,8 @@ def _listing(problem: Problem) -> tuple[Node, dict[str, Json], float, int, int] 
 
 
 def memorised(problem: Problem, best: Fit) -> Iterator[Fit]:
-    found = _listing(problem) if not problem.depth else None
+    is_refusal = problem.scope.events[problem.live[0]].outcome.refused
+    found = None if problem.depth or is_refusal else _listing(problem)
     if found is None or not found[1]:
         return
     key, listed, cost, conflicts, lone = found

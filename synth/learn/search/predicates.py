@@ -76,7 +76,7 @@ class Predicates:
         if any(operator_of(mints[name][0]) in ("fresh", "now") for name in term.variables & mints.keys()):
             return
         # A long expression is absent whenever one of its parts is, and the part is the better reason.
-        cost = _BASE + term.cost + min(3, sum(1 for _ in walk(term.node)) // 16)
+        cost = _BASE + term.cost + min(3, sum(1 for _ in walk(term.node)) // 14) - (term.node[0] == "row")
         if type(ABSENT) in term.kinds or type(None) in term.kinds:
             given = [value is not ABSENT and value is not None for value in term.values]
             self.add(call("exists", term.node), cost - 1, given)

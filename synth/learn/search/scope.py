@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -56,10 +57,14 @@ class Search:
     def __post_init__(self) -> None:
         self.allow()
 
-    def allow(self, share: float = 1) -> None:
-        """Allow a new problem its work. Once that is used up, only plain terms are tried."""
+    def allow(self, share: float = 1, *, firm: bool = False) -> None:
+        """Allow a new problem its work, or less if much has been done already and the share is not `firm`.
+
+        Once that is used up, only plain terms are tried.
+        """
         most = WORK * (4 if self.thorough else 1)
-        self.allowance = min(self.work + int(share * most), max(4 * most, self.work + most // 12))
+        ceiling = math.inf if firm else max(4 * most, self.work + most // 8)
+        self.allowance = int(min(self.work + share * most, ceiling))
 
     @property
     def exhausted(self) -> bool:

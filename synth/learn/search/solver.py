@@ -60,7 +60,7 @@ def solve(problem: Problem) -> Fit:
         if is_whole and least < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
             is_edit = operator_of(best.node) in ("+", "assign", "upsert") and problem.of_kind(list, dict)
             is_whole_value = best.node[0] in ("dict", "list") or is_edit
-            is_message = operator_of(best.node) == "text" and scope.events[problem.live[0]].outcome.refused
+            is_message = problem.of_kind(str) and scope.events[problem.live[0]].outcome.refused
             if not (is_whole_value or is_message or problem.sites or problem.of_kind(bool)):
                 scope.remember(best.node, problem.name)
     return scope.solved[key]

@@ -56,11 +56,15 @@ def _may_hold(text: str, value: Json) -> bool:
     return type(value) is str and (value[:2].lower() in text or value[-2:].lower() in text)
 
 
+def _is_field_name(node: Node) -> bool:
+    return operator_of(node) == "get" and operator_of(node[2]) == "keys" and node[2][2][:3] != ("call", "get", ARGS)
+
+
 def _pieces(problem: Problem, texts: dict[int, str], whole: bool) -> list[Piece]:
     """The values, plain or respelled, that most of the texts hold."""
     by_length = sorted(texts, key=lambda at: len(texts[at]))
     probes, pieces = list(dict.fromkeys([by_length[-1], *spread(by_length, 4)])), []
-    terms = [term for term in problem.terms if 0 < term.cost < 10]
+    terms = [term for term in problem.terms if 0 < term.cost < 10 and not _is_field_name(term.node)]
     lowered = {at: texts[at].lower() for at in probes}
     for term in terms:
         sample = next((term.values[at] for at in probes if term.values[at] is not ABSENT), ABSENT)
