@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections import defaultdict
 from functools import cached_property
 from itertools import islice
 
@@ -11,7 +12,7 @@ from toolfarm.environments.describe import describe_environment, describe_farm
 from toolfarm.environments.farm import Farm
 from toolfarm.environments.operation import Operation
 from toolfarm.errors import NotFoundError
-from toolfarm.replay.trace import JsonObject
+from toolfarm.replay.trace import JsonObject, Trace
 from toolfarm.server.snippets import CLIENTS, snippet
 
 PAGE = 50
@@ -43,20 +44,20 @@ class FarmViews:
         }
 
     @cached_property
-    def _witnesses(self) -> dict[tuple[str, int], JsonObject]:
-        """The calls that some edge cites, by trace and position. The rest of the recordings is let go."""
-        cited = {
-            (witness["trace"], witness[end])
-            for edge in self._graph["edges"]
-            for witness in edge["witnesses"]
-            for end in ("first", "second")
-        }
-        return {
-            (trace.id, index): {"index": index, "tool": call.tool, "arguments": call.arguments, "result": call.result}
-            for trace in self._farm.traces()
-            for index, call in enumerate(trace.calls)
-            if (trace.id, index) in cited
-        }
+    def _witnessed(self) -> dict[tuple[str, str], JsonObject]:
+        """The edges, with the two calls of each witness. The rest of the recordings is let go."""
+        tools = {node["name"]: node["tool"] for node in self._graph["nodes"]}
+        # Traces from different files may share an id.
+        named: dict[str, list[Trace]] = defaultdict(list)
+        for trace in self._farm.traces():
+            named[trace.id].append(trace)
+        edges = {}
+        for edge in self._graph["edges"]:
+            ends = edge["source"], edge["target"]
+            pair = [tools[end] for end in ends]
+            witnesses = [each | {"calls": _cited(named[each["trace"]], each, pair)} for each in edge["witnesses"]]
+            edges[ends] = edge | {"witnesses": witnesses}
+        return edges
 
     def overview(self) -> JsonObject:
         return self._overview
@@ -71,16 +72,9 @@ class FarmViews:
         }
 
     def edge(self, source: str, target: str) -> JsonObject:
-        edge: JsonObject
-        for edge in self._graph["edges"]:
-            if (edge["source"], edge["target"]) == (source, target):
-                witnesses = [
-                    witness
-                    | {"calls": [self._witnesses[witness["trace"], witness[end]] for end in ("first", "second")]}
-                    for witness in edge["witnesses"]
-                ]
-                return edge | {"witnesses": witnesses}
-        raise NotFoundError(f"The graph has no edge from {source!r} to {target!r}.", "Choose one in the graph.")
+        if (source, target) not in self._witnessed:
+            raise NotFoundError(f"The graph has no edge from {source!r} to {target!r}.", "Choose one in the graph.")
+        return self._witnessed[source, target]
 
     def environment(self, name: str, mcp_url: str | None) -> JsonObject:
         described = describe_environment(self._farm, name)
@@ -121,6 +115,18 @@ class FarmViews:
             if (operation.service, operation.tool) == (service, tool)
             for arguments in islice(operation.replay.recordings, 1 if operation.selector else _EXAMPLES)
         ]
+
+
+def _cited(traces: list[Trace], witness: JsonObject, tools: list[str]) -> list[JsonObject]:
+    """The witness's two calls, from the first of these traces that has the edge's tools at its positions."""
+    for trace in traces:
+        calls = {at: trace.calls[at] for at in (witness["first"], witness["second"]) if at < len(trace.calls)}
+        if [call.tool for call in calls.values()] == tools:
+            return [
+                {"index": at, "tool": call.tool, "arguments": call.arguments, "result": call.result}
+                for at, call in calls.items()
+            ]
+    return []
 
 
 def _rule(operation: Operation) -> JsonObject:

@@ -8,9 +8,11 @@ import pytest
 from serving.ruled import write_ruled_shop
 from serving.wire import serve_process, web
 
-from toolfarm import FarmClient
+from toolfarm import FarmClient, build
 from toolfarm.evaluation.report.shelf import RunShelf
+from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.server import Settings, running
+from toolfarm.server.console.views import FarmViews
 from toolfarm.server.misses import KEPT
 
 
@@ -57,6 +59,14 @@ def test_every_edge_comes_with_the_recorded_calls_that_witness_it(http):
         witnesses = http.get("/console/edge", params=ends).json()["witnesses"]
         assert {tuple(call["tool"] for call in each["calls"]) for each in witnesses} == {tuple(ends.values())}
     assert http.get("/console/edge", params={"source": "shout", "target": "nothing"}).status_code == 404
+
+
+def test_a_witness_is_found_among_traces_that_share_an_id(tmp_path):
+    made = Call("make", {}, text_result('{"id": "A1234"}'))
+    calls = [[Call("ping", {}, text_result("pong"))], [made, Call("use", {"id": "A1234"}, text_result("Used."))]]
+    farm = build([Trace("same", each) for each in calls], tmp_path / "farm")
+    witness = FarmViews(farm).edge("make", "use")["witnesses"][0]
+    assert [call["arguments"] for call in witness["calls"]] == [{}, {"id": "A1234"}]
 
 
 def test_an_environment_has_its_rules_and_snippets_and_its_tables_can_be_searched(http, tasks):
