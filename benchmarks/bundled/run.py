@@ -52,12 +52,13 @@ def transfer(farm: toolfarm.Farm, names: list[str], scratch: Path) -> None:
     subprocess.run([sys.executable, "-m", "toolfarm", "audit", farm.path, *options], check=True)
 
 
-def explored(name: str, held_out: list[toolfarm.Trace], scratch: Path, seed: int) -> None:
+def explored(name: str, held_out: list[toolfarm.Trace], scratch: Path, seed: int, budget: int) -> None:
     """It is given the names of the tools that the errands use, and nothing else of them."""
     own = [toolfarm.Trace(trace.id, [call for call in trace.calls if call.service == name]) for trace in held_out]
     tools = sorted({call.tool for trace in own for call in trace.calls})
     options = ["--out", scratch / f"{name}.jsonl", "--farm", scratch / name, "--service", name, "--seed", str(seed)]
     options += ["--allow-writes", "--reset", server("reset", name), "--keep-running", "--json"]
+    options += ["--budget", str(budget)]
     options += [word for tool in tools for word in ("--only", tool)]
     command = [sys.executable, "-m", "toolfarm", "explore", *options, "--", *SERVERS, "start", name]
     report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
@@ -72,6 +73,7 @@ def main() -> None:
     parser.add_argument("--transfer", action="store_true", help="try the bundled suite on the real servers")
     parser.add_argument("--farm", type=Path, help="a farm of the bundled recordings that is already built")
     parser.add_argument("--seed", type=int, default=0, help="for exploring")
+    parser.add_argument("--budget", type=int, default=2000, help="calls for exploring each server")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="make this folder, and leave what is built in it")
     options = parser.parse_args()
     held_out = list(toolfarm.read_traces(HERE / "held-out.jsonl.gz"))
@@ -90,7 +92,7 @@ def main() -> None:
             return
         print("| server | calls made | its last check | held-out calls | exact | doubt |\n|---|---|---|---|---|---|")
         for name in options.explore:
-            explored(name, held_out, folder, options.seed)
+            explored(name, held_out, folder, options.seed, options.budget)
 
 
 if __name__ == "__main__":
