@@ -93,15 +93,20 @@ class Births:
         if not any(other.site.table is table for other in write.sightings):
             # A notice or a log entry quotes the record that the call was about, and says what was done to it.
             action = naming.verb(write.op.name)[:6]
-            is_quoted = len(self._about(write, table.name) & texts) > 1
-            score += is_quoted * (
-                CERTAIN + 1.5 * (len(action) > 3 and any(action in one[:60].lower() for one in texts))
-            )
+            quoted = self._about(write, table.name) & texts
+            is_told = len(action) > 3 and any(action in one[:60].lower() for one in texts)
+            earlier = self.study.traces[write.trace][max(0, write.index - WINDOW) : write.index]
+            is_own = bool(quoted) and not any(quoted & self.given[one] for one in earlier if one.wrote)
+            score += (len(quoted) > 1) * (CERTAIN + 1.5 if is_told else CERTAIN * is_own)
         elif all(other.place != sighting.place for other in write.sightings):
             score -= 1.5 * (list not in map(type, write.args.values()))
         for text in sorted(texts):
             if text in given and text != own:
-                score += CERTAIN if len(text) > 5 and text not in old and text not in self.addressed[write] else 0.4
+                score += (
+                    CERTAIN
+                    if len(text) > 5 and text not in old and text not in self.addressed[write]
+                    else 0.4 + (len(text) > 30)
+                )
             elif len(text) > 8 and text not in old:
                 score += any(len(part) > 5 and part in text for part in given)
         return score

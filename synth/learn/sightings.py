@@ -42,17 +42,19 @@ def _find_nulls(table: Table, spots: dict[Site, Spot]) -> None:
     for site in table.sites:
         for instance in spots[site].instances:
             groups[site, _variant(site, instance)].append(instance)
-    omitted: set[str] = set()
-    nulls: list[tuple[Site, str, str]] = []
+    omitted: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    nulls: list[tuple[Site, str, str, set[tuple[str, ...]]]] = []
     for (site, variant), instances in groups.items():
+        key = tuple(name for name, stored in site.fields.items() if stored in table.key)
         for name in [name for name in site.order if name in site.fields]:
-            kinds = {type(one.shown.get(name, ABSENT)) for one in instances}
-            if type(None) in kinds and type(ABSENT) not in kinds:
-                nulls.append((site, variant, name))
-            elif type(ABSENT) in kinds and type(None) not in kinds and len(kinds) > 1:
-                omitted.add(site.fields[name])
-    for site, variant, name in nulls:
-        if site.fields[name] in omitted:
+            lacking = [one for one in instances if name not in one.shown]
+            if len(lacking) < len(instances):
+                omitted[site.fields[name]] |= {key_from(one, key) for one in lacking}
+            blank = {key_from(one, key) for one in instances if one.shown.get(name, ABSENT) is None}
+            if blank and not lacking:
+                nulls.append((site, variant, name, blank))
+    for site, variant, name, blank in nulls:
+        if len(blank & omitted[site.fields[name]]) > 0.02 * len(blank):
             site.nulls.add((variant, name))
 
 
@@ -80,6 +82,9 @@ def _widen(table: Table, spots: dict[Site, Spot]) -> None:
         unmet = [
             name for name in unmet if name not in table.derived and not any(name in one.embeds for one in table.sites)
         ]
+        usual = {site.fields[name] for name in site.required if name in site.fields}
+        alike = set().union(*(fields for fields in held.values() if len(usual & fields) >= 0.7 * len(usual)))
+        unmet = [name for name in unmet if name in alike]
         if unmet and met <= own | {*site.order}:
             site.fields.update({name: name for name in unmet})
             names = list(dict.fromkeys((*site.order, *unmet)))

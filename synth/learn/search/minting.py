@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise, product
 
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.syntax import ARGS, Node, call, lit
+from toolfarm.environments.rules.syntax import ARGS, Node, call, lit, var
 from toolfarm.environments.rules.texts import DIGESTS
 from toolfarm.environments.rules.times import read_time, seconds
 from toolfarm.environments.values import ABSENT, key_text, leaves
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.scope import UNSEEN
 from toolfarm.synth.learn.search.terms import spread
 from toolfarm.synth.learn.search.texts import converted
 from toolfarm.synth.learn.study import UNKNOWN
@@ -151,6 +152,19 @@ def stamped(problem: Problem) -> Fit | None:
     return problem.fit(problem.scope.mint(maker, readings, problem.name), 5, problem.mask)
 
 
+def _adopts(problem: Problem, name: str, values: dict[int, Json]) -> bool:
+    """Whether these are an id that the rule already makes, and that was seldom seen elsewhere. If so, it takes them."""
+    runs = problem.scope.runs
+    seen = [at for at in values if not str(runs[at].names.get(name, UNSEEN)).startswith(UNSEEN)]
+    is_same = 1 < len(seen) < len(values) and all(runs[at].names[name] == values[at] for at in seen)
+    if not is_same or problem.scope.search.mints[name][1] != problem.scope.variable:
+        return False
+    for at, value in values.items():
+        runs[at].names[name] = value
+    problem.scope.learn(var(name), 1, name=problem.name, limit=1)
+    return True
+
+
 def made_up(problem: Problem) -> Iterator[Fit]:
     values = problem.of_kind(str, int, float)
     if len(values) < len(problem.live) or (len(values) > 1 and len(set(values.values())) == 1):
@@ -161,6 +175,9 @@ def made_up(problem: Problem) -> Iterator[Fit]:
         yield from converted(problem)
         return
     for name in problem.scope.search.mints:
+        if _adopts(problem, name, values):
+            yield problem.fit(var(name), 2, problem.mask)
+            return
         quoted = [str(problem.scope.runs[at].names.get(name)) for at in values]
         if all(5 < len(part) < len(str(value)) and part in str(value) for part, value in zip(quoted, values.values())):
             return

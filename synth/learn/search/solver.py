@@ -155,7 +155,11 @@ def _constant(problem: Problem) -> Fit:
     top = min(range(len(times)), key=lambda at: (-times[at], first[at]))
     value = problem.wanted[problem.live[first[top]]]
     scalars = list(leaves(value))
-    cost = 0.0 if value is ABSENT else 1.2 + sum(_literal_cost(problem, leaf, int(times[top])) for leaf in scalars[:40])
+    cost = (
+        float(problem.old is not None)
+        if value is ABSENT
+        else 1.2 + sum(_literal_cost(problem, leaf, int(times[top])) for leaf in scalars[:40])
+    )
     fit = problem.fit(lit(value), cost, problem.ids == numbers_seen[top])
     is_plain = not value or value is True
     # A value that was seen once would not have been foreseen, so it earns nothing.
@@ -194,6 +198,12 @@ def _terms(problem: Problem) -> list[Fit]:
             term = scope.terms[min(close, key=lambda at: cost(scope.terms[at]) - 3 * merit[at])]
             fits.append(problem.fit(term.node, cost(term), term.ids == problem.ids))
     if problem.old is not None:
+        # An optional argument most likely leaves its field alone when it is not given.
+        for term in [one for one in scope.terms if one.cost == 1 and naming.related(one.name, problem.name)]:
+            is_given = np.array([value is not ABSENT and value is not None for value in term.values])
+            hits = np.where(is_given, term.ids, problem.old.ids) == problem.ids
+            if not is_given.all() and hits[problem.live].mean() > 0.9 and not problem.depth:
+                fits.append(problem.fit(call("default", term.node, problem.old.node), 1.4, hits))
         fits.append(problem.fit(problem.old.node, 0.5, problem.old.ids == problem.ids))
     return fits
 
