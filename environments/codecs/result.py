@@ -52,7 +52,7 @@ def _in_groups(value: Json, groups: JsonObject) -> Json:
     by, key, only = groups["by"], groups.get("key"), groups.get("only")
     found: dict[str, JsonObject] = {}
     for item in _items(value if key is None else _field(value, key)):
-        group = found.setdefault(str(_field(item, by)), {by: _field(item, by), groups["list"]: []})
+        group = found.setdefault(str(_field(item, by)), {groups["heading"]: _field(item, by), groups["list"]: []})
         group[groups["list"]].append(_field(item, only) if only else item)
     listed = list(found.values())
     return value | {key: listed} if key is not None and isinstance(value, dict) else listed

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolfarm.environments.rules.run import UNSURE
-from toolfarm.environments.rules.syntax import Node, get, var
+from toolfarm.environments.rules.syntax import Node, get, lit, var
 from toolfarm.environments.rules.times import read_time
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
@@ -91,6 +91,8 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
 
             if not attempt and max(map(worth, options), default=0) < 2.4 * len(left) - 5:
                 options += _sought(scope, table, set(examples), list(left))
+            elif not attempt and options:
+                options += _wholes(scope, max(options, key=worth), table, set(examples), list(left))
             best = max(
                 (one for one in options if not attempt or ASIDE not in one.term.sources), key=worth, default=None
             )
@@ -100,6 +102,15 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
             touched = {field for one in covered for field in left.pop(one)}
             order = history.field_order(table, [(scope.events[at], (name, key)) for at, key in covered])
             yield _update(best, table, [field for field in order if field in touched], history)
+
+
+def _wholes(
+    scope: Scope, best: Target, table: Table, examples: set[int], changed: list[tuple[int, str]]
+) -> Iterator[Target]:
+    """Where the first of some records accounts for most changes, all of them may account for the rest."""
+    node = best.term.node
+    if best.loop is None and node[:2] == ("call", "get") and node[3] == lit(0) and {*changed} - {*best.keys.values()}:
+        yield each_of(scope, node[2], table, examples)
 
 
 def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[int, str]]) -> Iterator[Target]:

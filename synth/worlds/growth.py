@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import networkx as nx
 
+from toolfarm.environments.rules.paths import joined, parent
 from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.state import Key, Row
 from toolfarm.environments.values import key_text, leaves
@@ -79,6 +80,12 @@ class _Grower:
             for table, rows in self.rows.items()
             if rows and self.specs[table].key and not self.specs[table].incidental
         }
+        nested = {
+            table: [key for key in keys if parent(key) in self.rows[table]] for table, keys in self.models.items()
+        }
+        self._trees = {table for table, keys in nested.items() if 2 * len(keys) > len(self.models[table])}
+        """Tables whose keys are paths. A copy stands in its model's folder."""
+        self.models |= {table: nested[table] for table in self._trees}
         self.made: dict[str, dict[Key, Row]] = defaultdict(dict)
         self._copies: dict[Address, list[_Renaming]] = defaultdict(list)
         self._draw = random.Random(0)
@@ -126,9 +133,9 @@ class _Grower:
 
     def _copy(self, family: list[Address]) -> bool:
         renaming = _Renaming()
-        for parent in dict.fromkeys(to for address in family for to in self._parents(address) if to not in family):
-            if parent in self._copies and parent not in renaming.keys:
-                theirs = self._draw.choice(self._copies[parent])
+        for owner in dict.fromkeys(to for address in family for to in self._parents(address) if to not in family):
+            if owner in self._copies and owner not in renaming.keys:
+                theirs = self._draw.choice(self._copies[owner])
                 renaming = _Renaming(theirs.keys | renaming.keys, theirs.texts | renaming.texts)
         own = self._rename(family, renaming)
         copies = {}
@@ -158,7 +165,10 @@ class _Grower:
         own = _Renaming()
         for table, key in family:
             row, name = self.rows[table][key], self._own_key(table)
-            if type(row.get(name)) in (str, int):
+            if table in self._trees:
+                names = [path.rpartition("/")[2] for path in self.rows[table]]
+                own.keys[table, key] = joined(parent(key), self._names.make(table, key.rpartition("/")[2], names))
+            elif type(row.get(name)) in (str, int):
                 own.keys[table, key] = new = self._names.make((table, name), row[name], self._values[table, name])
                 if isinstance(new, str) and len(row[name]) >= _DISTINCTIVE and not row[name].isdigit():
                     own.texts[row[name]] = new

@@ -126,11 +126,11 @@ def _exported(matches: Sequence[Match], imported: Imported) -> dict[Key, Row]:
 
 
 def _reconcile(table: str, key: Key, recorded: Row, exported: Row, imported: Imported, *, settled: bool) -> Row:
-    row = dict(recorded)
+    row, inferred = dict(recorded), recorded.get(UNSURE, ())
     for name, value in exported.items():
         if name in recorded and same(recorded[name], value):
             continue
-        if name in recorded and UNSURE not in recorded:
+        if name in recorded and inferred is not True and name not in inferred:
             conflict = {"table": table, "key": key, "field": name, "recorded": recorded[name], "exported": value}
             imported.conflicts.append(conflict)
         row[name] = value

@@ -210,3 +210,14 @@ def test_the_example_in_the_manual_is_read_as_it_says():
     page = (Path(__file__).resolve().parents[2] / "docs/layouts.md").read_text(encoding="utf-8")
     *texts, records = re.findall(r"```(?:text|json)\n(.*?)\n```", page, re.DOTALL)
     assert read(texts)[1] == [json.loads(records), []]
+
+
+def test_a_zone_in_brackets_and_a_wording_for_nothing_are_no_part_of_a_value():
+    def page(number, note):
+        return f"Job {number}\nCreated: 2031-03-0{number} 06:45 (UTC)\n\nDescription:\n{note}"
+
+    notes = ["Oil the hinge.", "No description provided", "Sand it, then paint it."]
+    texts = [page(number, note) for number, note in enumerate(notes, 1)]
+    layouts, values = read(texts, [{"description": "Oil the hinge."}] * 3)
+    assert (values[1]["created"], values[1]["description"]) == ("2031-03-02 06:45", None)
+    assert written(only(layouts), values[0] | {"description": None}) == page(1, notes[1])

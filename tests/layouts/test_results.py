@@ -87,3 +87,15 @@ def test_the_bundled_recordings_come_back_exactly():
 )
 def test_real_recordings_come_back_exactly(shared, exam, expected):
     assert expected in _assert_recordings_come_back(shared / "exams" / exam / "learn.jsonl.gz")
+
+
+def test_a_block_for_each_group_is_one_list_with_a_wording_for_none():
+    def blocks(tasks):
+        stages = dict.fromkeys(stage for _, stage in tasks)
+        texts = [f"{one}:\n" + "\n".join(f"  T-{n} - Job {n}" for n, own in tasks if own == one) for one in stages]
+        return {"content": [{"type": "text", "text": text} for text in texts or ["No tasks found."]]}
+
+    boards = [[], [(1, "Open")], [(2, "Open"), (4, "Open"), (3, "Done")], [(5, "Open"), (6, "Held"), (7, "Done")]]
+    layouts, values = read([blocks(tasks) for tasks in boards])
+    assert [len(value) for value in values] == [0, 1, 3, 3]
+    assert encoder(only(layouts))(values[2][:1] + values[3][2:]) == blocks([(2, "Open"), (7, "Done")])

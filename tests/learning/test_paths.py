@@ -4,6 +4,7 @@ import pytest
 from learning import exams
 from learning.exams import WORDS, Service, mostly, need, phrase, tool
 
+import toolfarm
 from toolfarm.environments.rules import paths
 
 
@@ -49,6 +50,12 @@ class Vault(Service):
         return f"Saved {page}"
 
     @tool
+    def edit_page(self, page: str, edits: list):
+        for edit in edits:
+            self.pages[page] = self.pages[page].replace(edit["find"], edit["put"], 1)
+        return f"Edited {page}"
+
+    @tool
     def add_folder(self, folder: str):
         self.pages.update({path: None for path in [*paths.ancestors(folder), folder] if path not in self.pages})
         return f"Added {folder}"
@@ -81,7 +88,9 @@ class Vault(Service):
                 known = [path for path, text in self.pages.items() if text]
                 page = draw.choice([f"{mostly(draw, [folder], 'home/lost{}')}/{name}.md"] * 2 + known[:1])
                 call("save_page", page=page, text=f"{phrase(draw)}\n{name}")
-                call("read_page", page=page)
+                if text := call("read_page", page=page):
+                    call("edit_page", page=page, edits=[{"find": text.split()[1], "put": phrase(draw)}])
+                    call("read_page", page=page)
             elif action == "add":
                 call("add_folder", folder=f"{folder}/{name}" + draw.choice(["", "", "/inner"]))
                 look(f"{folder}/{name}")
@@ -136,7 +145,8 @@ class Library(Service):
     def lend_book(self, member_id: str, title: str, form: str):
         need(member_id in self.members, f"Member {member_id} not found")
         need(form in self.formats, f"Invalid form. Must be one of: {list(self.formats)}")
-        return f"Loan Confirmed\nLoan ID: {self.lend(member_id, title, form, self.chance)}\nMember: {member_id}\nTitle: {title}"
+        loan_id = self.lend(member_id, title, form, self.chance)
+        return f"Loan Confirmed\nLoan ID: {loan_id}\nMember: {member_id}\nTitle: {title}"
 
     @tool
     def close_loan(self, loan_id: str):
@@ -164,6 +174,17 @@ def test_a_farm_answers_new_episodes_as_the_service_does(service, tmp_path):
     assert not marks.mistakes, str(marks)
     assert marks.unrecorded > 50
     assert marks.doubt <= 0.25, marks.sources
+
+
+def test_grown_pages_stand_in_folders_that_list_them(tmp_path):
+    farm = toolfarm.build(exams.record(Vault, 12, "grow"), tmp_path / "farm", grow=6)
+    [environment], episode = farm.environments.values(), farm.episode()
+    grown = [key for key, row in environment.base.rows("entries").items() if row.get("_synthetic")]
+    assert len(grown) >= 6
+    for path in grown:
+        folder, _, name = path.rpartition("/")
+        assert name in [entry["name"] for entry in episode.call("list_folder", {"folder": folder}).value]
+        assert folder in environment.base.rows("entries")
 
 
 @pytest.mark.parametrize(

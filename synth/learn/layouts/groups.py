@@ -28,16 +28,19 @@ def _grouping(lists: list[list[Json]]) -> JsonObject | None:
         return None
     if list(map(type, groups[0].values())) != [str, list]:
         return None
-    by, inner = groups[0]
+    heading, inner = groups[0]
     items = [item for group in groups for item in group[inner]]
     # A heading that can stand with nothing under it is a record in its own right.
-    if not all(group[inner] for group in groups) or any(len({one[by] for one in own}) < len(own) for own in lists):
+    if not all(group[inner] for group in groups) or any(len({one[heading] for one in own}) < len(own) for own in lists):
         return None
-    if all(type(item) is dict and by not in item for item in items):
-        return {"by": by, "list": inner}
-    return {"by": by, "list": inner, "only": "item"} if by != "item" and dict not in map(type, items) else None
+    if len({type(item) is dict for item in items}) > 1:
+        return None
+    names = {name for item in items for name in (item if type(item) is dict else ["item"])}
+    by = next((name for name in (heading, "group") if name not in names), None)
+    bare = {} if type(items[0]) is dict else {"only": "item"}
+    return {"by": by, "heading": heading, "list": inner} | bare if by else None
 
 
 def _members(group: JsonObject, grouping: JsonObject) -> list[JsonObject]:
-    only, heading = grouping.get("only"), {grouping["by"]: group[grouping["by"]]}
+    only, heading = grouping.get("only"), {grouping["by"]: group[grouping["heading"]]}
     return [({only: item} if only else item) | heading for item in group[grouping["list"]]]

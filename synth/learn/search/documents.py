@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import permutations, product
 
 from toolfarm.environments.rules.syntax import Node, call, get, lit
 from toolfarm.synth.learn.search.problem import Fit, Problem
@@ -30,6 +30,18 @@ def excerpt(problem: Problem) -> Iterator[Fit]:
         lines = call("slice", lines, call("-", lit(0), last), lit(None)) if last else lines
         if first != last:
             fits.append(problem.judge(call("join", lines, lit("\n")), whole.cost + 2 * bool(first) + 2 * bool(last)))
+    yield from sorted(fits, key=lambda fit: fit.loss)[:1]
+
+
+def edited(problem: Problem) -> Iterator[Fit]:
+    """The old text after a list of edits, each of which says what to find and what to put in its place."""
+    old, fits = problem.old, []
+    for edits in problem.scope.near(list)[:4] if old is not None else ():
+        first = next((items[0] for items in edits.values if type(items) is list and items), None)
+        names = [name for name, value in first.items() if type(value) is str] if type(first) is dict else []
+        for found, put in permutations(names[:4], 2):
+            assert old is not None
+            fits.append(problem.judge(call("replace_each", old.node, edits.node, lit(found), lit(put)), 4))
     yield from sorted(fits, key=lambda fit: fit.loss)[:1]
 
 

@@ -33,6 +33,7 @@ _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
     str: (
         texts.converted,
         documents.excerpt,
+        documents.edited,
         numbers.times,
         minting.made_up,
         texts.template,
