@@ -111,12 +111,27 @@ def _insert(scope: Scope, table: Table, places: dict[int, Place], history: Histo
         if name not in parts:
             continue
         scope.search.allow()
-        fit = edit.fits[name] = _counted(parts[name].solve(), table, scope)
+        fit = edit.fits[name] = _key(parts[name], table)
         if any(node[0] == "rows" or node[:2] in (("call", "added"), ("call", "fresh")) for node in walk(fit.node)):
             made = scope.evaluate(fit.node)
             values = [made[at] if value is UNKNOWN else value for at, value in enumerate(parts[name].wanted)]
             edit.fits[name] = fit._replace(node=scope.mint(fit.node, values, name, cost=1))
     return edit
+
+
+def _key(part: Problem, table: Table) -> Fit:
+    """A call that makes a record on the side numbers it as the calls do that show what they made."""
+    op = part.scope.search.op
+    others = [site.outcome for site in table.sites if site.outcome.op.writes and site.outcome.op is not op]
+    if not any(site.outcome.op is op for site in table.sites):
+        for outcome in sorted(others, key=lambda one: -len(one.events)):
+            counters = {one[1]: one[2] for one in outcome.effects if one[0] == "let" and not variables(one[2])}
+            rows = [node[2] for node in walk(outcome.effects) if node[:2] == ("put", table.name)]
+            keys = [row[at + 1] for row in rows for at in range(1, len(row) - 1, 2) if row[at] == lit(part.name)]
+            for node in [counters[key[1]] for key in keys if key[0] == "var" and key[1] in counters]:
+                if (fit := part.judge(node, 2)).errors < 0.5 * len(part.live):
+                    return fit._replace(errors=0)
+    return _counted(part.solve(), table, part.scope)
 
 
 def _counted(fit: Fit, table: Table, scope: Scope) -> Fit:

@@ -58,6 +58,8 @@ class Rounds:
         self.derive_views()
         # A removal shows only now that the rules make the records that it removes.
         idle = {op for op in writes if not any(outcome.effects for outcome in op.outcomes)}
+        # So does the numbering of a record that a call makes on the side.
+        idle |= {op for op in writes for one in op.outcomes if _makes_unseen(one)}
         self.fit([op for op in self.ops if not op.writes or self.is_unsettled(op) or op in idle])
         self.refresh()
         self.derive_views()
@@ -222,6 +224,11 @@ class Rounds:
         thin = {op for op in self.ops if len(op.events) < 60 and any(len(one.events) < 5 for one in op.outcomes[1:])}
         self.guard([op for op in self.ops if op in wrong or op in thin], everything=True)
         check_reads(self.study)
+
+
+def _makes_unseen(outcome: Outcome) -> bool:
+    made = {place[0] for event in outcome.events for place in event.born} & tables_written(outcome.effects)
+    return bool(made - {site.table.name for site in outcome.sites.values()})
 
 
 def _arguments(fields: dict[str, str]) -> list[str]:

@@ -238,7 +238,7 @@ def memorised(problem: Problem, best: Fit) -> Iterator[Fit]:
     key, listed, cost, conflicts, lone = found
     if conflicts > 0.1 * len(problem.live) or lone > 0.6 * len(problem.live):
         return
-    is_id = naming.is_id(problem.name) and all(type(value) is str for value in listed.values())
+    is_id = naming.is_id(problem.name) and all(type(one) is str and not one.isdecimal() for one in listed.values())
     fallback = call("fresh", lit(f"[0-9A-Z]{{{len(str(next(iter(listed.values()))))}}}")) if is_id else best.node
     if "" in listed:
         key = call("default", key, lit(""))

@@ -79,7 +79,7 @@ def longer_sums(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum
     beam += [[int(at) for at in np.unravel_index(flat, pairs.shape)] for flat in sorted(top.tolist())]
     distinct = len(np.unique(np.round(wanted, 4)))
     for chosen in beam:
-        while len(chosen) <= min(_LONGEST, distinct - 2, max(1, len(wanted) // 3 - 1)):
+        while len(chosen) <= min(_LONGEST, distinct - 2, max(1, len(wanted) // 3)):
             found = _robust(filled[chosen], wanted)
             yield Sum({at: weight for at, weight in zip(chosen, found[:-1]) if weight}, found[-1])
             basis = np.linalg.qr(centred[chosen].T)[0]
