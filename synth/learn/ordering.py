@@ -11,11 +11,18 @@ from itertools import pairwise
 def merge_orders(sequences: Sequence[Sequence[str]], members: Sequence[str]) -> list[str]:
     """The members in an order that agrees with as many of the sequences as it can, and otherwise as they are given."""
     rank = {member: position for position, member in enumerate(members)}
-    votes = Counter(pair for one in sequences for pair in pairwise(member for member in one if member in rank))
+    distinct = Counter(tuple(member for member in one if member in rank) for one in sequences)
+    weights = list(distinct.values())
+    places: dict[str, dict[int, int]] = defaultdict(dict)
+    for number, one in enumerate(distinct):
+        for position, member in enumerate(one):
+            places[member][number] = position
     later: dict[str, list[str]] = defaultdict(list)
     waits = dict.fromkeys(members, 0)
-    for (first, second), count in votes.items():
-        if count > votes[second, first]:
+    for first, second in dict.fromkeys(pair for one in distinct for pair in pairwise(one)):
+        # Every sequence that holds both has a vote, however far apart it holds them.
+        one_at, other_at = places[first], places[second]
+        if sum(weights[n] * (1 if one_at[n] < other_at[n] else -1) for n in one_at.keys() & other_at.keys()) > 0:
             later[first].append(second)
             waits[second] += 1
     ready = [rank[member] for member in members if not waits[member]]

@@ -136,7 +136,9 @@ def removals(scope: Scope, examples: list[int], fates: Fates) -> Block:
                 2.5 + 0.5 * is_meant + 0.3 * len(arguments_used(one.node)) - 0.2 * (len(judged) > len(examples))
             )
             # What refers to a removed record is likely to go with it, and then all of it does.
-            prior += is_named and bool(block) and (1.2 if one.is_list else -2 * (operator_of(one.node) == "resolve"))
+            prior += 1.2 * (is_named and bool(block) and one.is_list)
+            if block and operator_of(one.node) == "resolve":
+                continue
             if not is_named and len(gone) < 0.05 * len(judged):
                 continue
             worth, condition = len(gone) + prior - 1.5 - 0.15 * one.cost, None
