@@ -7,9 +7,10 @@ import re
 from toolfarm.synth.tasks.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
 from toolfarm.synth.tasks.frames import CHANGING, MAKING, Chunk, fill, frame
 from toolfarm.synth.tasks.phrases import Speaker
-from toolfarm.synth.tasks.values import joined, name_words, plural, singular
+from toolfarm.synth.tasks.values import joined, name_words, singular
 from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Text
 from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label, spoken
+from toolfarm.synth.words import plural
 
 _VAGUE_ASPECTS = frozenset({"detail", "information", "info", "field", "property"})
 _SWAPPING = {"exchange": "for", "swap": "for", "replace": "with"}

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.phrases import Speaker
-from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, plural, text_of
+from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, text_of
 from toolfarm.synth.tasks.walk import Chosen, Found, Move, Ref, Stated, Text, Value
 from toolfarm.synth.tasks.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
+from toolfarm.synth.words import plural
 
 _SAYING = frozenset({"body", "text", "message", "content", "comment content"})
 _POSTAL = {

@@ -45,6 +45,11 @@ class Item:
         return "*" in self.slot
 
     @property
+    def is_a_part(self) -> bool:
+        """Whether it is in a list within a list, as a leg is in one of several journeys."""
+        return len(self.path) > 1 and all(isinstance(key, int) for key in self.path[-2:])
+
+    @property
     def identity(self) -> Json:
         return None if self.id_field is None else self.fields[self.id_field]
 

@@ -12,9 +12,10 @@ from itertools import groupby
 from toolfarm.replay.trace import Json
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, plural, text_of
+from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, text_of
 from toolfarm.synth.tasks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened, spoken
+from toolfarm.synth.words import plural
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
@@ -121,6 +122,9 @@ class Speaker:
         if ref.named:
             identity = ref.item.fields.get((), ref.item.identity)
             return f"{noun} {identity if is_code(identity) else literal(identity)}"
+        if ref.item.is_a_part and ref.scope:
+            own, whole = (self._traits(each, ref) for each in (self.walk.facts_of(ref), ref.scope))
+            return f"{article} leg{f' ({joined(own)})' * bool(own)} of {indefinite(noun)} {_having(whole)}"
         if (person := self._person(ref)) and not ref.anchors and ref.owner is None:
             rest = [self._fact(fact) for fact in facts if not _is_a_name(fact, ref)]
             role = "" if ref.item.noun in _ANYONE and not ref.move.action.brand else f"{article} {noun} "

@@ -159,6 +159,9 @@ def _read_the_search(ref: Ref, walk: Walk, opener: Opener) -> None:
         if isinstance(value, Found) and value.ref.item.is_scalar and value.ref.item.is_listed:
             _open_the_list(ref, path, value.ref, opener)
             return
+    if item.is_a_part:
+        ref.scope = [Fact(path, value.value) for path, value in move.values.items()]
+        return
     for path, value in move.values.items():
         shown_otherwise = path in item.fields and folded(value.value) not in folded(item.fields[path])
         if shown_otherwise and item.is_listed and not is_prose(value.value):

@@ -104,12 +104,6 @@ def singular(word: str) -> str:
     return word[:-1] if word.endswith("s") and not word.endswith(_UNCOUNTED) and len(word) > 2 else word
 
 
-def plural(noun: str) -> str:
-    if re.search("[^aeiou]y$", noun):
-        return noun[:-1] + "ies"
-    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
-
-
 def is_date(value: Json) -> bool:
     return isinstance(value, str) and bool(_DATE.match(value))
 

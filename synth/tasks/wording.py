@@ -13,9 +13,10 @@ from toolfarm.synth.tasks.clauses import clause, sign_in
 from toolfarm.synth.tasks.performance import Turns, replaced_states
 from toolfarm.synth.tasks.phrases import Speaker
 from toolfarm.synth.tasks.samples import Samples
-from toolfarm.synth.tasks.values import folded, joined, leaves, name_words, plural
+from toolfarm.synth.tasks.values import folded, joined, leaves, name_words
 from toolfarm.synth.tasks.walk import Move, Question, Ref, Walk, closure
 from toolfarm.synth.tasks.words import PEOPLE, label, literal, sentence
+from toolfarm.synth.words import plural
 
 _LEAD_INS = ("Please", "Could you", "I need you to", "Can you")
 _FURTHER = ("Also", "Please also", "We also need to", "Then", "Next,", "")
@@ -57,7 +58,9 @@ class Writer:
                     sentences.append(f"I think {speaker.field(found)} is {literal(belief)}, but go by the record.")
             if any(goal.answer.refused for goal in goals):
                 sentences.append("If the system does not allow some part of this, skip that part; no workarounds.")
-            if any(_wants_confirmation(goal.action) for goal in goals):
+            if any(self._has_a_policy(goal.action) for goal in goals):
+                sentences.append("This is all confirmed and approved, even where it is an exception to the policy.")
+            elif any(_wants_confirmation(goal.action) for goal in goals):
                 sentences.append(draw.choice(_CONFIRMED))
             sentences += _questions(walk.questions, speaker, alone=not walk.goals) if is_last else ()
             repeats = [goal for goal in walk.goals if goal.repeats in goals]
@@ -100,6 +103,10 @@ class Writer:
             if re.match("Can|Could|Would", lead_in) and re.search("[.!?]”$|: ", text):
                 lead_in = "Please"
             yield sentence(f"{lead_in} {text}".strip(), "?" if re.match("Can|Could|Would", lead_in) else ".")
+
+    def _has_a_policy(self, action: Action) -> bool:
+        """Rules that exist only as prose cannot be checked, so a request must not be refusable under them."""
+        return "policy" in self.samples.catalog.farm.environment(action.environment).instructions.casefold()
 
     def _access(self, setups: list[Move], speaker: Speaker) -> Iterator[str]:
         accounts = []

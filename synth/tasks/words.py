@@ -56,7 +56,7 @@ def spoken(service: str) -> str:
 
 
 def indefinite(noun: str) -> str:
-    return f"{'an' if noun.lstrip('“')[:1].lower() in 'aeio' else 'a'} {noun}"
+    return f"{'an' if noun.lstrip('“')[:1].lower() in 'aeio' and not noun.startswith('one') else 'a'} {noun}"
 
 
 def shortened(title: str, others: list[str]) -> str:

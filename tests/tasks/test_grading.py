@@ -103,3 +103,17 @@ def test_a_list_fits_in_any_order_but_not_with_an_item_more(items, draw):
     shuffled = draw.sample(items, len(items))
     assert fits(items, shuffled, {})
     assert not fits(items, [*shuffled, {"a": 0, "b": 0}], {})
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "alike"),
+    [
+        ("2026-03-04T15:00:00Z", "2026-03-04T16:00:00+01:00", True),
+        ("2026-03-04T15:00:00Z", "2026-03-04T15:00:00+01:00", False),
+        ("Parts arrive tomorrow.", "Parts arrive tomorrow", True),
+        ("Parts arrive tomorrow.", "Parts arrive tomorrow?", False),
+        ({"$text": ["See ", {"$new": "ticket"}, "."]}, "See T7", True),
+    ],
+)
+def test_a_moment_and_a_last_full_stop_may_be_written_either_way(expected, actual, alike):
+    assert fits(expected, actual, {}) == alike

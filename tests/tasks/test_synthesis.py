@@ -56,7 +56,8 @@ def test_the_facts_about_an_order_fit_it_alone(suite):
     real, checked = shop.Shop(), 0
     for task in suite:
         emails = re.findall(r"\w+@shop\.test", task.instruction)
-        for status, quantity in re.findall(r"'s (pending |shipped )?order(?: with quantity (\d))?", task.instruction):
+        described = r"their (?:existing )?(pending |shipped )?order(?: with quantity (\d))?"
+        for status, quantity in re.findall(described, task.instruction):
             orders = real.list_orders(real.find_customer(emails[0])["id"])
             fitting = [o for o in orders if status.strip() in o["status"] and quantity in str(o["quantity"])]
             assert len(fitting) == 1, task.instruction

@@ -15,6 +15,7 @@ from toolfarm.synth.tasks.coverage import distances
 _POOL = 1.25, 3
 _STEPS = 27
 """In the pool, for each task that is chosen."""
+_APART = 0.5
 _RUNS = range(2, 7)
 _MOST_CLUSTERED = 2000
 
@@ -42,17 +43,21 @@ def select(pool: Sequence[Task], count: int, seed: int) -> list[Task]:
     clusters = [[medoid] for medoid in medoids]
     for index, cluster in enumerate(found.labels):
         clusters[cluster] += [index] * (index not in medoids)
-    return [pool[index] for index in sorted(_freshest(clusters, sequences))]
+    return [pool[index] for index in sorted(_freshest(clusters, sequences, table.mean(axis=1) / (table.mean() or 1)))]
 
 
-def _freshest(clusters: list[list[int]], sequences: list[list[str]]) -> list[int]:
-    """Each cluster's first member, or another if more of its runs of tools are new to the suite."""
+def _freshest(clusters: list[list[int]], sequences: list[list[str]], apart: NDArray[np.float64]) -> list[int]:
+    """Each cluster's first member, or another that lies further from the rest and has more unused runs of tools."""
     runs = [[tuple(each[at : at + n]) for n in _RUNS for at in range(len(each) - n + 1)] for each in sequences]
     chosen = [cluster[0] for cluster in clusters]
     used = Counter(run for index in chosen for run in runs[index])
+
+    def worth(index: int) -> float:
+        return sum(not used[run] for run in {*runs[index]}) / (len(runs[index]) or 1) + _APART * float(apart[index])
+
     for position, cluster in [*enumerate(clusters)] * 2:
         used.subtract(runs[chosen[position]])
-        chosen[position] = max(cluster, key=lambda i: sum(not used[run] for run in {*runs[i]}) / (len(runs[i]) or 1))
+        chosen[position] = max(cluster, key=worth)
         used.update(runs[chosen[position]])
     return chosen
 
