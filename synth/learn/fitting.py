@@ -187,15 +187,17 @@ def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
     edits = [*inserts(scope, examples, fates.history), *updates(scope, examples, fates.history)]
     shown = {site.table for outcome in scope.search.op.outcomes for site in outcome.sites.values()}
     edits.sort(key=lambda edit: edit.table not in shown)
-    parts = {
-        f"{at}/{name}": part
-        for at, edit in enumerate(edits)
-        for name, part in edit.parts.items()
-        if name not in edit.fits
-    }
-    for label, fit in solve_fields(parts, are_edits=True).items():
-        at, _, name = label.partition("/")
-        edits[int(at)].fits[name] = fit
+    # A stored answer is mostly a summary, which is seldom to be had from one call's arguments.
+    for is_view, share in ((False, 1), (True, 0.2)):
+        parts = {
+            f"{at}/{name}": part
+            for at, edit in enumerate(edits)
+            for name, part in edit.parts.items()
+            if name not in edit.fits and (edit.table.is_view and not edit.table.key) == is_view
+        }
+        for label, fit in solve_fields(parts, share).items():
+            at, _, name = label.partition("/")
+            edits[int(at)].fits[name] = fit
     statements: Block = []
     for position, edit in enumerate(edits):
         statements += edit.statements(is_first=all(other.table is not edit.table for other in edits[:position]))

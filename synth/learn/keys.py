@@ -57,7 +57,8 @@ def scopes(spot: Spot, key: tuple[str, ...]) -> list[str]:
             continue
         visible = sum(mentions([one.shown.get(own) for own in spot.own], one.shown[name]) for one in given)
         is_link = name in (PARENT, MAP_KEY) or naming.is_id(name) or spot.scalar
-        shown_as = any(all(one.shown.get(own) == one.shown[name] for one in given) for own in spot.own)
+        twins = [*spot.own, *[PARENT] * (name != PARENT)]
+        shown_as = any(all(one.shown.get(own) == one.shown[name] for one in given) for own in twins)
         if not shown_as and (is_link or visible < 0.5 * len(given)):
             found += [name] * (sum(len(names) == 1 for names in under.values()) >= 0.85 * len(under))
     return found

@@ -134,13 +134,27 @@ def _longest_first(text: str) -> tuple[int, str]:
     return -len(text), text
 
 
+def _switch(op: Op) -> str:
+    """A flag that gives a write quite another kind of answer, as a trial run does."""
+    events = [event for event in op.events if type(event.value) is dict and not _refuses(event)]
+    for name in dict.fromkeys(name for event in events for name, value in event.args.items() if type(value) is bool):
+        on, off = (
+            {field for e in events if bool(e.args.get(name)) is way for field in e.value} for way in (True, False)
+        )
+        if op.hint >= 0 and on - off and off - on and all(type(e.args.get(name)) is bool for e in events):
+            return name
+    return ""
+
+
 def _group(op: Op, masker: _Masker) -> None:
     groups: dict[Hashable, list[Event]] = defaultdict(list)
     by_text: dict[str, Hashable] = {}
+    switch = _switch(op)
     for event in op.events:
         refused, value = _refuses(event), event.value
         worded = refused or (_is_message(value) and (op.hint >= 0 or bool in map(type, leaves(value))))
         kind = by_text.setdefault(repr(value), masker.signature(value, event)) if worded else type(value).__name__
+        kind = (kind, event.args.get(switch)) if switch and not refused and not worded else kind
         groups[event.outcome.layout, refused, worded, kind if kind != "int" else "float"].append(event)
     _absorb_rare(groups)
     op.outcomes = []

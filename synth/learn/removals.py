@@ -46,6 +46,9 @@ class Fates:
 
     def _judge(self, write: Event, place: Place) -> int:
         history, trace, fate = self.history, self.history.study.traces[write.trace], _UNSEEN
+        is_shown_changed = place in write.changed and any(one.place == place for one in write.sightings)
+        if is_shown_changed and naming.verb(write.op.name) not in naming.REMOVES:
+            return _ALIVE
         seen = history.seen.get((write.trace, place), ())
         before = {(trace[at].op, trace[at].key) for at, _ in seen if at < write.index}
         again = next((at for at, _ in seen if at > write.index), len(trace))

@@ -108,7 +108,7 @@ class Rounds:
         self.tried[op] = wrong, len(op.answers)
         # A search that ran out of work gets further from what it has solved so far.
         is_gaining = op.writes and len(op.answers) > solved and len(wrong) > 0.1 * len(op.events)
-        return bool(wrong) and (last is None or is_gaining or len({*wrong} ^ {*last}) > 0.1 * len(wrong))
+        return bool(wrong) and (last is None or is_gaining or len({*wrong} ^ {*last}) > 0.3 * len(wrong))
 
     def fit(self, ops: list[Op], everything: bool = False) -> None:
         fates = Fates(self.history)
@@ -202,7 +202,10 @@ class Rounds:
 
         def is_improvable(op: Op) -> bool:
             wrong = sum(1 if not e.right else 0.3 * e.blamed for e in op.events if e.held_out)
-            return wrong > 0.008 * len(op.events)
+            # More examples do not help a search that failed on those that it had.
+            known = [event for event in op.events if not event.held_out and not event.outcome.refused]
+            is_beyond = len(known) > 30 and sum(not e.right or e.blamed for e in known) > 0.4 * len(known)
+            return wrong > 0.008 * len(op.events) and not is_beyond
 
         ops = [op for op in self.ops if is_improvable(op)]
         ops += [op for op in self.ops if op not in ops and any(one.response is None for one in op.outcomes)]

@@ -288,7 +288,10 @@ class _Gatherer:
             if (
                 name in table.fields
                 and name not in fields.values()
-                and (rates.get(name, 1) > (0.1 if key == table.key else 0.3) or is_changed)
+                and (
+                    rates.get(name, 1) > (0.5 if spot.outcome.op.writes else 0.1 if key == table.key else 0.3)
+                    or is_changed
+                )
             ):
                 fields[name] = name
                 agreed += name in rates and known.is_telling(name)

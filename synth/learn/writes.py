@@ -65,10 +65,15 @@ def find_writes(study: Study) -> None:
     convictions, altered = _convictions(study), _alterations(study)
     for op in study.ops:
         successes = [event for event in op.events if not event.outcome.refused]
+        groups = [outcome.events for outcome in op.outcomes if not outcome.refused]
         if op.hint == -1:
             op.writes = convictions[op] >= max(4, 0.08 * len(successes)) or _uses_up(study, op)
         elif op.hint == 0:
-            op.writes = convictions[op] >= max(1, 0.03 * len(successes)) or _acts(op, successes) or _mints(successes)
+            op.writes = (
+                convictions[op] >= max(1, 0.03 * len(successes))
+                or _acts(op, successes)
+                or _mints(max(groups, key=len, default=[]))
+            )
             op.writes = op.writes or altered[op][True] > 1 + altered[op][False] / 4
         else:
             op.writes = True
@@ -136,16 +141,16 @@ def _alterations(study: Study) -> dict[Op, Counter[bool]]:
 
 
 def _mints(successes: list[Event]) -> bool:
-    """Whether each call shows its arguments beside an id of its own, even when the call is a repeat."""
+    """Whether each call shows one id that it was not given and that no other call shows."""
 
     def ids(value: Json) -> set[str]:
         inside = value.values() if type(value) is dict else value if type(value) is list else ()
-        is_record = type(value) is dict and type(value.get("id")) is str
-        return {value["id"]} if is_record else set().union(*map(ids, inside))
+        own = [item for name, item in value.items() if naming.is_id(name)] if type(value) is dict else []
+        own = [item for item in own if type(item) is str and sum(item == other for other in inside) == 1]
+        return {*own} or set().union(*map(ids, inside))
 
     made = [ids(event.value) - texts_in(event.args) for event in successes]
-    is_new = all(len(one) == 1 for one in made) and len(set().union(*made)) == len(made) > 7
-    return is_new and all(texts_in(event.args) & texts_in(event.value) for event in successes)
+    return all(len(one) == 1 for one in made) and len(set().union(*made)) == len(made) > 7
 
 
 def _convictions(study: Study) -> Counter[Op]:

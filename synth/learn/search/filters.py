@@ -161,7 +161,7 @@ class Filter:
                 yield test(
                     self.whole,
                     "search",
-                    3 if any(":" in str(wanted[at]) for at in probes) else 9,
+                    3 if any(":" in str(wanted[at]) for at in probes) else 14,
                     0.7,
                     self._meanings(wanted),
                 )

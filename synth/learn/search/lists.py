@@ -86,8 +86,9 @@ def upserted(problem: Problem) -> Iterator[Fit]:
     for path, is_sorted in product(_paths(list(items.values())) if items else (), (False, True)):
         made = {at: total("upsert")(olds[at], item, path) for at, item in items.items()}
         right = [at for at in made if (total("sort")(made[at], path) if is_sorted else made[at]) == wanted[at]]
+        is_inserted = is_sorted and any(wanted[at][-1] != items[at] for at in right)
         replaced = sum(len(olds[at]) == len(wanted[at]) for at in right)
-        if len(right) < 0.85 * sum(map(bool, news.values())) or not (0 < replaced < len(right) or is_sorted):
+        if len(right) < 0.85 * sum(map(bool, news.values())) or not (0 < replaced < len(right) or is_inserted):
             continue
         key = problem.part({at: items[at][path] for at in right}, path).solve()
         before = scope.learn(get(call("select", whole, lit(path), key.node), 0), NEAR, name=problem.name, limit=12)
@@ -129,7 +130,16 @@ def extended(problem: Problem) -> Iterator[Fit]:
                 rest = part.solve()
                 node = call("+", whole, rest.node) if at_end else call("+", rest.node, whole)
                 yield problem.assembled(node, 1 if base is problem.old else base.cost, rests, [(part, rest)])
-                return
+                if problem.old is None:
+                    return
+        longest = max(map(len, wanted.values()))
+        latest = {at: items[:1] for at, items in wanted.items() if items and items[1:] == olds[at][: longest - 1]}
+        if base is problem.old and longest > 1 and len(latest) >= 0.85 * len(wanted):
+            # Only the most recent few are kept.
+            part = problem.part(latest, is_piece=True)
+            rest = part.solve()
+            node = call("slice", call("+", rest.node, whole), lit(0), lit(longest))
+            yield problem.assembled(node, 3, latest, [(part, rest)])
         if base is problem.old:
             for bounds in ((0, -1), (1, None)):
                 yield problem.judge(call("slice", base.node, *map(lit, bounds)), 4)

@@ -20,15 +20,18 @@ from toolfarm.synth.learn.spots import is_map
 _WIDEST = 120
 
 
-def solve_fields(parts: dict[str, Problem], are_edits: bool = False) -> dict[str, Fit]:
-    """Containers come first, since counts and totals are made from them. What fails gets a second try."""
+def solve_fields(parts: dict[str, Problem], share: float = 0) -> dict[str, Fit]:
+    """Containers come first, since counts and totals are made from them. What fails gets a second try.
+
+    With a `share` of the budget for each, they are a write's edits, and keep their order.
+    """
 
     def is_scalar(name: str) -> bool:
-        return not are_edits and not parts[name].of_kind(dict, list)
+        return not share and not parts[name].of_kind(dict, list)
 
     def solve(part: Problem) -> Fit:
-        if are_edits:
-            part.scope.search.allow()
+        if share:
+            part.scope.search.allow(share)
         return part.solve()
 
     fits, sizes = {}, {}
