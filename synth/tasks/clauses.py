@@ -141,7 +141,7 @@ def _batch(verb: str, chunks: list[Chunk], tree: dict[str, Tree], speaker: Speak
         return ""
     noun, texts = chunks[0].nouns[-1], []
     for member in members:
-        rest = dict(member) if isinstance(member, dict) else {"value": member}
+        rest: dict[str, Tree] = dict(member) if isinstance(member, dict) else {"value": member}
         kind = next((name for name in rest if name_words(name) in ((noun, "type"), ("type",))), None)
         holder = next((name for name in rest for each in chunks[1:2] if each.nouns[-1] in name_words(name)), None)
         lists = [part for part in rest.values() if isinstance(part, list)]

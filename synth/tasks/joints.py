@@ -59,6 +59,10 @@ class Joints:
             for kind, joint in (each for sample in reads for each in _joints(sample)):
                 self._reads[kind].setdefault(action, []).append(joint)
         self._populous = {kind for kind, ids in members.items() if len(ids) >= _MANY}
+        shared = [actions for actions in self._writes.values() if len(actions) > 2]
+        makers = {joint.source.action for each in shared for joints in each.values() for joint in joints}
+        self.leading = makers.union(*shared)
+        """The operations from which a long walk can start."""
 
     def writes(self, walk: Walk, ref: Ref) -> Iterator[tuple[Action, list[Joint]]]:
         return (each for kind in _kinds(walk, ref) for each in self._writes.get((kind, ref.new), {}).items())

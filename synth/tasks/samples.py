@@ -119,6 +119,7 @@ class Samples:
                 self._explain(sample, samples[:position])
         everything = [sample for samples in played for sample in samples]
         self._attach_finders(played, everything)
+        _acquit(everything)
         self.writes: dict[Action, list[Sample]] = defaultdict(list)
         self.reads: dict[Action, list[Sample]] = defaultdict(list)
         for sample in everything:
@@ -214,6 +215,19 @@ class Samples:
                     chain = {link.sample, *(source for source, _ in link.sample.lineage())}
                     if fits and sample not in chain and len(chain) <= _LONGEST_SEARCH:
                         sample.origins[path] = link
+
+
+def _acquit(samples: list[Sample]) -> None:
+    """A text reports an earlier write only if texts that open in the same way nearly always follow such a write."""
+    alike: dict[tuple[Action, str], list[Sample]] = defaultdict(list)
+    for sample in samples:
+        texts = [origin for origin in sample.origins.values() if isinstance(origin, list)]
+        fixed = [next((part for part in text if isinstance(part, str)), "") for text in texts]
+        alike[sample.action, "|".join(" ".join(part.split()[:2]) for part in fixed)].append(sample)
+    for group in alike.values():
+        counts = Counter(cause.action for sample in group for cause in sample.causes)
+        for sample in group:
+            sample.causes = [cause for cause in sample.causes if counts[cause.action] >= 0.6 * len(group)]
 
 
 def _affordable(traces: list[Trace]) -> Iterator[Trace]:

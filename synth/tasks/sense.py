@@ -9,6 +9,8 @@ from toolfarm.synth.tasks.values import folded, leaves, names_an_id, text_of
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, row_facts
 from toolfarm.synth.tasks.words import PEOPLE
 
+FINAL = frozenset({"close", "complete"})
+"""After these, nothing more is done to the record."""
 _UNDOING = frozenset({"cancel", "delete", "remove", "void", "discard"})
 
 
@@ -35,7 +37,7 @@ def require_sense(move: Move, earlier: Sequence[Move]) -> None:
         is_shared = bool(_named(other) & _named(move)) and not other.answer.refused
         is_reversed = f"un{former}" == verb or f"un{verb}" == former
         is_wasted = verb == "close" and any(change.before is None for change in other.answer.changes)
-        if is_shared and (is_reversed or is_wasted or former in ("close", "complete")):
+        if is_shared and (is_reversed or is_wasted or former in FINAL):
             raise Stuck("two writes cancel out")
         made = {folded(change.key) for change in other.answer.changes if change.before is None}
         if any(isinstance(v, Stated) and names_an_id(at) and folded(v.value) in made for at, v in move.values.items()):

@@ -94,7 +94,7 @@ def _gather(
                     if is_enough(made.tasks, count) if selects else len(made.tasks) == count:
                         return
             gains.append(len(made.tasks) - before)
-            if len(gains) >= _PATIENCE and sum(gains[-_PATIENCE:]) < (1 if series[1] else _PATIENCE // 2):
+            if len(gains) >= _PATIENCE and sum(gains[-_PATIENCE:]) < (1 if series[1] or selects else _PATIENCE // 2):
                 return
 
 

@@ -16,13 +16,13 @@ from toolfarm.synth.tasks.growth import Editor, Growth
 from toolfarm.synth.tasks.joints import Joint, Joints, is_record, note_path
 from toolfarm.synth.tasks.questions import ask_about
 from toolfarm.synth.tasks.samples import Sample, Samples
-from toolfarm.synth.tasks.sense import require_sense
+from toolfarm.synth.tasks.sense import FINAL, require_sense
 from toolfarm.synth.tasks.values import Path, folded
 from toolfarm.synth.tasks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
 _LAST_TRIES = 6
-"""The patience that is left once every way to go on has been tried twice."""
+"""The patience that is left once every way to go on has been tried."""
 _NOTE = 0.12
 """The weight of citing a record in a note, against a way of carrying it that the recordings show."""
 _BYSTANDER = 0.2
@@ -41,6 +41,8 @@ class Shape:
     """How often one operation may be asked for."""
     writes: int | None = None
     """After this many, the walk ends, however short it is."""
+    tries: int = 2
+    """How often to try one operation on one record before taking it that nothing is left to do."""
     patience: int = 0
     """How many failures in a row to put up with when it is nearly long enough, if more than usual."""
 
@@ -203,7 +205,7 @@ class Walker:
         self, walk: Walk, shape: Shape, among: Collection[Action]
     ) -> tuple[Action, Sample, Ref | None, Callable[[Growth], None], Editor | None]:
         if not walk.goals:
-            actions = list(self.samples.writes)
+            actions = [action for action in self.samples.writes if action in among] or list(self.samples.writes)
             action = self.draw.choices(actions, [self._weight(walk, [], each) for each in actions])[0]
             return action, self.draw.choice(self.samples.writes[action]), None, lambda _: None, None
         needed, asked = walk.needed(), Counter(goal.action for goal in walk.goals if goal.repeats is None)
@@ -216,14 +218,15 @@ class Walker:
             if not is_carried and ref.item.label_field is not None:
                 own += [(ref, action, []) for action in self.joints.notes if action.environment != home]
             options += own
+        is_early = shape.steps - len(needed) > 6
         allowed = {
-            action: self._weight(walk, needed, action) / 4 ** asked[action]
+            action: self._weight(walk, needed, action) / 4 ** (asked[action] + (is_early and action.words[0] in FINAL))
             for action in dict.fromkeys(action for _, action, _ in options)
             if asked[action] < shape.repeats and len({*visited, action.environment}) <= shape.environments
             if action in among or not among
         }
         options = [each for each in options if each[1] in allowed]
-        self._is_spent |= not among and all(self._tries[action, ref] >= 2 for ref, action, _ in options)
+        self._is_spent |= not among and all(self._tries[action, ref] >= shape.tries for ref, action, _ in options)
         fitting = [each for each in options if (each[0].move.action.environment != each[1].environment) == crossing]
         if not (options := fitting if fitting and self.draw.random() < 0.8 else options):
             raise Stuck("nothing more can be done for these records")

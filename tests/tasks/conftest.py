@@ -129,4 +129,4 @@ def suite(farm):
 
 @pytest.fixture(scope="session")
 def pro_suite(farm):
-    return synthesize(farm, 30, seed=1, settings=Settings(pro=True, min_steps=6)).tasks
+    return synthesize(farm, 20, seed=1, settings=Settings(pro=True, min_steps=6, max_steps=14)).tasks

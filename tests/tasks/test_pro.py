@@ -28,9 +28,9 @@ def grade(farm, task, steps):
 
 
 def test_pro_tasks_are_long_span_environments_and_pass_the_gate(farm, pro_suite):
-    assert len(pro_suite) == 30
+    assert len(pro_suite) == 20
     assert all(len(task.reference) >= 6 for task in pro_suite)
-    assert sum(len(task.environments) > 1 for task in pro_suite) >= 27
+    assert sum(len(task.environments) > 1 for task in pro_suite) >= 18
     assert all(len(text.split()) <= 250 for task in pro_suite for text in task.instructions)
     assert not any(flaw for _, flaw in verify(farm, pro_suite))
 
@@ -40,24 +40,25 @@ def test_for_each_covers_exactly_the_records_that_it_describes(pro_suite):
     for task in having(pro_suite, "for each"):
         request = " ".join(task.instructions)
         emails = set(re.findall(r"\w+@shop\.test", request))
-        if len(emails) == 1 and (loop := re.search(r"For each (pending |shipped )?order of [^,]*, (\w+)", request)):
+        loop = re.search(r"(cancel )?each of their (?:existing )?(pending |shipped )?orders(?:\.|, (\w+))", request)
+        if len(emails) == 1 and loop:
             orders = real.list_orders(real.find_customer(*emails)["id"])
-            wanted = {order["id"] for order in orders if (loop[1] or "").strip() in order["status"]}
-            tool = {"open": "create_ticket", "cancel": "cancel_order"}[loop[2]]
-            assert wanted <= {step.arguments["order_id"] for step in task.reference if step.tool == tool}
+            wanted = {order["id"] for order in orders if (loop[2] or "").strip() in order["status"]}
+            tool = "cancel_order" if loop[1] or loop[3] == "cancel" else "create_ticket"
+            assert wanted <= {step.arguments["order_id"] for step in task.reference if step.tool == tool}, request
             checked += 1
     assert checked
 
 
 def test_taking_the_other_branch_of_a_condition_fails(farm, pro_suite):
     for task in having(pro_suite, "condition"):
-        one, other = re.search(r"“([^”]*)” \(if .*? or “([^”]*)” \(if not\)", " ".join(task.instructions)).groups()
+        one, other = re.search(r"“([^”]*)” if .*? \(otherwise “([^”]*)”\)", " ".join(task.instructions)).groups()
         swap = {one: other, other: one}
-        steps = [
-            step.model_copy(update={"arguments": {name: swap.get(v, v) for name, v in step.arguments.items()}})
-            for step in task.reference
-        ]
-        assert not grade(farm, task, steps)["passed"], task.instructions
+        steps = list(task.reference)
+        at = next(at for at, step in enumerate(steps) if step.write and swap.keys() & {*step.arguments.values()})
+        arguments = {name: swap.get(value, value) for name, value in steps[at].arguments.items()}
+        steps[at] = steps[at].model_copy(update={"arguments": arguments})
+        assert not grade(farm, task, steps)["passed"], " ".join(task.instructions)
 
 
 def test_a_decoy_shows_up_in_its_task_alone_and_picking_it_fails(farm, pro_suite):

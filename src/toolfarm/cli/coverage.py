@@ -22,9 +22,9 @@ _ROWS: dict[str, Callable[[SuiteCoverage], str | None]] = {
     "WED (distance between tasks)": lambda it: f"{it.figures.wed:.2f}",
     "TTR (distinct n-grams)": lambda it: f"{it.figures.ttr:.2f}",
     "entropy of tools, in bits": lambda it: f"{it.figures.entropy:.2f}",
-    "graph: operations used": lambda it: it.graph and f"{it.graph.operations:.0%}",
-    "graph: edges reached": lambda it: it.graph and f"{it.graph.edges:.0%}",
-    "graph: edges by traffic": lambda it: it.graph and f"{it.graph.weighted_edges:.0%}",
+    "graph: operations used": lambda it: f"{it.graph.operations:.0%}" if it.graph else None,
+    "graph: edges reached": lambda it: f"{it.graph.edges:.0%}" if it.graph else None,
+    "graph: edges by traffic": lambda it: f"{it.graph.weighted_edges:.0%}" if it.graph else None,
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 from dataclasses import replace
 
@@ -28,24 +29,23 @@ from toolfarm.synth.tasks.walk import (
 )
 
 _MOST_MEMBERS = 5
-_MOST_WRITES = 4
+_MOST_WRITES = 5
+
+
+def reach(walk: Walk) -> int:
+    """The most writes that a "for each" could add to the walk."""
+    most = 0
+    for ref, _, members in _options(walk):
+        with contextlib.suppress(Stuck):
+            most = max(most, len(members) * len(_body(walk, ref)))
+    return most
 
 
 def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
     """A fork of the walk in which one of its records stands for all that share a fact with it."""
-    taken = {ref.first for body in walk.loops.values() for goal in body for ref in goal.lineage()}
-    used = [ref.first for goal in walk.goals if goal.repeats is None for ref in goal.lineage()]
-    asked = [ref.first for question in walk.questions for ref in question.found.ref.lineage()]
-    options = [
-        (ref, facts, members)
-        for ref in dict.fromkeys(used)
-        if ref.rivals and ref.item.id_field and not (ref.named or ref.new or ref in taken or ref in asked)
-        if ref.item.head != "method" and not ref.scope  # A way to pay, or an offer, is no work of its own.
-        for facts, members in _groups(ref, walk)
-    ]
-    if not options:
+    if not (options := _options(walk)):
         raise Stuck("no records have a fact in common")
-    ref, facts, members = draw.choice(options)
+    ref, facts, members = draw.choices(options, [len(members) ** 2 for _, _, members in options])[0]
     body = _body(walk, ref)
     growth = Growth(samples, walk.fork(), draw)
     for item in members:
@@ -60,6 +60,19 @@ def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
     walk.spent |= {each.item.entity for each in walk.refs.values() if each.item.entity and _is_made_by(each, body)}
     walk.patterns.add("for each")
     return walk
+
+
+def _options(walk: Walk) -> list[tuple[Ref, list[Fact], list[Item]]]:
+    taken = {ref.first for body in walk.loops.values() for goal in body for ref in goal.lineage()}
+    used = [ref.first for goal in walk.goals if goal.repeats is None for ref in goal.lineage()]
+    asked = [ref.first for question in walk.questions for ref in question.found.ref.lineage()]
+    return [
+        (ref, facts, members)
+        for ref in dict.fromkeys(used)
+        if ref.rivals and ref.item.id_field and not (ref.named or ref.new or ref in taken or ref in asked)
+        if ref.item.head != "method" and not ref.scope  # A way to pay, or an offer, is no work of its own.
+        for facts, members in _groups(ref, walk)
+    ]
 
 
 def _is_made_by(ref: Ref, body: list[Move]) -> bool:

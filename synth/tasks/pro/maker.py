@@ -15,7 +15,7 @@ from toolfarm.synth.tasks.performance import asked_order
 from toolfarm.synth.tasks.pro.copying import can_copy, with_a_copy
 from toolfarm.synth.tasks.pro.decisions import Decisions
 from toolfarm.synth.tasks.pro.evolution import with_a_decoy, with_a_false_fact, with_a_forbidden_wish
-from toolfarm.synth.tasks.pro.loops import for_each
+from toolfarm.synth.tasks.pro.loops import for_each, reach
 from toolfarm.synth.tasks.pro.sampler import Interleaver, Sampler
 from toolfarm.synth.tasks.pro.stages import stages
 from toolfarm.synth.tasks.walk import Stuck, Walk
@@ -30,6 +30,8 @@ _DECISIONS = frozenset({"calculation", "condition", "reconcile", "for each"})
 _COPIES = 0.5
 _TELLING = 0, 0, 0.3, 0.6
 """How often a request gives a record's id in place of facts, so that tasks do not all start with the same search."""
+_MISSES = 4
+"""After this many short walks in a row, walks are built around a "for each"."""
 _IN_TURNS = 0.35
 _DISTRACTED = 0.5
 _FAULTY = 0.3
@@ -44,6 +46,7 @@ class ProMaker:
         self._interleave = Interleaver(draw)
         self._calculates = self._copies = False
         self._bar = _MOST_STEPS
+        self._misses = self._stalls = 0
 
     def make(self) -> Task:
         settings, draw, samples = self.workshop.settings, self.draw, self.workshop.samples
@@ -52,11 +55,21 @@ class ProMaker:
         low, high = settings.steps(usual, max(usual + 8, 26))
         most = settings.max_steps or max(min(_MOST_STEPS, 2 * usual), high + 4)
         cross = 0.6 if settings.cross is None else settings.cross
-        shape = Shape(draw.randint(low, high), most, settings.environments or 6, cross, repeats=4, patience=40)
+        shape = Shape(
+            draw.randint(low, high),
+            most,
+            settings.environments or 6,
+            cross,
+            repeats=4,
+            tries=usual // 3 - 2,
+            patience=40,
+        )
         self._calculates = draw.random() < _CALCULATES
         self._copies = draw.random() < _COPIES and can_copy(samples)
         self.walker.telling = draw.choice(_TELLING)
-        walk = self.walker.walk(draw.randrange(1 << 31), shape, self._grow)
+        self._stalls, grow = 0, self._grow_a_loop if self._misses >= _MISSES and draw.random() < 0.7 else self._grow
+        self._misses += 1
+        walk = self.walker.walk(draw.randrange(1 << 31), shape, grow)
         floor = settings.min_steps or min(4 if self.lenient else usual - 3, low)
         # The bar settles where about one walk in three clears it, so tasks are as long as the farm has work for.
         self._bar = max(floor, min(self._bar, low - 2))
@@ -64,6 +77,7 @@ class ProMaker:
             self._bar -= 1
             raise Stuck("the walk ended too soon")
         self._bar += 2
+        self._misses = self._misses if grow == self._grow_a_loop else 0
         if not needs_discovery(walk) and not self.lenient:
             raise Stuck("the request leaves nothing to find")
         *evolved, _ = variants = self._evolve(walk, shape)[::-1]
@@ -76,7 +90,7 @@ class ProMaker:
     def _grow(self, walk: Walk, shape: Shape) -> Walk:
         walker, luck = self.walker, self.draw.random()
         if not walk.goals:
-            return walker.extend(walk, shape)
+            return walker.extend(walk, shape, among=walker.joints.leading)
         progress = len(walk.needed()) / shape.steps
         if luck < 0.25 and progress > 0.3 and len(walk.loops) < 2:
             return for_each(walker.samples, walk, self.draw)
@@ -93,6 +107,24 @@ class ProMaker:
                 walk, source = walker.look(walk) if self.draw.random() < 0.7 else (walk, source)
             return walker.extend(walk, shape, self._decisions.condition(source), among=self._decisions.deciding)
         return walker.extend(walk, shape)
+
+    def _grow_a_loop(self, walk: Walk, shape: Shape) -> Walk:
+        """Gather work for one record that can be repeated for others, and then repeat it."""
+        self._stalls += 1
+        if walk.loops or self._stalls > 13:
+            return self._grow(walk, shape)
+        if walk.goals and (self._stalls > 8 or len(walk.needed()) + reach(walk) >= shape.steps):
+            return for_each(self.workshop.samples, walk, self.draw)
+        decides = bool(walk.goals) and self.draw.random() < 0.3
+        edit, among = (
+            self._decisions.condition(None) if decides else None,
+            () if walk.goals else self.walker.joints.leading,
+        )
+        longer = self.walker.extend(walk, shape, edit, among=among)
+        if not reach(longer):
+            raise Stuck("the work for one record cannot be repeated")
+        self._stalls = 0
+        return longer
 
     def _evolve(self, walk: Walk, shape: Shape) -> list[Walk]:
         """The walk, and then ever harder variants of it."""
