@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from toolfarm.environments.rules.functions import DOES_NOT_APPLY, FUNCTIONS, LENIENT, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node, rewrite, variables, walk
+from toolfarm.environments.rules.syntax import ARGS, SPREAD, TRUE, Block, Node, rewrite, variables, walk
 from toolfarm.environments.state import State
 from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
 from toolfarm.replay.trace import Json
@@ -34,6 +34,7 @@ def _state(run: Run, when: str) -> State:
 def _row(when: str, table: str, *key: Node) -> Expression:
     parts = [expression(part) for part in key]
     key_of = parts[0] if len(parts) == 1 else lambda run: KEY_SEPARATOR.join([key_text(part(run)) for part in parts])
+    is_indirect = any(node[0] in ("row", "rows") or (node[0] == "var" and node != ARGS) for node in walk(list(key)))
 
     def row(run: Run) -> Json:
         wanted, state = key_text(key_of(run)), _state(run, when)
@@ -42,7 +43,9 @@ def _row(when: str, table: str, *key: Node) -> Expression:
             return found
         spec = state.base.specs[table]
         if wanted and wanted not in state.layer(table).gone:
-            if wanted in spec.unseen:
+            if wanted in spec.unseen and is_indirect:
+                run.doubt = run.blind = True
+            elif wanted in spec.unseen:
                 raise Unanswerable(f"other records refer to {wanted!r}, but no recording shows it")
             run.doubt |= not spec.complete
         return ABSENT
@@ -311,6 +314,9 @@ def _for(name: str, source: Node, statements: Block) -> Statement:
 
 def _when(condition: Node, then: Block, otherwise: Block) -> Statement:
     test, first, second = expression(condition), block(then), block(otherwise)
+    if then and then[-1][:2] == ("return", "refuse"):
+        # A reason to refuse cannot be trusted once a record that it may rest on has turned out to be unknown.
+        return lambda run: first(run) if test(run) and not run.blind else second(run)
     return lambda run: first(run) if test(run) else second(run)
 
 

@@ -23,13 +23,28 @@ class Unanswerable(Exception):
 
 
 class Run:
-    __slots__ = ("after", "db", "doubt", "given", "minted", "names", "salt", "unsure", "viewed", "work", "written")
+    __slots__ = (
+        "after",
+        "blind",
+        "db",
+        "doubt",
+        "given",
+        "minted",
+        "names",
+        "salt",
+        "unsure",
+        "viewed",
+        "work",
+        "written",
+    )
 
     def __init__(self, state: State, names: dict[str, Json], salt: str = "") -> None:
         self.db = self.after = state
         self.names = names
         self.salt = salt
         self.doubt = False
+        self.blind = False
+        """Whether it has followed a reference to a record that no recording shows."""
         self.unsure = False
         """Whether it shows a record whose values were inferred."""
         self.work = 0

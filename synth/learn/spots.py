@@ -151,7 +151,8 @@ def _is_record(objects: list[tuple[Event, JsonObject]], listed: bool) -> bool:
     if listed:
         return any(not naming.is_bookkeeping(name) and name != "score" for name in columns)
     ids = [name for name in columns if naming.key_likeness(name, "") == 4 and objects[0][1].get(name) is not None]
-    if ids and len(columns) > 2:
+    own = [name for name in columns if naming.key_likeness(name, objects[0][0].op.name) >= 3]
+    if (ids and len(columns) > 2) or (own and sum(not naming.is_bookkeeping(name) for name in columns) > 5):
         return True
     return any(_informs(name, column) for name, column in columns.items())
 

@@ -332,9 +332,10 @@ class _Gatherer:
             ]
             inner = Spot(spot.outcome, (*spot.path, name, ITEM), children)
             ids = [child for child in inner.own if naming.key_likeness(child, name) >= 3]
+            is_stored = name in site.table.fields and name not in site.table.derived and site is not site.table.sites[0]
             parents: dict[str, set[str]] = defaultdict(set)
             for child in children if ids else ():
-                if child.event.clean or (site.table.fields.get(name, 0) != 0 and spot.outcome.op.writes):
+                if child.event.clean or (spot.outcome.op.writes and not is_stored):
                     parents[f"{child.event.clean or child.event.trace}{child.shown.get(ids[0])}"].add(
                         repr(child.shown[PARENT])
                     )

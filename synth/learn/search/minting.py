@@ -101,7 +101,7 @@ def _random(problem: Problem, values: dict[int, Json]) -> Node | None:
     is_even = lengths.most_common(1)[0][1] >= 0.8 * len(texts)
     is_mixed = sum(bool(re.search(r"\d", text)) for text in texts) >= 0.6 * len(texts)
     repeats = 1 - len(set(texts)) / len(texts)
-    is_numeric = all(text.isdecimal() for text in texts)
+    is_numeric = all(text.lstrip("-").isdecimal() for text in texts)
     if is_numeric and (repeats > 0.1 or not (is_named or (varying >= 6 and len(texts) > 4))):
         return None
     if (

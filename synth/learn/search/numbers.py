@@ -205,8 +205,12 @@ def computed(problem: Problem) -> Iterator[Fit]:
             if scope.level or scope.search.op.writes:
                 return
             features = _plain_features(problem, examples) + list(_aggregates(scope, examples))
-        found = None if scope.search.exhausted else _solved(scope, features, wanted, longer=stage >= 2)
-        if found is not None and found[3] >= 0.25 * len(examples):
+        found = (
+            None
+            if scope.search.exhausted
+            else _solved(scope, features, wanted, longer=stage >= 2 and (not problem.depth or len(examples) > 15))
+        )
+        if found is not None and found[3] >= max(0.25 * len(examples), min(len(examples), 2 + bool(problem.depth))):
             node, cost, best, _ = found
             fit = _rounded(problem, call("abs", node) if best.absolute else node, cost)
             if best.absolute and fit.errors < 0.2 * len(problem.live):
