@@ -20,9 +20,11 @@ from toolfarm.environments.rules.syntax import (
     variables,
     walk,
 )
+from toolfarm.environments.values import ABSENT
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.inserts import inserts
 from toolfarm.synth.learn.removals import Fates, removals
+from toolfarm.synth.learn.schema import is_partial
 from toolfarm.synth.learn.search.notices import notice
 from toolfarm.synth.learn.search.objects import solve_fields
 from toolfarm.synth.learn.search.problem import Fit, Problem
@@ -105,6 +107,9 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
     if not events:
         return Fitted([([], None) for _ in op.outcomes], [], {})
     scope = scope_of(search, events)
+    if blind := _blind(scope):
+        events = [event for at, event in enumerate(events) if at not in blind]
+        scope = scope_of(search, events)
     borrow(scope)
     acting = _acting(op)
     examples = [at for at, event in enumerate(events) if event.outcome in acting]
@@ -128,6 +133,20 @@ def fit_operation(study: Study, op: Op, fates: Fates, everything: bool) -> Fitte
     known = [*search.found, *(node for node in op.found if node not in search.found)]
     pure = [node for node in known if variables(node) <= {"args"} and not _is_late(node) and _gist(node) in used]
     return Fitted(bodies, pure, search.answers)
+
+
+def _blind(scope: Scope) -> set[int]:
+    """The successful writes that name a record which no recording shows. They would only mislead the search."""
+    study, blind = scope.search.study, set()
+    wrote = {at for at, event in enumerate(scope.events) if event.wrote}
+    for source in [term for term in scope.near(list) if term.cost == 1 and wrote][:3]:
+        inner = scope.loop(source)
+        for term in [term for term in inner.terms if term.node[0] == "row" and term.cost < 4 and inner.is_local(term)]:
+            lacking = {at for at, row in zip(inner.origin, term.values) if row is ABSENT} & wrote
+            is_made = any(place[0] == term.table for at in lacking for place in scope.events[at].born)
+            if 0 < len(lacking) < 0.6 * len(wrote) and not is_made and is_partial(study, term.table):
+                blind |= lacking
+    return blind if len(wrote - blind) > 4 else set()
 
 
 def _gist(node: Node) -> str:

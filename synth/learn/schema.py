@@ -88,6 +88,10 @@ def _discount_refused(study: Study, unseen: dict[str, set[str]]) -> None:
                 unseen[name] -= texts_in(event.args)
 
 
+def is_partial(study: Study, table: str) -> bool:
+    return _novelty(study)[table] >= _NOVELTY
+
+
 def _novelty(study: Study) -> dict[str, float]:
     """By Good and Turing's estimate: the share of meetings with an initial record that were its only one."""
     met: dict[str, Counter[str]] = defaultdict(Counter)

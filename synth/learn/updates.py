@@ -80,6 +80,9 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
 
     for name in sorted(changed.keys() & history.study.tables.keys(), key=lambda name: (rank(name), name)):
         table, left = history.study.tables[name], dict(changed[name])
+        if table.is_view and table.service != scope.search.op.operation.service:
+            # Another service's answers that change meanwhile, as a clock's do, are not this call's doing.
+            continue
         least = max(min(3, 0.04 * len(examples)), 0.08 * len(left))
         options = list(targets(scope, table, set(examples)))
         for attempt in range(3):

@@ -18,12 +18,13 @@ from toolfarm.synth.learn.search.terms import NEAR, Term, spread
 _TOKEN = re.compile(r"[^\W\d_]+|\d+(?:[.,]\d+)*|.", re.DOTALL)
 _STYLES = (",.2f", ".2f", ",d", ".1f", ".0f")
 _OF_TEXT: tuple[tuple[Json, ...], ...] = (
-    ("lower",), ("upper",), ("title",), ("capitalize",), ("strip",), ("slug", "-"), ("slug", "_"), ("replace", "_", " "),
-    ("replace", " ", "_"), ("replace", "Z", "+00:00"), ("replace", "\n", "<br>"), ("before", "/"),
-    ("behind", "/"), ("before", "@"), ("behind", "@"), ("before", "."), ("behind", "."), ("before", " "),
-    ("behind", " "), ("behind", "_"), ("slice", -4, None), ("slice", 0, 10), ("slice", 1, None),
-    ("replace", " ", "-"),
-)  # fmt: skip
+    *((name,) for name in ("lower", "upper", "title", "capitalize", "strip")),
+    *(("slug", separator) for separator in "-_"),
+    *(("replace", *pair) for pair in (("_", " "), (" ", "_"), ("Z", "+00:00"), ("\n", "<br>"))),
+    *((side, separator) for separator in "/@. " for side in ("before", "behind")),
+    ("behind", "_"),
+    *(("slice", *bounds) for bounds in ((-4, None), (0, 10), (1, None))),
+)
 _OF_LIST: tuple[tuple[Json, ...], ...] = (("join", ", "), ("join", ","), ("join", "\n"), ("join", " "), ("json",))
 
 
