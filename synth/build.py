@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -105,7 +105,17 @@ def _read(
             advance("Reading episodes", len(traces), 0)
     if not any(trace.calls for trace in traces):
         raise FarmError("There is no recorded call to build from.", "Make a recording with `toolfarm record`.")
-    return traces, reading
+    return list(_told_apart(traces)), reading
+
+
+def _told_apart(traces: Sequence[Trace]) -> Iterator[Trace]:
+    """Witnesses and conflicts name episodes by id, so one that repeats an earlier id gets a number."""
+    given, uses = {trace.id for trace in traces}, Counter[str]()
+    for trace in traces:
+        uses[trace.id] += 1
+        while uses[trace.id] > 1 and f"{trace.id}~{uses[trace.id]}" in given:
+            uses[trace.id] += 1
+        yield trace if uses[trace.id] == 1 else dataclasses.replace(trace, id=f"{trace.id}~{uses[trace.id]}")
 
 
 def read_overrides(path: Path) -> tuple[str, str] | None:

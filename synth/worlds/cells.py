@@ -34,7 +34,8 @@ class CellReader:
         self._texts = [cell for cell in cells if isinstance(cell, str) and cell.lower() not in _NULLS]
         self._flat = flat
         self._null = None if None in recorded or not optional else ABSENT
-        self._blank = next((blank for blank in ("", [], {}) if blank in recorded), self._null)
+        blanks: list[Json] = ["", [], {}]
+        self._blank = next((blank for blank in blanks if blank in recorded), self._null)
         if str in self._types and self._null is None and None not in recorded:
             self._blank = ""
 

@@ -200,7 +200,7 @@ class _Grower:
         new = renaming.keys.get((target, key_text(value)), value)
         if self._dangles(target, value) and (choices := self.made[target] or self.rows.get(target)):
             new = self._draw.choice(list(choices))
-        return key_text(new) if isinstance(value, str) else int(new) if key_text(new).isdigit() else new
+        return key_text(new) if isinstance(value, str) else int(key_text(new)) if key_text(new).isdigit() else new
 
     def _dangles(self, target: str, value: Json) -> bool:
         return type(value) in (str, int) and key_text(value) not in self.rows.get(target, ())

@@ -40,6 +40,9 @@ class Lookalikes:
             self._columns[field] = {shape: [*map(list, zip(*peers))] for shape, peers in by_shape.items()}
         pieces = _pieces(key_text(model))
         columns = self._columns[field].get(_shape(pieces), [[piece] for piece in pieces])
+        if any(piece.isdigit() or _mixes_digits(piece) for piece in pieces):
+            # The words of an id such as `gift_card_12` say something about its record.
+            columns = [[piece] if piece.isalpha() else column for piece, column in zip(pieces, columns)]
         tries = 0
         while True:
             made = [self._piece(column, tries) for column in columns]

@@ -132,6 +132,11 @@ def test_bad_input_is_named_and_leaves_the_old_farm_whole(shop_farm, tmp_path, c
     assert contents(tmp_path / "farm") == contents(shop_farm.path)
 
 
+def test_episodes_that_share_an_id_are_told_apart(tmp_path):
+    traces = [Trace(name, [Call("ping", {}, text_result("pong"))]) for name in ("e1", "e1", "e1~2")]
+    assert [trace.id for trace in toolfarm.build(traces, tmp_path / "farm").traces()] == ["e1", "e1~3", "e1~2"]
+
+
 def test_there_must_be_a_call_to_learn_from(tmp_path):
     with pytest.raises(FarmError, match="no recorded call"):
         toolfarm.build([Trace("e", [])], tmp_path / "farm")
