@@ -3,56 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
-from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
+from toolfarm.environments.values import key_text
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import naming
 from toolfarm.synth.learn.embeds import Embedding, embeddings, reduce_to_keys
 from toolfarm.synth.learn.keys import choose_key, key_from, scopes
+from toolfarm.synth.learn.matching import Known, is_whole, same_shape, stored_name
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.sightings import sight, variants_of
-from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, is_scalar, spots_of, with_arguments
+from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, spots_of, with_arguments
 from toolfarm.synth.learn.study import ITEM, NESTED, Event, Op, Site, Study, Table
 from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.windows import find_window
-from toolfarm.synth.learn.writes import WINDOW, texts_in
-from toolfarm.synth.words import plural, words
-
-
-class _Known:
-    """What a table's sites have shown so far."""
-
-    def __init__(self) -> None:
-        self.rows: dict[str, list[tuple[Event, dict[str, Json]]]] = defaultdict(list)
-        self.values: dict[str, Counter[str]] = defaultdict(Counter)
-
-    def add(self, site: Site, spot: Spot) -> None:
-        for event, shown in spot.instances:
-            row = {stored: shown[name] for name, stored in site.fields.items() if name in shown}
-            self.rows[site.table.spec.key_of(row)].append((event, row))
-            for name, value in row.items():
-                self.values[name][key_text(value) if is_scalar(value) else str(len(value))] += 1
-
-    def beside(self, key: str, event: Event) -> dict[str, Json]:
-        """The record as it most likely was at this call."""
-        seen = self.rows.get(key, [])
-        near = [one for one in seen if one[0].trace == event.trace]
-        near.sort(key=lambda one: (one[0].index >= event.index, -abs(one[0].index - event.index)))
-        return {
-            name: value for _, row in near or [one for one in seen if one[0].clean][:8] for name, value in row.items()
-        }
-
-    def is_telling(self, name: str) -> bool:
-        counts = self.values[name]
-        return max(counts.values()) < 0.7 * counts.total() or len(self.rows) < 3
+from toolfarm.synth.learn.writes import texts_in
+from toolfarm.synth.words import plural
 
 
 class _Gatherer:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.known: dict[Table, _Known] = defaultdict(_Known)
+        self.known: dict[Table, Known] = {}
         self.spots: dict[Site, Spot] = {}
         self.written = {text for event in study.events() if event.wrote for text in texts_in(event.args)}
         self.parameters = {name for op in study.ops for name in op.properties}
@@ -128,9 +100,11 @@ class _Gatherer:
         return any(sum(key_text(value) in rows for value in named) > 0.7 * len(spot.instances) for rows in held)
 
     def found(self, spot: Spot, key: tuple[str, ...], name: str) -> Site:
-        fields = {name: _stored(name) for name in (*spot.own, *key, *scopes(spot, key))}
+        fields = {name: stored_name(name) for name in (*spot.own, *key, *scopes(spot, key))}
         service = spot.outcome.op.operation.service
-        return self.add(spot, self.study.add_table(naming.identifier(name), tuple(map(_stored, key)), service), fields)
+        return self.add(
+            spot, self.study.add_table(naming.identifier(name), tuple(map(stored_name, key)), service), fields
+        )
 
     def add(self, spot: Spot, table: Table, fields: dict[str, str]) -> Site:
         site = Site(spot.outcome, spot.path, table, fields, scalar=spot.scalar, section=spot.section)
@@ -143,7 +117,7 @@ class _Gatherer:
         table.sites.append(site)
         table.fields.update(dict.fromkeys(fields.values()))
         self.spots[site] = spot
-        self.known[table].add(site, spot)
+        self.known.setdefault(table, Known(self.study, table)).add(site, spot)
         return site
 
     def keep_answers(self, op: Op) -> None:
@@ -166,9 +140,8 @@ class _Gatherer:
         ]
         spot = Spot(outcomes[0], (), instances, scalar=bare)
         tree = self.tree_of(op.operation.service) if len(key) == 1 else None
-        if tree and sum(key_text(one.shown.get(key[0])) in self.known[tree].rows for one in instances) > 0.3 * len(
-            events
-        ):
+        paths = [key_text(one.shown.get(key[0])) for one in instances] if tree else []
+        if tree and sum(path in self.known[tree].rows for path in paths) > 0.3 * len(events):
             self.add(spot, tree, {key[0]: tree.key[0]} | {name: "content" if bare else name for name in spot.own})
         elif instances:
             name = plural(spot.context) if key and not bare and spot.context else spot.context or op.name
@@ -184,11 +157,11 @@ class _Gatherer:
         # A bare value, or a verdict, says too little to be matched with another read's answers.
         is_slight = spot.scalar or (len(spot.own) < 3 and spot.outcome.op.writes)
         tables = [table for table in self.known if table.key and not (table.is_view and is_slight)]
-        offers = [(*offer, table) for table in tables for offer in self.offers(spot, table)]
+        offers = [(*offer, table) for table in tables for offer in self.known[table].offers(spot)]
         # A record with an id of its own only refers to a table that has no such id.
         offers = [offer for offer in offers if not key or not _is_own_id(spot, key[-1]) or key[-1] in offer[1]]
         if not offers and key and not strict:
-            offers = [(0, fields, table) for table in self.known if (fields := _same_shape(spot, key, table))]
+            offers = [(0, fields, table) for table in self.known if (fields := same_shape(spot, key, table))]
         if not offers:
             return None
         _, fields, table = max(offers, key=lambda offer: offer[0])
@@ -198,126 +171,14 @@ class _Gatherer:
             own_key = tuple(name for name, stored in fields.items() if stored in table.key)
             for name in (*spot.own, *scopes(spot, own_key)):
                 if name not in fields:
-                    taken = _stored(name) in table.fields and name[:1] != "$"
-                    fields[name] = f"{name}_{len(table.sites) + 1}" if taken else _stored(name)
-        elif _is_whole(spot, table) and table.key[-1] in fields:
+                    taken = stored_name(name) in table.fields and name[:1] != "$"
+                    fields[name] = f"{name}_{len(table.sites) + 1}" if taken else stored_name(name)
+        elif is_whole(spot, table) and table.key[-1] in fields:
             extras = [name for name in spot.own if name not in fields and name not in table.fields]
-            fields |= {name: name for name in extras if not naming.is_bookkeeping(name) and self.lasts(spot, table)}
+            fields |= {
+                name: name for name in extras if not naming.is_bookkeeping(name) and self.known[table].lasts(spot)
+            }
         return self.add(spot, table, fields)
-
-    def lasts(self, spot: Spot, table: Table) -> bool:
-        """Whether what a write alone shows may be stored: no read has shown the record without it afterwards."""
-        return not any(
-            other.trace == event.trace and other.index > event.index and not other.op.writes
-            for event, shown in spot.instances
-            for other, _ in self.known[table].rows.get(table.spec.key_of(shown), ())
-        )
-
-    def offers(self, spot: Spot, table: Table) -> Iterator[tuple[float, dict[str, str]]]:
-        known = self.known[table]
-        sample = spot.instances[:: max(1, len(spot.instances) // 150)]
-        choices: list[list[str]] = []
-        for part in table.key:
-            held = known.values[part]
-            hits = {name: sum(key_text(one.shown.get(name, ABSENT)) in held for one in sample) for name in spot.names}
-            fitting = [name for name in hits if hits[name] >= 0.15 * len(sample) and name != PARENT]
-            fitting = [name for name in fitting if name[:1] != "$" or not spot.many or part != table.key[-1]]
-            if spot.names[part] == len(spot.instances) and naming.key_likeness(part, "") >= 2 and spot.many:
-                fitting = [name for name in fitting if name == part or len(table.key) > 1]
-            if all(len(text) < 4 for text in held):
-                # Small numbers overlap by chance.
-                fitting = [name for name in fitting if _may_refer(spot, name, part, table)]
-            choices.append(sorted(fitting, key=lambda name: (_stored(name) != part, name[:1] == "$", -hits[name])))
-        if not all(choices):
-            return
-        for last in choices[-1][:3]:
-            names = (*(choice[0] for choice in choices[:-1]), last)
-            if len(set(names)) < len(names) or any(spot.names[name] < 0.9 * len(spot.instances) for name in names):
-                continue
-            pairs = [(one, known.beside(KEY_SEPARATOR.join(key_from(one, names)), one.event)) for one in sample]
-            offer = self.compare(spot, table, names, [(one, row) for one, row in pairs if row], len(sample))
-            if not offer and spot.outcome.op.writes:
-                fresh = [(one, row) for one, row in pairs if self.is_seen_next(one, known, names)]
-                offer = self.compare(spot, table, names, fresh, len(fresh)) if len(fresh) > 1 else None
-            if offer:
-                yield offer
-
-    def is_seen_next(self, instance: Instance, known: _Known, names: tuple[str, ...]) -> bool:
-        """Whether a read shows the record after this write, before another write names it."""
-        event, key = instance.event, KEY_SEPARATOR.join(key_from(instance, names))
-        readers = {other for other, _ in known.rows.get(key, ()) if not other.op.writes}
-        later = self.study.traces[event.trace][event.index + 1 : event.index + WINDOW]
-        return (
-            next((one for one in later if one in readers or (one.wrote and key in texts_in(one.args))), None) in readers
-        )
-
-    def compare(
-        self, spot: Spot, table: Table, key: tuple[str, ...], seen: list[tuple[Instance, Json]], sampled: int
-    ) -> tuple[float, dict[str, str]] | None:
-        """Match the spot's fields with the table's, by what they hold for the same records."""
-        known, fields = self.known[table], dict(zip(key, table.key))
-        pairs = [(one.shown, row) for one, row in seen]
-        agreed = clashed = 0
-        hidden = scopes(spot, key) if pairs else []
-        for name in sorted((*spot.own, *hidden), key=lambda name: name not in table.fields):
-            if name in fields:
-                continue
-            rates = {}
-            for stored in table.fields:
-                both = [_agrees(shown[name], row[stored]) for shown, row in pairs if name in shown and stored in row]
-                if both and stored not in fields.values():
-                    rates[stored] = sum(both) / len(both)
-            reads = [site for site in table.sites if not site.outcome.op.writes]
-            if (
-                spot.outcome.op.writes
-                and len(pairs) > 2
-                and name in table.fields
-                and reads
-                and all(name in site.fields for site in reads)
-            ):
-                # Every read would show it, and none did for these records.
-                rates.setdefault(name, 0)
-            # A write may change a field of every record that it shows.
-            is_changed = spot.outcome.op.writes and key == table.key and _is_whole(spot, table)
-            # So may writes in between, unless one side is merely the other cut short.
-            untouched = sum(one.event.clean and name in row for one, row in seen)
-            is_cut = any(str(row.get(name)).startswith(str(shown.get(name))[:-3][:40] or "\0") for shown, row in pairs)
-            is_changed = is_changed or (
-                key == table.key and not spot.outcome.op.writes and not untouched and not is_cut
-            )
-            if (
-                name in table.fields
-                and name not in fields.values()
-                and (
-                    rates.get(name, 1) > (0.5 if spot.outcome.op.writes else 0.1 if key == table.key else 0.3)
-                    or is_changed
-                )
-            ):
-                fields[name] = name
-                agreed += name in rates and known.is_telling(name)
-                continue
-            twins = [stored for stored in rates if rates[stored] >= 0.8 and stored not in spot.names]
-            twins = [stored for stored in twins if known.is_telling(stored) or naming.related(name, stored)]
-            if twins:
-                fields[name] = max(twins, key=lambda stored: (naming.related(name, stored), rates[stored]))
-                agreed += len({repr(shown.get(name)) for shown, _ in pairs}) > 2 and name[:1] != "$"
-            elif name in rates and known.is_telling(name) and not naming.is_bookkeeping(name):
-                clashed += 1
-        overlap = len(pairs) / sampled
-        is_same_service = table.service == spot.outcome.op.operation.service
-        if not pairs or clashed > agreed or (spot.scalar and overlap < 0.5):
-            return None
-        if not agreed:
-            # Nothing but the key is shared, as when one tool shows a part of a record that no other does.
-            is_named = naming.related(spot.context, table.name) or spot.scalar
-            is_whole = (not spot.outcome.op.writes or len(key) > 1) and set(spot.own) <= fields.keys()
-            if not (is_same_service and overlap > 0.3 and (is_whole or (is_named and key[-1][:1] != "$"))):
-                return None
-            if spot.outcome.op.writes and len(fields) == len(key) and not (len(key) > 1 and key == table.key):
-                return None
-        elif not is_same_service and (agreed < 2 or key[-1] != table.key[-1]):
-            return None
-        return agreed + overlap + (key[-1] == table.key[-1]) - clashed, fields
 
     def lift_children(self, site: Site) -> None:
         """A list inside a record whose items are another table's rows, each under one parent, is a join."""
@@ -346,32 +207,10 @@ class _Gatherer:
                     site.table.derived.add(site.fields.get(name, name))
 
 
-def _stored(name: str) -> str:
-    """Arguments and parents' keys are stored as hidden fields."""
-    return {PARENT: "_parent", "$#": "_key"}.get(name) or (f"_{name[1:]}" if name.startswith("$") else name)
-
-
 def _is_fixed_catalogue(spot: Spot) -> bool:
     """One large object that never changes, and has no key, is not a record."""
     is_fixed = all(one.event.value == spot.instances[0].event.value for one in spot.instances)
     return is_fixed and not spot.many and len(spot.own) > 12 and not any(map(naming.is_id, spot.own))
-
-
-def _may_refer(spot: Spot, name: str, key: str, table: Table) -> bool:
-    said = f"{spot.outcome.op.name}_{spot.path[-2:-1]}" if name == BARE else name
-    return naming.related(said, key) or "id" in words(said) or (name != BARE and naming.related(name, table.name))
-
-
-def _is_whole(spot: Spot, table: Table) -> bool:
-    """Whether the spot shows everything that some read of the table does."""
-    return any(len(site.required & spot.names.keys()) > max(3, 0.85 * len(site.required)) for site in table.sites)
-
-
-def _agrees(first: Json, second: Json) -> bool:
-    """Equal, or the same object after a few of its fields have changed."""
-    if type(first) is dict and type(second) is dict and len(first) > 2 and first.keys() == second.keys():
-        return 2 * sum(first[name] == second[name] for name in first) > len(first)
-    return bool(first == second)
 
 
 def _is_own_id(spot: Spot, name: str) -> bool:
@@ -380,21 +219,6 @@ def _is_own_id(spot: Spot, name: str) -> bool:
 
 def _arguments(event: Event, but: tuple[str, ...]) -> dict[str, Json]:
     return {f"${name}": value for name, value in event.args.items() if name not in but}
-
-
-def _same_shape(spot: Spot, key: tuple[str, ...], table: Table) -> dict[str, str] | None:
-    """Records that were never seen elsewhere still belong to a table that has their fields."""
-    if tuple(map(_stored, key)) != table.key or table.service != spot.outcome.op.operation.service:
-        return None
-    shared = [name for name in spot.own if name in table.fields]
-    has_more = any(spot.names[name] == len(spot.instances) and name not in shared for name in spot.own)
-    is_near = len(shared) >= max(6, 0.8 * len(spot.own))
-    if has_more and not is_near and not any(site.required <= spot.names.keys() for site in table.sites):
-        return None
-    is_named = naming.related(spot.context, table.name)
-    if len(shared) < (0.6 if is_named else 0.85) * len(spot.own) or len(shared) < (2 if is_named else 6):
-        return None
-    return {name: _stored(name) for name in (*shared, *key)}
 
 
 def find_tables(study: Study) -> None:

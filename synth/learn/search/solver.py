@@ -53,18 +53,25 @@ def solve(problem: Problem) -> Fit:
     key = (problem.ids.tobytes(), problem.name, len(scope.terms), (problem.is_piece, tuple(problem.sites)))
     if key not in scope.solved:
         scope.search.work += 300 + 3 * scope.size
-        best = scope.solved[key] = _keep_floats(problem, _search(problem))
-        if not problem.depth and not problem.sites and best.cost > NEAR + 2 and best.errors <= 0.05 * len(problem.live):
-            scope.search.answers.setdefault((problem.name, scope.level), []).append((best.node, best.cost))
-        least = 0 if operator_of(best.node) in ("+", "-", "*", "round") else NEAR + 2
-        is_whole = not problem.depth or best.node[0] == "call"
-        if is_whole and least < best.cost < 60 and best.errors <= 0.1 * len(problem.live) and best.node[0] != "lit":
-            is_edit = operator_of(best.node) in ("+", "assign", "upsert") and problem.of_kind(list, dict)
-            is_whole_value = best.node[0] in ("dict", "list") or is_edit
-            is_message = problem.of_kind(str) and scope.events[problem.live[0]].outcome.refused
-            if not (is_whole_value or is_message or problem.sites or problem.of_kind(bool)):
-                scope.remember(best.node, problem.name)
+        scope.solved[key] = _keep_floats(problem, _search(problem))
+        _keep(problem, scope.solved[key])
     return scope.solved[key]
+
+
+def _keep(problem: Problem, best: Fit) -> None:
+    """Keep a good answer for the next round, and as a term if it may be a part of another."""
+    if problem.sites or best.errors > 0.1 * len(problem.live):
+        return
+    scope, operator = problem.scope, operator_of(best.node)
+    if not problem.depth and best.cost > NEAR + 2 and best.errors <= 0.05 * len(problem.live):
+        scope.search.answers.setdefault((problem.name, scope.level), []).append((best.node, best.cost))
+    is_general = not problem.depth or (operator and not naming.is_id(problem.name))
+    is_new = operator in ("+", "-", "*", "round") or best.cost > NEAR + 2
+    is_edit = operator in ("+", "assign", "upsert") and problem.of_kind(list, dict)
+    is_message = problem.of_kind(str) and scope.events[problem.live[0]].outcome.refused
+    is_final = best.node[0] in ("lit", "dict", "list") or is_edit or is_message or problem.of_kind(bool)
+    if is_general and is_new and best.cost < 60 and not is_final:
+        scope.remember(best.node, problem.name)
 
 
 def _search(problem: Problem) -> Fit:
@@ -94,8 +101,9 @@ def _search(problem: Problem) -> Fit:
     openings = _openings(problem, starts)
     is_amount = len(np.unique(problem.ids)) > 4 and all(str(problem.wanted[at])[-1:].isdigit() for at in problem.live)
     # The commonest of many numbers is seldom a case of its own, so a formula is tried first.
-    postponed = [start for start in openings if is_amount and start.node[0] == "lit"]
-    for start in [start for start in openings if not (is_amount and start.node[0] == "lit")]:
+    is_formula = [is_amount and (start.node[0] == "lit" or naming.is_id(problem.name)) for start in openings]
+    postponed = [start for start, waits in zip(openings, is_formula) if waits]
+    for start in [start for start, waits in zip(openings, is_formula) if not waits]:
         best = _better(best, _branch(problem, start))
         if not best.errors and best.node[0] != "if":
             return best
