@@ -32,7 +32,10 @@ def openai_body(say, serial):
         for number, (name, given) in enumerate(say.calls)
     ]
     message = {"role": "assistant", "content": say.text or None, "tool_calls": calls or None}
-    return {"choices": [{"index": 0, "message": message}], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
+    head = {"id": f"chatcmpl-{serial}", "object": "chat.completion", "created": 0, "model": "small"}
+    return head | {"choices": [choice], "usage": usage}
 
 
 def anthropic_body(say, serial):

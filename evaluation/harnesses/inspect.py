@@ -28,7 +28,7 @@ from inspect_ai.model import (  # noqa: E402
 )
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr  # noqa: E402
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver  # noqa: E402
-from inspect_ai.tool import ToolCall, mcp_server_http  # noqa: E402
+from inspect_ai.tool import MCPServer, ToolCall, mcp_connection, mcp_server_http  # noqa: E402
 
 if TYPE_CHECKING:
     from toolfarm.client import FarmClient, RemoteEpisode
@@ -46,6 +46,7 @@ class _Host:
         self.farm, listed = load(farm, tasks)
         self.tasks = {each.id: each for each in listed}
         self.episodes: dict[str, RemoteEpisode] = {}
+        self.servers: dict[str, MCPServer] = {}
 
     @cached_property
     def client(self) -> FarmClient:
@@ -77,6 +78,7 @@ def suite(farm: str, tasks: str, agent: str | Solver = "model", message_limit: i
         samples.append(Sample([*context, ChatMessageUser(content=each.instruction)], id=each.id, metadata=metadata))
 
     async def close(state: TaskState) -> None:
+        host.servers.pop(state.uuid, None)
         if episode := host.episodes.pop(state.uuid, None):
             await asyncio.to_thread(episode.close)
 
@@ -99,7 +101,8 @@ def _episode(host: _Host) -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             episode = await asyncio.to_thread(host.client.episode, task=str(state.sample_id))
             host.episodes[state.uuid] = episode
-            state.tools = await mcp_server_http(name="toolfarm", url=episode.mcp_url, timeout=60).tools()
+            server = host.servers[state.uuid] = mcp_server_http(name="toolfarm", url=episode.mcp_url, timeout=60)
+            state.tools = await server.tools()
             return state
 
         return solve
@@ -111,6 +114,11 @@ def _turns(host: _Host, agent: Solver) -> Solver:
     @solver(name="turns")
     def make() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
+            # Outside this block, Inspect connects and lists the tools anew for every call.
+            async with mcp_connection(host.servers[state.uuid]):
+                return await converse(state, generate)
+
+        async def converse(state: TaskState, generate: Generate) -> TaskState:
             episode, withheld = host.episodes[state.uuid], host.tasks[str(state.sample_id)].withheld
             state.store.set(_REPLIES, [])
             while True:

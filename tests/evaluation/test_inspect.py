@@ -24,6 +24,10 @@ def test_inspect_scores_the_reference_and_idling(inspected, agent, accuracy):
     assert inspected(agent, model="none", epochs=2) == (6, accuracy)
 
 
+def test_a_sample_that_reaches_the_message_limit_is_graded_as_it_stands(inspected):
+    assert inspected("reference", model="none", sample_id=["cancel", "twice"], message_limit=5) == (2, 0.5)
+
+
 def test_inspects_own_model_loop_is_given_the_turns_one_by_one(inspected, monkeypatch):
     first, second = (Say(calls=[("cancel_order", {"order_id": order})]) for order in ("O501", "O503"))
     monkeypatch.setenv("LOCAL_API_KEY", "none")
