@@ -46,8 +46,12 @@ class Fates:
 
     def _judge(self, write: Event, place: Place) -> int:
         history, trace, fate = self.history, self.history.study.traces[write.trace], _UNSEEN
-        is_shown_changed = place in write.changed and any(one.place == place for one in write.sightings)
-        if is_shown_changed and naming.verb(write.op.name) not in naming.REMOVES:
+        shown = [
+            one.row.get(name) for one in write.sightings if one.place == place for name in write.changed.get(place, ())
+        ]
+        # A new path that the call did not ask for is where the service puts what it no longer shows.
+        is_put_away = len(write.args) == 1 and all(str(value).startswith("/") for value in shown)
+        if shown and not is_put_away and naming.verb(write.op.name) not in naming.REMOVES:
             return _ALIVE
         seen = history.seen.get((write.trace, place), ())
         before = {(trace[at].op, trace[at].key) for at, _ in seen if at < write.index}

@@ -20,7 +20,7 @@ _STYLES = (",.2f", ".2f", ",d", ".1f", ".0f")
 _OF_TEXT: tuple[tuple[Json, ...], ...] = (
     *((name,) for name in ("lower", "upper", "title", "capitalize", "strip")),
     *(("slug", separator) for separator in "-_"),
-    *(("replace", *pair) for pair in (("_", " "), (" ", "_"), ("Z", "+00:00"), ("\n", "<br>"))),
+    *(("replace", *pair) for pair in (("_", " "), (" ", "_"), (" ", "-"), ("Z", "+00:00"), ("\n", "<br>"))),
     *((side, separator) for separator in "/@. " for side in ("before", "behind")),
     ("behind", "_"),
     *(("slice", *bounds) for bounds in ((-4, None), (0, 10), (1, None))),
