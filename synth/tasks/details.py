@@ -23,6 +23,7 @@ _POSTAL = {
     "code": ("zip", "zip code", "postal code", "postcode"),
     "country": ("country",),
 }
+_LONGEST_TITLE = 14
 _MOST_IN_A_SENTENCE = 5
 
 
@@ -137,7 +138,8 @@ def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False)
     """The arguments as they follow a clause."""
     text, tree, speaker.topic = "", dict(tree), None
     title = next((name for name in tree if label((name,)) in ("title", "summary") and not is_change), None)
-    if title and not any(label((name,)).endswith("name") for name in tree):
+    is_brief = len(str(getattr(tree.get(title or ""), "value", "")).split()) <= _LONGEST_TITLE
+    if title and is_brief and not any(label((name,)).endswith("name") for name in tree):
         text += f" titled {say(tree.pop(title), speaker)}"
     elif "name" in tree and not is_change and isinstance(tree["name"], Stated | Text):
         text += f" called {say(tree.pop('name'), speaker)}"
@@ -226,7 +228,7 @@ def _split(part: dict[str, Tree]) -> tuple[Ref | None, dict[str, Tree]]:
     return source, {
         name: each
         for name, each in part.items()
-        if not (isinstance(each, Found) and each.ref.first is source.first)
+        if not (isinstance(each, Found) and each.ref.first is source.first and name != "amount")
         if not (isinstance(each, Stated) and ((name,), each.value) in known)
     }
 

@@ -20,6 +20,7 @@ Fields: TypeAlias = Callable[[Item], dict[Path, Json]]
 
 _NOTABLE = re.compile(r"(?<![\w@.:-])(?:[A-Z][a-z]{2,}|\d{4}-\d\d-\d\d|\d\d:\d\d|\d{1,3}(?:,\d{3})+|\d{4,})(?![\w@-])")
 """Names, dates, times and large numbers."""
+_STORY = 28
 _UNFIT = "a step's values do not fit its records"
 
 
@@ -36,6 +37,11 @@ class Echo:
 
 def fit(sample: Sample, values: dict[Path, Value], fields: Fields) -> None:
     """Change the stated values that no longer agree with their records, or raise Stuck if they cannot be."""
+    # A long text tells its own record's story, in more ways than can be found and changed.
+    if any(isinstance(value, Text) and len(value.value.split()) > _STORY for value in values.values()):
+        quoted = [link.item for link in sample.quotations() if link.item.id_field and not link.sample.fresh]
+        if any(fields(item).get(item.id_field or (), item.identity) != item.identity for item in quoted):
+            raise Stuck(_UNFIT)
     for one, field, other, own in _bonds(sample):
         ours, theirs = fields(one), fields(other)
         if field in ours and own in theirs and folded(theirs[own]) not in folded(ours[field]):

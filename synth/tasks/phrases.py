@@ -20,6 +20,7 @@ from toolfarm.synth.words import plural
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
 """Nouns that add nothing to a person's name."""
+_LINKING = PREPOSITIONS - {"of"}
 _UNCOUNTED = ("inventory", "stock", "history", "information")
 _AS_FACTS = {"origin": "from", "destination": "to", "date": "on"}
 _AS_FIELDS = {"from": "sender", "to": "recipient", "email": "email address"}
@@ -149,6 +150,8 @@ class Speaker:
             article, noun = f"{'each' if article == 'each' else 'one'} of {owner}", plural(noun)
         elif owner:
             article = owner
+        elif evident and article == "the":
+            article, noun = "one of the", plural(noun)
         if title:
             noun = literal(title.value) if noun == "item" else f"{noun} {literal(title.value)}"
         # In brackets, facts cannot be taken for those of whatever is named next.
@@ -311,7 +314,7 @@ class Speaker:
 
 def _having(traits: list[str]) -> str:
     """ "created by ... with status ...": a trait that holds its own preposition takes no "with"."""
-    own = [each for each in traits if PREPOSITIONS & {*each.split()[:2]} and not re.match("(date|the|an?) ", each)]
+    own = [each for each in traits if _LINKING & {*each.split()[:2]} and not re.match("(the|an?) ", each)]
     rest = [trait for trait in traits if trait not in own]
     return " ".join([*own, *([f"with {joined(rest)}"] if rest else [])])
 
