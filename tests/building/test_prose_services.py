@@ -1,10 +1,13 @@
 """Small services of our own, each with some habits of real ones that answer in prose."""
 
 import json
+import re
 
 import pytest
 from learning import exams
 from learning.exams import WORDS, Service, mostly, need, phrase, tool
+
+import toolfarm
 
 
 class Laundry(Service):
@@ -177,3 +180,52 @@ def test_a_farm_answers_new_episodes_as_the_service_does(service, tmp_path):
     marks = exams.sit(service, tmp_path / "farm", learn=30, episodes=15)
     assert not marks.mistakes, str(marks)
     assert marks.unrecorded > 10
+
+
+class Docket(Service):
+    """Notes have a time to the minute, which only a real change moves, and a file that is named for their title."""
+
+    def start(self, draw):
+        self.notes = {}
+        for _ in range(6):
+            self.add_note(phrase(draw).title())["changed"] = "2030-01-01 09:00"
+
+    @tool
+    def list_notes(self):
+        return list(self.notes.values())
+
+    @tool
+    def add_note(self, title: str):
+        key, file = f"N{len(self.notes) + 10}", f"/open/{title.replace(' ', '-')}.md"
+        return self.notes.setdefault(key, {"id": key, "title": title, "file": file, "colour": "red"})
+
+    @tool
+    def edit_note(self, note_id: str, colour: str):
+        if self.notes[note_id]["colour"] != colour:
+            self.notes[note_id] |= {"colour": colour, "changed": self.now()[:16].replace("T", " ")}
+        return self.notes[note_id]
+
+    @tool
+    def complete_note(self, note_id: str):
+        note = self.notes.pop(note_id)
+        return note | {"file": note["file"].replace("open", "done")}
+
+    def errand(self, call, draw):
+        call("list_notes")
+        call("add_note", title=phrase(draw).title())
+        for key in draw.sample(list(self.notes), 3):
+            call("edit_note", note_id=key, colour=draw.choice(["red", "blue", "green"]))
+        call("complete_note", note_id=draw.choice(list(self.notes)))
+        call("list_notes")
+
+
+def test_a_clock_without_seconds_stamps_real_changes_and_a_note_that_is_filed_away_is_gone(tmp_path):
+    def clock(trace):
+        return min(re.findall(r"2031-[-\d :]+", repr(trace.calls)), default="")
+
+    episode = toolfarm.build(sorted(exams.record(Docket, 24, "docket"), key=clock), tmp_path / "farm").episode()
+    assert episode.call("edit_note", {"note_id": "N11", "colour": "red"}).value["changed"].startswith("2030")
+    assert episode.call("edit_note", {"note_id": "N11", "colour": "pink"}).value["changed"].startswith("2031")
+    assert episode.call("add_note", {"title": "Oil The Gate"}).value["file"] == "/open/Oil-The-Gate.md"
+    assert episode.call("complete_note", {"note_id": "N16"}).value["file"] == "/done/Oil-The-Gate.md"
+    assert "N16" not in [note["id"] for note in episode.call("list_notes").value]
