@@ -2,11 +2,11 @@ import contextlib
 import shutil
 
 import pytest
-from console.farms import run_trials
 
 from toolfarm.environments.task import Task
 from toolfarm.evaluation.agents import IdleAgent, ReferenceAgent
 from toolfarm.evaluation.report.shelf import RunShelf
+from toolfarm.evaluation.runner import evaluate
 from toolfarm.server import Settings, running
 
 
@@ -39,8 +39,8 @@ def tasks(shop_farm):
 @pytest.fixture(scope="package")
 def runs(shop_farm, tasks, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    run_trials(shop_farm, tasks, IdleAgent(), folder / "idle", trials=2)
-    run_trials(shop_farm, tasks, ReferenceAgent(tasks), folder / "nightly" / "reference")
+    evaluate(shop_farm, tasks, IdleAgent(), folder / "idle", trials=2)
+    evaluate(shop_farm, tasks, ReferenceAgent(tasks), folder / "nightly" / "reference")
     return folder
 
 

@@ -1,15 +1,13 @@
-"""Farms and runs that put the console to the test."""
+"""Farms that put the console to the test."""
 
 import json
 import random
-from concurrent.futures import ThreadPoolExecutor
 
 import toolfarm
 from toolfarm.environments.model import Model
 from toolfarm.environments.operation import Operation
 from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
 from toolfarm.environments.rules.parser import parse_rules
-from toolfarm.evaluation.runner import evaluate
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import Call, Trace, text_result
@@ -17,12 +15,6 @@ from toolfarm.replay.trace import Call, Trace, text_result
 MARKUP = "<img src=x onerror=alert(1)><blink>"
 LIST, GET = f"list{MARKUP}", f"get{MARKUP}&?#"
 HUGE = 2**63 - 1
-
-
-def run_trials(*arguments, **options):
-    """`evaluate` in a thread of its own, since Playwright may hold this one's event loop."""
-    with ThreadPoolExecutor() as pool:
-        pool.submit(evaluate, *arguments, **options).result()
 
 
 def marked_up(out):
