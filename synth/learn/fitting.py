@@ -22,7 +22,7 @@ from toolfarm.environments.rules.syntax import (
 )
 from toolfarm.environments.values import ABSENT
 from toolfarm.synth.learn import trees
-from toolfarm.synth.learn.inserts import inserts
+from toolfarm.synth.learn.inserts import inserts, reuse
 from toolfarm.synth.learn.removals import Fates, removals
 from toolfarm.synth.learn.schema import is_partial
 from toolfarm.synth.learn.search.notices import notice
@@ -222,6 +222,7 @@ def _effects(scope: Scope, examples: list[int], fates: Fates) -> Block:
             edits[int(at)].fits[name] = fit
     statements: Block = []
     for position, edit in enumerate(edits):
+        reuse(edit)
         statements += edit.statements(is_first=all(other.table is not edit.table for other in edits[:position]))
     return trees.uphold(scope, examples, statements + removed)
 

@@ -6,17 +6,18 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Node, call, lit, negate, variables, walk
+from toolfarm.environments.rules.syntax import Node, call, get, lit, negate, operator_of, variables, walk
 from toolfarm.environments.values import ABSENT
 from toolfarm.replay.trace import Json
 from toolfarm.synth.learn import trees
 from toolfarm.synth.learn.edits import Edit
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.problem import Fit, Problem, present
-from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.scope import UNSEEN, Scope
 from toolfarm.synth.learn.search.solver import solve
 from toolfarm.synth.learn.search.terms import NEAR
 from toolfarm.synth.learn.study import UNKNOWN, Place, Table
@@ -144,6 +145,27 @@ def _counted(fit: Fit, table: Table, scope: Scope) -> Fit:
     return fit._replace(
         node=call("text", lit(found[1]), call("spell", node, lit(f"0{len(found[2])}d"))) if is_text else node
     )
+
+
+def reuse(edit: Edit) -> None:
+    """Where a repeated call gets the same new id, the record is made only if there is none with some field's value."""
+    scope, table = edit.scope, edit.table
+    key = edit.fits.get(table.key[0]) if len(table.key) == 1 and edit.base is None and edit.loop is None else None
+    if key is None or key.node[0] != "var" or key.node[1] not in scope.search.mints:
+        return
+    maker, loop = scope.search.mints[key.node[1]]
+    ids = [run.names.get(key.node[1], UNSEEN) for run in scope.runs]
+    seen = [at for at, made in enumerate(ids) if not str(made).startswith(UNSEEN) and scope.events[at].wrote]
+    pairs = [(a, b) for a, b in combinations(seen, 2) if scope.events[a].trace == scope.events[b].trace]
+    if operator_of(maker) != "fresh" or not any(ids[a] == ids[b] for a, b in pairs):
+        return
+    for name, fit in edit.fits.items():
+        values = scope.evaluate(fit.node)
+        if variables(fit.node) == {"args"} and all((values[a] == values[b]) == (ids[a] == ids[b]) for a, b in pairs):
+            found = get(call("select", ("rows", "db", table.name), lit(name), fit.node), 0)
+            scope.search.mints[key.node[1]] = call("default", get(found, table.key[0]), maker), loop
+            edit.condition = negate(call("exists", found))
+            return
 
 
 def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> None:

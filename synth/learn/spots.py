@@ -103,7 +103,16 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
             yield Spot(outcome, path, bare, scalar=True)
     elif path and ITEM not in path and all(value == event.args for event, value in objects):
         return
-    elif is_map([value for _, value in objects]):
+    elif (
+        _answers_each(objects)
+        and not outcome.op.writes
+        and not all(type(item) is dict for _, value in objects for item in value.values())
+    ):
+        entries = [
+            Instance(event, {BARE: item, MAP_KEY: key}) for event, value in objects for key, item in value.items()
+        ]
+        yield Spot(outcome, (*path, ENTRY), entries, scalar=True)
+    elif _answers_each(objects) or is_map([value for _, value in objects]):
         if all(type(item) is dict for _, value in objects for item in value.values()):
             yield from deeper(ENTRY)
     elif section := _section(path, [value for _, value in objects]):
@@ -116,6 +125,15 @@ def _below(outcome: Outcome, path: Path, found: list[tuple[Event, Json]]) -> Ite
     else:
         for name in dict.fromkeys(name for _, value in objects for name in value):
             yield from deeper(name)
+
+
+def _answers_each(objects: list[tuple[Event, JsonObject]]) -> bool:
+    """Whether the objects have an entry for each item of a list argument, and those are data, not names of fields."""
+    for event, value in objects:
+        lists = [items for name, items in event.args.items() if type(items) is list and not naming.is_option(name)]
+        if not any(all(key in items for key in value) for items in lists):
+            return False
+    return len({key for _, value in objects for key in value}) > 2
 
 
 def _section(path: Path, objects: list[JsonObject]) -> Section | None:

@@ -13,7 +13,7 @@ from toolfarm.synth.learn.matching import Known, is_whole, same_shape, stored_na
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.sightings import sight, variants_of
-from toolfarm.synth.learn.spots import BARE, PARENT, Instance, Spot, at, is_map, spots_of, with_arguments
+from toolfarm.synth.learn.spots import BARE, MAP_KEY, PARENT, Instance, Spot, at, is_map, spots_of, with_arguments
 from toolfarm.synth.learn.study import ITEM, NESTED, Event, Op, Site, Study, Table
 from toolfarm.synth.learn.trees import mark_trees
 from toolfarm.synth.learn.windows import find_window
@@ -45,7 +45,9 @@ class _Gatherer:
         waiting = []
         for spot in sorted(spots, key=rank):
             key = keys[spot]
-            if not self.attach(spot, key):
+            if spot.scalar and MAP_KEY in spot.names:
+                self.found(spot, (MAP_KEY,), plural(spot.context or "record"))
+            elif not self.attach(spot, key):
                 if key and not (spot.outcome.op.writes and self.is_held(spot, key)):
                     self.found(spot, key, plural(spot.context or "record"))
                 else:

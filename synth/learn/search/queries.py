@@ -114,6 +114,14 @@ def _page(
     problem: Problem, node: Node, lists: dict[int, list[Json]], wanted: dict[int, list[Json]]
 ) -> tuple[Node, float]:
     scope = problem.scope
+    short = [at for at, items in lists.items() if 0 < len(wanted[at]) < len(items)]
+    tails = [at for at in short if lists[at][-len(wanted[at]) :] == wanted[at] != lists[at][: len(wanted[at])]]
+    limits_given = [term for term in scope.near(int) if sum(term.values[at] == len(wanted[at]) for at in tails) > 1]
+    if limits_given and len(tails) > 0.9 * len(short):
+        # The last few, in their own order.
+        backwards = [{at: items[::-1] for at, items in each.items()} for each in (lists, wanted)]
+        node, price = _page(problem, call("reverse", node), *backwards)
+        return call("reverse", node), price + 2
     starts = {at: items.index(wanted[at][0]) for at, items in lists.items() if wanted[at] and wanted[at][0] in items}
     starts = {at: start for at, start in starts.items() if lists[at][start : start + len(wanted[at])] == wanted[at]}
     cost = 0.0

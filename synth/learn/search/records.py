@@ -34,7 +34,7 @@ def _keys(problem: Problem, site: Site, at: int, items: list[Json]) -> list[str]
     if not names and len(seen) == len(items):
         return [one.key for one in seen]
     keys = {tuple(key_text(one.row.get(stored)) for _, stored in names): one.key for one in seen}
-    records = [{BARE: item} if site.scalar else item for item in items]
+    records = [{BARE: item} if site.scalar and MAP_KEY not in site.fields else item for item in items]
     if any(type(record) is not dict for record in records):
         return None
     records = [site.section.flatten(one) for one in records] if site.section else records
@@ -207,7 +207,10 @@ def _listed(problem: Problem, site: Site, step: str) -> Iterator[Fit]:
     scope, table = problem.scope, site.table.name
     wanted = problem.of_kind(list)
     if step == ENTRY:
-        wanted = {at: [{**v, MAP_KEY: k} for k, v in one.items()] for at, one in problem.of_kind(dict).items()}
+        wanted = {
+            at: [{**({BARE: value} if site.scalar else value), MAP_KEY: key} for key, value in one.items()]
+            for at, one in problem.of_kind(dict).items()
+        }
     keys = {at: found for at, items in wanted.items() if (found := _keys(problem, site, at, items)) is not None}
     sources: list[Node] = [("rows", "db", table)]
     if site.outcome.op.writes:

@@ -18,6 +18,7 @@ class Sum(NamedTuple):
     weights: dict[int, float]
     constant: float
     absolute: bool = False
+    is_exact: bool = False
 
     def right(self, features: Floats, wanted: Floats) -> int:
         made = sum((weight * features[at] for at, weight in self.weights.items()), np.full(len(wanted), self.constant))
@@ -28,6 +29,7 @@ class Sum(NamedTuple):
             self.constant
         )
         digits = sum(len(f"{abs(literal):g}".strip("0.")) + 1.5 * (literal != 1) for literal in literals)
+        digits = min(digits, 1) if self.is_exact else digits
         return float(sum(costs[at] for at in self.weights)) + digits + 2 * self.absolute + len(self.weights)
 
 
@@ -52,6 +54,7 @@ def simple_sums(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum
         times, ratios = _mode(np.where(features != 0, wanted / features, np.nan))
     at = int(np.argmin(costs - 6 * times))
     yield from [Sum({at: float(ratios[at])}, 0)] * bool(np.isfinite(ratios[at]) and ratios[at])
+    yield from _exact_line(features, costs, wanted)
     few = np.argsort(costs, kind="stable")[:110]
     part, goal = features[few][:, :24], wanted[:24]
     prices = costs[few][:, None] + costs[few][None, :]
@@ -61,6 +64,18 @@ def simple_sums(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum
         np.fill_diagonal(times, 0)
         first, second = np.unravel_index(np.argmin(prices - 6 * times), times.shape)
         yield from [Sum({int(few[first]): 1.0, int(few[second]): sign}, 0, absolute)] * bool(times[first, second])
+
+
+def _exact_line(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum]:
+    """A change of unit, whose factor and offset may have many digits."""
+    for at in np.flatnonzero((costs <= 1) & ~np.isnan(features).any(axis=1)).tolist():
+        if len(np.unique(features[at])) > 3:
+            slope, offset = np.polyfit(features[at], wanted, 1).tolist()
+            for digits in range(2, 13):
+                weight, constant = round(slope, digits), round(offset, digits)
+                if weight and np.abs(weight * features[at] + constant - wanted).max() < 1e-8 * np.abs(wanted).max():
+                    yield Sum({at: weight}, constant, is_exact=True)
+                    break
 
 
 def longer_sums(features: Floats, costs: Floats, wanted: Floats) -> Iterator[Sum]:
