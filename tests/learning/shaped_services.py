@@ -165,4 +165,63 @@ class Nested(Service):
         call("get_board", board_id=key)
 
 
-SERVICES = [Embedded, Sections, Wallets, Inbox, Nested]
+class Almanac(Service):
+    """An entry for each name in a list, the last few of a log, and changes of unit."""
+
+    def start(self, draw):
+        self.heights = {f"{word} hill": draw.randrange(100, 900) for word in WORDS[:7]}
+        self.log = [{"id": f"E-{n}0", "text": phrase(draw)} for n in range(6)]
+
+    @tool
+    def get_heights(self, hills: list):
+        return {name: self.heights[name] for name in hills}
+
+    @tool
+    def get_latest(self, n: int):
+        return self.log[-n:]
+
+    @tool
+    def add_entry(self, entry_id: str, text: str):
+        self.log.append({"id": entry_id, "text": text})
+        return "Added"
+
+    @tool
+    def convert_to_feet(self, metres: int):
+        return {"feet": metres * 3.28084}
+
+    def errand(self, call, draw):
+        call("get_latest", n=draw.randint(1, 9))
+        call("get_heights", hills=draw.sample(list(self.heights), draw.randint(1, 4)))
+        call("convert_to_feet", metres=draw.randrange(1, 4000))
+        call("add_entry", entry_id=f"E-{draw.randrange(100, 999)}", text=phrase(draw))
+        call("get_latest", n=draw.randint(1, 9))
+
+
+class Chats(Service):
+    """The first message to a person makes their room, and later ones find it."""
+
+    fresh = "room_[0-9a-f]{10}|msg_[0-9a-f]{10}"
+
+    def start(self, draw):
+        self.rooms = [{"id": "lobby", "name": "everyone", "private": False}]
+
+    @tool
+    def list_rooms(self):
+        return self.rooms
+
+    @tool
+    def send_message(self, person: str, text: str):
+        name = f"chat with {person}"
+        if all(room["name"] != name for room in self.rooms):
+            self.rooms.append({"id": f"room_{self.chance.getrandbits(40):010x}", "name": name, "private": True})
+        room = next(room["id"] for room in self.rooms if room["name"] == name)
+        return {"id": f"msg_{self.chance.getrandbits(40):010x}", "room": room, "text": text, "kind": "message"}
+
+    def errand(self, call, draw):
+        call("list_rooms")
+        for _ in range(3):
+            call("send_message", person=draw.choice(PEOPLE), text=phrase(draw))
+        call("list_rooms")
+
+
+SERVICES = [Embedded, Sections, Wallets, Inbox, Nested, Almanac, Chats]
