@@ -61,6 +61,7 @@ def test_a_worker_starts_no_workers_of_its_own():
         assert all(spread(pieces.nested, 1, range(2)))
 
 
+@pytest.mark.peers
 def test_a_parcel_carries_a_farm_and_a_model_and_its_copy_of_the_farm_is_cleaned_up(tmp_path):
     farm = write_ruled_shop(tmp_path / "farm")
     wanted = pieces.order(farm, 1)
@@ -75,6 +76,7 @@ def test_a_parcel_carries_a_farm_and_a_model_and_its_copy_of_the_farm_is_cleaned
     assert not folder.exists()
 
 
+@pytest.mark.peers
 def test_a_node_with_another_version_refuses_the_work(monkeypatch):
     parcel = pack("work")
     monkeypatch.setattr("toolfarm.cluster.version", lambda _: "99")
