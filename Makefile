@@ -47,6 +47,7 @@ constraints:
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolfarm needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@echo "Installing toolfarm and its development tools into .venv, which takes a minute or two."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dev]'
 	touch $@

@@ -76,6 +76,7 @@ def _build(path: Path) -> Farm:
     print_table(["environment", "kind", "tools", "records"], rows)
     read = farm.report()["input"]
     out.print(f"\nLearned from {read['calls']:,} calls in {read['episodes']} episodes, with no model.")
+    out.print("An environment of the kind `operation` has records that its tools change.", style="dim")
     return farm
 
 
@@ -114,7 +115,7 @@ def _suggest(folder: Path, suite: Path, *, serving: bool) -> None:
     farm, tasks, run = (shlex.quote(str(path)) for path in (folder / "farm", suite, folder / "run"))
     steps = {
         f"show {farm} add_task": "the rule that was learned",
-        f"serve {farm} --suite {tasks}": "the farm, with its console",
+        f"serve {farm} --suite {tasks} --runs {shlex.quote(str(folder))}": "the farm, with its console",
         f"config {farm} --client claude-code": "your own agent on it",
         f"eval {farm} --suite {tasks} --agent reference --out {run}": "a scored run",
         "record --out traces.jsonl -- YOUR_MCP_SERVER": "recordings of your own, for `toolfarm build`",
