@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from toolfarm.environments.patterns import Bindings, changed_fields, covers, fits, match, mentions, mismatches, show
+from toolfarm.environments.patterns import (
+    Bindings,
+    changed_fields,
+    covers,
+    fits,
+    match,
+    mentions,
+    mismatches,
+    operator,
+    show,
+)
 from toolfarm.environments.task import AnswerAssertion, RecordAssertion, Task
 from toolfarm.replay.trace import Json, JsonObject
 
@@ -142,7 +152,7 @@ class _Turn:
 
     def _report(self, assertion: RecordAssertion, edit: Edit | None, met: bool, bound: Bindings) -> JsonObject:
         kind, table, key = assertion.kind, assertion.table, edit.key if edit else assertion.key
-        record = f"{table} record {key}" if key is not None else f"a record in {table}"
+        record = f"{table} record {key}".rstrip() if key is not None else f"a record in {table}"
         already = kind == "updated" and edit is not None and fits(assertion.fields, edit.before, bound)
         check = _check(kind, met, earns=kind != "kept" and not already, table=table, record=key)
         if met:
@@ -151,11 +161,11 @@ class _Turn:
         if edit is not None:
             for path, expected, actual in mismatches(assertion.fields, edit.row, bound):
                 field = ".".join(path)
-                message = f"{record}: {field} should be {show(expected)}, but is {show(actual)}"
+                message = f"{record}: {field} {_contrast(expected, actual, 'be')}"
                 return check | {"field": field, "expected": expected, "actual": actual, "message": message}
         problem = {"kept": "should have been left as it was", "reached": "never had the expected state"}
         message = f"{record} {problem.get(kind, f'should have been {kind}, but was not')}"
-        message += f" (expected {show(assertion.fields)})" if assertion.fields else ""
+        message += f" (expected {show(_plain(assertion.fields))})" if assertion.fields else ""
         return check | {"expected": assertion.fields, "actual": None, "message": message}
 
     def _strays(self, claims: list[tuple[RecordAssertion, Edit]]) -> list[JsonObject]:
@@ -163,12 +173,12 @@ class _Turn:
         strays: list[JsonObject] = []
         for edit in self.edits:
             patterns = [assertion.fields for assertion, claimed in claims if claimed is edit]
-            place, record = {"table": edit.table, "record": edit.key}, f"{edit.table} record {edit.key}"
+            place, record = {"table": edit.table, "record": edit.key}, f"{edit.table} record {edit.key}".rstrip()
             if edit.kind == "updated":
                 for path, before, after in changed_fields(edit.before, edit.after):
                     if not any(covers(pattern, path) for pattern in patterns):
                         field = ".".join(path)
-                        message = f"{record}: {field} should have stayed {show(before)}, but is {show(after)}"
+                        message = f"{record}: {field} {_contrast(before, after, 'have stayed')}"
                         strays.append(place | {"field": field, "expected": before, "actual": after, "message": message})
             elif not patterns:
                 message = f"{record} was {edit.kind}, which was not asked for: {show(edit.row)}"
@@ -184,6 +194,29 @@ def _check_answer(assertion: AnswerAssertion, answer: str | None) -> JsonObject:
     wanted = show(assertion.contains) + (f" ({assertion.about})" if assertion.about else "")
     message = f"the answer gives {wanted}" if met else f"the answer should give {wanted}, but is {show(answer)}"
     return _check("answer", met, earns=True, expected=assertion.contains, actual=answer, message=message)
+
+
+def _contrast(expected: Json, actual: Json, verb: str) -> str:
+    """Of two lists, only the items that differ are shown, since a message is cut short."""
+    if isinstance(expected, list) and isinstance(actual, list):
+        missing = [part for part in expected if not any(fits(part, item, {}) for item in actual)]
+        extra = [item for item in actual if not any(fits(part, item, {}) for part in expected)]
+        if missing or extra:
+            parts = [f"lacks {show(_plain(missing))}"] * bool(missing) + [f"should not hold {show(extra)}"] * bool(
+                extra
+            )
+            return ", and ".join(parts)
+    return f"should {verb} {show(_plain(expected))}, but is {show(actual)}"
+
+
+def _plain(pattern: Json) -> Json:
+    """A pattern as a person would read it, without the fields that may hold anything."""
+    if name := operator(pattern):
+        words = {"$any": "<anything>", "$new": "<a new id>"}
+        return "".join(map(_plain, pattern[name])) if name == "$text" else words.get(name, pattern)
+    if isinstance(pattern, dict):
+        return {key: _plain(part) for key, part in pattern.items() if operator(part) != "$any"}
+    return [_plain(part) for part in pattern] if isinstance(pattern, list) else pattern
 
 
 def _check(kind: str, passed: bool, **details: Json) -> JsonObject:

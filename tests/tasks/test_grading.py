@@ -117,3 +117,13 @@ def test_a_list_fits_in_any_order_but_not_with_an_item_more(items, draw):
 )
 def test_a_moment_and_a_last_full_stop_may_be_written_either_way(expected, actual, alike):
     assert fits(expected, actual, {}) == alike
+
+
+def test_a_message_shows_only_the_items_in_which_two_long_lists_differ(farm):
+    shared = [f"a long line that both lists have, number {number}" for number in range(9)]
+    row = {"id": "C100", "city": "Leeds", "notes": [*shared, "old"]}
+    records = [{"environment": "shop", "table": "customers", "key": "C100", "row": row}]
+    wanted = {"notes": [*shared, {"$text": ["see ", {"$new": "order"}]}]}
+    trial = attempt(farm, {"kind": "updated", "table": "customers", "key": "C100", "fields": wanted}, records=records)
+    [check] = failures(trial.grade())
+    assert check["message"] == 'customers record C100: notes lacks ["see <a new id>"], and should not hold ["old"]'

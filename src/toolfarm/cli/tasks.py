@@ -107,7 +107,11 @@ def _print(summary: JsonObject) -> None:
     )
     if "reworded" in summary:
         out.print(f"The model reworded {summary['reworded']} of them.")
-    tables = {"patterns": "pattern", "rejected": "rejected because", "rewordings_dropped": "rewording dropped because"}
+    tables = {
+        "patterns": "tasks that have",
+        "rejected": "drafts dropped on the way (this is normal)",
+        "rewordings_dropped": "rewording dropped because",
+    }
     for key, heading in tables.items():
         if summary.get(key):
             out.print()
