@@ -155,6 +155,7 @@ def test_a_dispatchers_operation_is_selected_and_has_arguments_of_its_own():
 
 
 def test_an_unseen_record_that_is_only_referred_to_gives_a_guess_and_no_refusal(rule):
-    text = 'vet = args.visit.vet\nif not exists(db.vets[vet]):\n    return refuse("No vet", layout=1)\nreturn answer("Booked")'
+    text = 'vet = args.visit.vet\nif not exists(db.vets[vet]):\n    return refuse("No vet", layout=1)\n'
+    text += 'return answer("Booked")'
     answer = rule(text)(visit={"vet": "v2"})
     assert (answer.source, answer.value, answer.refused) == ("guess", "Booked", False)
