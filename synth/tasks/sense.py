@@ -57,6 +57,8 @@ def _require_useful_lists(move: Move) -> None:
         rows = [{value for _, value in (*row_facts(c.before), *row_facts(c.after))} for c in move.answer.changes]
         for members in move.arguments.values():
             for member in members if isinstance(members, list) else ():
+                if members.count(member) > 1:
+                    raise Stuck("a write is repeated")
                 texts = {folded(value) for _, value in leaves(member) if isinstance(value, str)}
                 if not any(texts <= row for row in rows) and len(members) > 1:
                     raise Stuck("a step had no effect, or an odd one")
