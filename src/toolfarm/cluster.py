@@ -112,17 +112,15 @@ class Cluster:
             begun.remove(call)
             return result
 
-        try:
-            with self.explained():
-                for item in items:
-                    begun.append(remote.remote(parcel, item))
-                    while len(begun) >= (self._jobs or AHEAD * max(1, self.ray.cluster_resources().get("CPU", 1))):
-                        yield take()
-                while begun:
+        # If the reader stops early, what was begun runs on until it ends or the connection does. Cancelling a task just
+        # as it finishes makes Ray abort this process.
+        with self.explained():
+            for item in items:
+                begun.append(remote.remote(parcel, item))
+                while len(begun) >= (self._jobs or AHEAD * max(1, self.ray.cluster_resources().get("CPU", 1))):
                     yield take()
-        finally:
-            for call in begun if self.ray.is_initialized() else ():
-                self.ray.cancel(call)
+            while begun:
+                yield take()
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:

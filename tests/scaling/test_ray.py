@@ -25,6 +25,7 @@ def test_on_a_cluster_of_two_nodes_that_loses_one():
             "PYTHONPATH": str(inner.parents[1]),
             "RAY_USAGE_STATS_ENABLED": "0",
         }
-        command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--durations=5", "-p", "no:cacheprovider", inner]
+        # With the usual capture, what Ray says as it ends a process would be lost.
+        command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider", inner]
         outcome = subprocess.run(command, env=env, timeout=900).returncode
     assert outcome == 0
