@@ -17,18 +17,18 @@ def _said(outcome: Outcome) -> str:
     return repr(text if len(text) <= 70 else text[:67] + "...")
 
 
+def varies(op: Op) -> bool:
+    """Whether the same call has had different answers."""
+    first: dict[bytes, Event] = {}
+    return any(first.setdefault(event.key, event).value != event.value for event in op.events)
+
+
 def _is_volatile(op: Op) -> bool:
     """Whether a read's answers may follow writes in some way that its rule does not know."""
     if op.writes or op.main is None or is_trusted(op.main):
         return False
-    answers: dict[bytes, Event] = {}
-    repeats = [
-        event.value == answers[event.key].value
-        for event in op.events
-        if answers.setdefault(event.key, event) is not event
-    ]
-    is_narrow = len(answers) < 0.5 * len(op.events)
-    return not all(repeats) or (is_narrow and len(repeats) < _FEW)
+    distinct = len({event.key for event in op.events})
+    return varies(op) or (distinct < 0.5 * len(op.events) and len(op.events) - distinct < _FEW)
 
 
 def evidence_of(op: Op, wrong: list[Event]) -> JsonObject:

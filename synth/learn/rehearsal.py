@@ -13,10 +13,14 @@ from toolfarm.environments.state import Base, Row, State
 from toolfarm.environments.values import ABSENT, same
 from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import Json, Trace
+from toolfarm.synth.learn.evidence import varies
 from toolfarm.synth.learn.rulebook import logging
 from toolfarm.synth.learn.study import UNKNOWN, Event, Op, Place, Study
 from toolfarm.synth.learn.timeline import History, run_outcome
 from toolfarm.synth.learn.unify import substitute, unify
+
+_ELSEWHEN = 1
+"""A history that no episode has."""
 
 
 @dataclass(slots=True)
@@ -76,6 +80,15 @@ class Rehearsal:
             substitute(returned.value, found) if found else returned.value, event.value
         ):
             self.wrong[event.op].append(event)
+        if (
+            not now
+            and state.ticks
+            and self.wrong[event.op][-1:] == [event]
+            and not event.op.writes
+            and varies(event.op)
+        ):
+            # It followed some write that the rule knows nothing of, so it does not show the initial world.
+            now = _ELSEWHEN
         if any(recording.history == now for recording in operation.replay.find(event.key)):
             return
         recording = Recording(now, digest(returned))
