@@ -151,7 +151,7 @@ def _section(path: Path, objects: list[JsonObject]) -> Section | None:
 
 
 def _names_itself(path: Path, objects: list[tuple[Event, JsonObject]]) -> bool:
-    """Whether objects under a name carry that name's id, as in `"cart": {"cart_id": ...}`."""
+    """Whether objects under a name carry that name's id, as in `"basket": {"basket_id": ...}`."""
     return bool(path) and any(naming.is_id(name) and naming.related(name, path[-1]) for name in objects[0][1])
 
 
