@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from toolfarm.client import RemoteEpisode
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import ModelError, NotFoundError, RunError
-from toolfarm.evaluation.messages import exchange, opening
-from toolfarm.models import ChatModel, Reply
-from toolfarm.replay.trace import JsonObject, text_result
+from toolfarm.evaluation.run.messages import exchange, opening
+from toolfarm.llm.client import ChatModel, Reply
+from toolfarm.replay.trace import text_result
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite
-from toolfarm.environments.task import Task
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.suite import read_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
 from toolfarm.evaluation.documents import read_objects
-from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.tasks.coverage import Coverage, GraphCoverage, graph_coverage, measure
 
 _HINT = "Give a suite that `toolfarm tasks` wrote, or a tau2 task file."

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import ToolfarmError, TraceError
 from toolfarm.replay.files.records import END_OF_LIST, read_records
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.trace import JsonObject
 
 
 def read_objects(path: Path, failure: type[ToolfarmError], hint: str) -> list[JsonObject]:

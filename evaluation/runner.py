@@ -10,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from toolfarm.client import FarmClient
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.task import Task
-from toolfarm.environments.toolset import did_you_mean
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.toolset import did_you_mean
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import NotFoundError, RunError, ServerError
 from toolfarm.evaluation.agent import Agent, Budget
 from toolfarm.evaluation.agents import CommandAgent
-from toolfarm.evaluation.batches import examine_on_cluster
-from toolfarm.evaluation.run import Plan, PlannedTask, Run, Trial, digest, start_run
-from toolfarm.evaluation.serving import served
-from toolfarm.evaluation.trial import Examiner
-from toolfarm.models import ChatModel
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.evaluation.run.batches import examine_on_cluster
+from toolfarm.evaluation.run.records import Plan, PlannedTask, Run, Trial, digest, start_run
+from toolfarm.evaluation.run.serving import served
+from toolfarm.evaluation.run.trial import Examiner
+from toolfarm.llm.client import ChatModel
 
 
 def evaluate(

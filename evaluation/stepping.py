@@ -8,15 +8,16 @@ import random
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import find_task
-from toolfarm.environments.task import Task
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.suite import find_task
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import NotFoundError, RunError, SuiteError
-from toolfarm.evaluation.messages import malformed, opening, tool_message
-from toolfarm.evaluation.users import scripted_reply
-from toolfarm.models import call_arguments, function_tool
-from toolfarm.replay.trace import Json, JsonObject, text_result
+from toolfarm.evaluation.run.messages import malformed, opening, tool_message
+from toolfarm.evaluation.run.users import scripted_reply
+from toolfarm.llm.client import call_arguments, function_tool
+from toolfarm.replay.trace import text_result
 
 
 class Outcome(NamedTuple):

@@ -6,7 +6,7 @@ import json
 
 import orjson
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 
 def _plain(value: Json) -> Json:

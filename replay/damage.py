@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 
-from toolfarm.replay.trace import JsonObject, result_text
+from toolfarm.common.values import JsonObject
+from toolfarm.replay.trace import result_text
 
 CUT_MARK = re.compile(
     r"[\[(<…][. ]*\d[\d,]* (?:more )?(?:chars|characters|tokens|lines|bytes) (?:truncated|omitted)[. ]*[\])>…]"

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.records import END_OF_LIST, read_records
 from toolfarm.replay.formats.reader import dig
 from toolfarm.replay.formats.tools import as_tools, split_name
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+from toolfarm.replay.trace import Call, Trace
 
 Tools: TypeAlias = dict[str, list[JsonObject]]
 GivenTools: TypeAlias = "str | os.PathLike[str] | Mapping[str, Sequence[JsonObject]] | Sequence[JsonObject] | None"

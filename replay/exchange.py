@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import as_arguments
 from toolfarm.replay.formats.reader import dig, objects
 from toolfarm.replay.formats.results import as_call_result
-from toolfarm.replay.trace import Call, Json, JsonObject, result_text, text_result
+from toolfarm.replay.trace import Call, result_text, text_result
 
 _FOLLOWED = ("initialize", "server/discover", "tools/list", "tools/call", "tasks/result")
 _PROTOCOL_META = "io.modelcontextprotocol/"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
-from toolfarm.replay.trace import JsonObject
+from toolfarm.common.values import JsonObject
 
 _LINES_KEPT = 5
 

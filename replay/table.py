@@ -6,7 +6,7 @@ import heapq
 import json
 from dataclasses import dataclass, field
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 
 @dataclass(slots=True)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
 
-Json: TypeAlias = Any
-JsonObject: TypeAlias = dict[str, Any]
+from toolfarm.common.values import JsonObject
 
 
 @dataclass(slots=True)

@@ -24,7 +24,7 @@ from servers import SCRIPTS, SERVERS, Caller, connect
 
 from toolfarm.replay.reading import read_traces, write_traces
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.worlds.continuity import find_worlds
+from toolfarm.synth.prepare.continuity import find_worlds
 
 BUNDLED = SCRIPTS.parent / "environments/bundled/recordings.jsonl.gz"
 

@@ -1,4 +1,4 @@
-"""Serving a farm: MCP endpoints, the control API, and the recording proxy.
+"""Serving a farm: MCP endpoints, the control API and the console.
 
 The names below are imported on first use, because the MCP SDK and FastAPI take over a second to load.
 """
@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from toolfarm.server.settings import Limits, Settings
     from toolfarm.server.stdio import serve_stdio
-    from toolfarm.server.supervisor import serve
-    from toolfarm.server.worker import RunningFarm, running
+    from toolfarm.server.workers.supervisor import serve
+    from toolfarm.server.workers.worker import RunningFarm, running
 
 __all__ = ["Limits", "RunningFarm", "Settings", "running", "serve", "serve_stdio"]
 
 _MODULES = {
     "Limits": "settings",
-    "RunningFarm": "worker",
+    "RunningFarm": "workers.worker",
     "Settings": "settings",
-    "running": "worker",
-    "serve": "supervisor",
+    "running": "workers.worker",
+    "serve": "workers.supervisor",
     "serve_stdio": "stdio",
 }
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import FaultError, NotFoundError, ServerError, ToolfarmError
-from toolfarm.replay.trace import JsonObject
 
 _INVALID_PARAMS = -32602
 _INVALID_REQUEST = -32600

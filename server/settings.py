@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import ServerError
-from toolfarm.replay.trace import JsonObject
 
 DEFAULT_PORT = 8470
 
@@ -28,7 +28,7 @@ def http_url(host: str, port: int) -> str:
 
 
 class Runs(Protocol):
-    """Evaluation runs for the console to show. `toolfarm.evaluation.report.shelf` reads them from a folder."""
+    """Evaluation runs for the console to show. `toolfarm.evaluation.report.store` reads them from a folder."""
 
     def summaries(self) -> list[JsonObject]: ...
     def run(self, name: str) -> JsonObject: ...

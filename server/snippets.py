@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import NotFoundError, ServerError
-from toolfarm.replay.trace import JsonObject
 from toolfarm.server.addresses import standing_path
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import anyio
 from mcp.server.stdio import stdio_server
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.task import Task
-from toolfarm.replay.trace import Json
-from toolfarm.server.protocol import mcp_server
-from toolfarm.server.registry import Registry
+from toolfarm.common.values import Json
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.task import Task
+from toolfarm.server.episodes.registry import Registry
+from toolfarm.server.http.protocol import mcp_server
 from toolfarm.server.settings import Limits, Settings
 
 
@@ -29,8 +29,8 @@ def serve_stdio(
     registry = Registry(farm, [task] if task else [], Settings(limits=Limits(max_calls=sys.maxsize)))
 
     async def run() -> None:
-        hosted = registry.create(environments=environments, task=task.id if task else None, seed=seed, faults=faults)
-        server = mcp_server(registry, lambda _: hosted)
+        session = registry.create(environments=environments, task=task.id if task else None, seed=seed, faults=faults)
+        server = mcp_server(registry, lambda _: session)
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 

@@ -6,15 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from toolfarm.environments.model import Model
-from toolfarm.environments.packing import PackedEnvironment, PackedTool
-from toolfarm.environments.schemas import ArgumentCheck
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.schemas import ArgumentCheck
 from toolfarm.replay.definitions import Tools
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 from toolfarm.synth.graph.clusters import Member, find_clusters
 from toolfarm.synth.graph.links import failed
 from toolfarm.synth.learn import Learned, Step
-from toolfarm.synth.worlds.lessons import Place
+from toolfarm.synth.prepare.training import Place
 
 FAULTS_KEPT = 5
 """How many different transient failures a tool keeps."""

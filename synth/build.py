@@ -9,21 +9,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from toolfarm.environments.farm import OVERRIDES, Farm
-from toolfarm.environments.packing import check_destination, write_farm
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.farm.packing import check_destination, write_farm
+from toolfarm.environments.model.folder import OVERRIDES
 from toolfarm.errors import FarmError
 from toolfarm.replay.definitions import GivenTools, Tools, resolve_tools
 from toolfarm.replay.reading import ReadReport, read_traces
 from toolfarm.replay.redaction import Redactor
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 from toolfarm.synth.assembly import assemble, transient_failures
+from toolfarm.synth.data.exports import read_export
+from toolfarm.synth.data.growth import grow_tables
+from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import learn
-from toolfarm.synth.worlds.continuity import Continuity, find_worlds
-from toolfarm.synth.worlds.exports import read_export
-from toolfarm.synth.worlds.growth import grow_tables
-from toolfarm.synth.worlds.importing import import_export
-from toolfarm.synth.worlds.lessons import arrange
+from toolfarm.synth.prepare.continuity import Continuity, find_worlds
+from toolfarm.synth.prepare.training import arrange
 
 Source: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -62,13 +64,13 @@ def build(
     advance("Comparing episodes", 0, 0)
     worlds = find_worlds(traces, definitions, continuity)
     faults = transient_failures(traces)
-    lessons = arrange(traces, worlds, faults)
-    learned = learn(lessons.traces, definitions, overrides=overrides, progress=advance)
-    steps = lessons.restore(learned.steps, traces)
+    training = arrange(traces, worlds, faults)
+    learned = learn(training.traces, definitions, overrides=overrides, progress=advance)
+    steps = training.restore(learned.steps, traces)
 
     advance("Adding records", 0, 0)
-    imported = import_export(export, learned, lessons.traces)
-    grown = grow_tables(learned, grow, lessons.traces)
+    imported = import_export(export, learned, training.traces)
+    grown = grow_tables(learned, grow, training.traces)
 
     advance("Drawing the graph", 0, 0)
     operations = {name: (each.service, each.tool) for name, each in learned.model.operations.items()}

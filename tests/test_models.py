@@ -4,7 +4,7 @@ import pytest
 from model_server import Fail, Say, scripted
 
 from toolfarm.errors import ModelError, ToolfarmError
-from toolfarm.models import ContextFullError, ModelSetupError, call_arguments, chat_model, portable
+from toolfarm.llm.client import ContextFullError, ModelSetupError, call_arguments, chat_model, portable
 
 TOOLS = [{"name": "look", "description": "Look.", "inputSchema": {"type": "object"}}]
 HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]

@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 import toolfarm
-from toolfarm.synth.agreement import Compared, agreement
+from toolfarm.synth.compare import Compared, agreement
 from toolfarm.synth.tasks.bundled import bundled_suite
 
 HERE = Path(__file__).resolve().parent

@@ -1,10 +1,10 @@
 """Farms of a chosen size, with their rules written out."""
 
-from toolfarm.environments.model import Model
-from toolfarm.environments.operation import Operation
-from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
-from toolfarm.environments.state import TableSpec
+from toolfarm.environments.store.state import TableSpec
 
 RULES = [
     """

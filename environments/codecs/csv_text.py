@@ -7,7 +7,7 @@ import io
 import json
 from collections.abc import Callable
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 
 def csv_writer(style: JsonObject) -> Callable[[Json], str]:

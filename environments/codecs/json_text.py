@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import orjson
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 _STRING_OR_FLOAT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+))')
 _DISPUTED_FLOAT = re.compile(r"(?:\.0|e[-+]?\d+|\.0000\d+)(?:[,\]}\n]|$)")

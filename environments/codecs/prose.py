@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.codecs.slots import slot_writer
-from toolfarm.replay.trace import Json, JsonObject
 
 START = "start"
 TESTS: dict[str, Callable[[JsonObject, str], bool]] = {

@@ -10,7 +10,7 @@ import datetime
 import re
 from collections.abc import Callable
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 _INTEGER = re.compile(r"-?\d+")
 

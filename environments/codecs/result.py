@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.codecs.styles import writer
-from toolfarm.replay.trace import Json, JsonObject
 
 Layout: TypeAlias = JsonObject
 _Content: TypeAlias = Callable[[Json], list[JsonObject]]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 _PICTURE = re.compile(r"([-+]?)([^{}]*)\{(,?)(\.\d|short|float|repr)\}([^{}]*)")
 

@@ -6,12 +6,12 @@ import json
 from collections.abc import Callable
 from typing import TypeAlias
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.codecs.csv_text import csv_writer
 from toolfarm.environments.codecs.json_text import json_writer
 from toolfarm.environments.codecs.prose import prose_writer
 from toolfarm.environments.codecs.python_text import python_writer
 from toolfarm.errors import FarmError
-from toolfarm.replay.trace import Json, JsonObject
 
 Style: TypeAlias = JsonObject
 Writer: TypeAlias = Callable[[Json], str]

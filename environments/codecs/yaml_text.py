@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
 
 TAG = "tag:yaml.org,2002:"
 _UNFOLDED = 1 << 30

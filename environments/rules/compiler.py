@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
+from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
 from toolfarm.environments.rules.functions import DOES_NOT_APPLY, FUNCTIONS, LENIENT, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
 from toolfarm.environments.rules.syntax import ARGS, SPREAD, TRUE, Block, Node, rewrite, variables, walk
-from toolfarm.environments.state import State
-from toolfarm.environments.values import ABSENT, KEY_SEPARATOR, key_text
-from toolfarm.replay.trace import Json
+from toolfarm.environments.store.state import State
 
 
 class Returned(NamedTuple):

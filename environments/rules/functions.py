@@ -10,9 +10,9 @@ import operator
 from collections.abc import Callable
 from functools import cache, partial
 
-from toolfarm.environments.rules import matching, paths, texts, times
-from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves, same
-from toolfarm.replay.trace import Json
+from toolfarm.common import times
+from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leaves, same
+from toolfarm.environments.rules import filters, paths, texts
 
 DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _KINDS = {dict: "object", list: "list", str: "text", bool: "flag", type(None): "null"}
@@ -52,7 +52,7 @@ def _sort(items: list[Json], path: str = "", how: Json = "") -> list[Json]:
     if path.startswith("-"):
         path, how = path[1:], how + " desc"
     return sorted(
-        items, key=lambda item: _rank(matching.field(item, path) if path else item, how), reverse="desc" in how.lower()
+        items, key=lambda item: _rank(filters.field(item, path) if path else item, how), reverse="desc" in how.lower()
     )
 
 
@@ -66,7 +66,7 @@ def resolve(items: list[Json], value: Json, *paths: str) -> Json:
     """The item that a caller means: one of the fields equals the value, but for case and a leading # or @."""
     for path in paths:
         for item in items:
-            if matching.alike(dig(item, path), value) or matching.alike(dig(item, path), key_text(value).lstrip("#@")):
+            if filters.alike(dig(item, path), value) or filters.alike(dig(item, path), key_text(value).lstrip("#@")):
                 return item
     return ABSENT
 
@@ -130,7 +130,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "/": _numeric(operator.truediv),
     "==": same,
     "!=": lambda left, right: not same(left, right),
-    **{sign: partial(matching.compare, sign) for sign in ("<", "<=", ">", ">=")},
+    **{sign: partial(filters.compare, sign) for sign in ("<", "<=", ">", ">=")},
     "in": lambda item, container: (key_text(item) if type(container) is dict else item) in container,
     "not": operator.not_,
     "exists": lambda value: value is not ABSENT and value is not None,
@@ -167,7 +167,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "flatten": lambda lists: [item for items in _values(lists) for item in _values(items)],
     "select": select,
     "resolve": resolve,
-    "holder": lambda items, path, value: next((one for one in items if matching.holds(dig(one, path), value)), ABSENT),
+    "holder": lambda items, path, value: next((one for one in items if filters.holds(dig(one, path), value)), ABSENT),
     "sort": _sort,
     "reverse": lambda items: _values(items)[::-1],
     "unique": _unique,
@@ -215,24 +215,24 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "is_iso": lambda value: value[4:5] == "-" and times.read_time(value) is not None,
     "time": times.write_time,
     # matching
-    "alike": matching.alike,
-    "mentions": matching.mentions,
-    "mentions_words": matching.mentions_words,
-    "holds": matching.holds,
+    "alike": filters.alike,
+    "mentions": filters.mentions,
+    "mentions_words": filters.mentions_words,
+    "holds": filters.holds,
     "contains": lambda value, part: part in value,
-    "includes": lambda items, wanted: all(matching.holds(items, item) for item in _values(wanted)),
-    "overlaps": lambda items, wanted: any(matching.holds(items, item) for item in _values(wanted)),
-    "listed_in": lambda value, listed: any(matching.holds(value, item) for item in texts.split(listed, ",")),
+    "includes": lambda items, wanted: all(filters.holds(items, item) for item in _values(wanted)),
+    "overlaps": lambda items, wanted: any(filters.holds(items, item) for item in _values(wanted)),
+    "listed_in": lambda value, listed: any(filters.holds(value, item) for item in texts.split(listed, ",")),
     "by_day": lambda value, day: times.seconds(value) < times.seconds(day) + 86400,
     "starts": lambda value, start: value.startswith(start),
     "ends": lambda value, end: value.endswith(end),
-    "wildcard": matching.wildcard,
-    "glob": matching.glob,
-    "field": matching.field,
-    "where": matching.where,
-    "is_condition": matching.is_condition,
-    "fits": matching.fits,
-    "search": matching.search,
+    "wildcard": filters.wildcard,
+    "glob": filters.glob,
+    "field": filters.field,
+    "where": filters.where,
+    "is_condition": filters.is_condition,
+    "fits": filters.fits,
+    "search": filters.search,
 }
 LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "page", "bool"})
 

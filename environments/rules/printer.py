@@ -6,9 +6,8 @@ import json
 import keyword
 import math
 
+from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node
-from toolfarm.environments.values import ABSENT
-from toolfarm.replay.trace import Json
 
 _WIDTH = 110
 _INDENT = "    "

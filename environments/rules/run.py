@@ -7,10 +7,9 @@ import hashlib
 import re
 from collections.abc import Callable
 
-from toolfarm.environments.rules.times import write_time
-from toolfarm.environments.state import Key, State
-from toolfarm.environments.values import ABSENT, key_text
-from toolfarm.replay.trace import Json
+from toolfarm.common.times import write_time
+from toolfarm.common.values import ABSENT, Json, key_text
+from toolfarm.environments.store.state import Key, State
 
 WORK_LIMIT = 5_000_000
 """Loop turns that one call may take."""

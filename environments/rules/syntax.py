@@ -19,8 +19,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from toolfarm.environments.values import ABSENT
-from toolfarm.replay.trace import Json
+from toolfarm.common.values import ABSENT, Json
 
 Node: TypeAlias = tuple[Any, ...]
 Block: TypeAlias = list[Node]

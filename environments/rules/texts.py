@@ -12,8 +12,7 @@ import re
 import zlib
 from collections.abc import Callable
 
-from toolfarm.environments.values import is_number
-from toolfarm.replay.trace import Json
+from toolfarm.common.values import Json, is_number
 
 _SIGNS: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,

@@ -16,10 +16,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import RunError
 from toolfarm.evaluation.agent import Agent, Session
-from toolfarm.evaluation.keys import without_secrets
-from toolfarm.replay.trace import JsonObject
+from toolfarm.evaluation.run.keys import without_secrets
 
 _PLACEHOLDER = re.compile(r"\{(prompt|instruction|context|mcp_config|mcp_url|turn)\}")
 _LONGEST_REPLY = 100_000

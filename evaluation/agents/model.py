@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
+from toolfarm.common.values import JsonObject
 from toolfarm.evaluation.agent import Agent, OutOfBudget, Session
-from toolfarm.evaluation.messages import malformed, tool_message
-from toolfarm.models import ChatModel, ContextFullError, call_arguments
-from toolfarm.replay.trace import JsonObject
+from toolfarm.evaluation.run.messages import malformed, tool_message
+from toolfarm.llm.client import ChatModel, ContextFullError, call_arguments
 
 _PROVIDER_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

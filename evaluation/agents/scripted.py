@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from toolfarm.environments.episode import FAULT
-from toolfarm.environments.task import Task
+from toolfarm.environments.episode.episode import FAULT
+from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agent import Agent, Session
 
 

@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from toolfarm.replay.trace import Json, JsonObject
-from toolfarm.synth.agreement import Compared
-from toolfarm.synth.agreement.values import meaning
-from toolfarm.synth.learn.naming import READS, verb
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.synth.compare import Compared
+from toolfarm.synth.compare.values import meaning
+from toolfarm.synth.learn.priors import READS, verb
 
 _REFUSAL = re.compile(r"\W*(\w*error|\w*exception|failed|invalid|cannot|unable)\b|[^\n]{0,80}\bnot found\b", re.I)
 

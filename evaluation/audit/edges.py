@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.model import Answer
-from toolfarm.environments.operation import Operation
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import Answer
+from toolfarm.environments.model.operation import Operation
 from toolfarm.evaluation.audit.behaviour import is_refusal
 from toolfarm.evaluation.audit.transfer import Rehearsal
-from toolfarm.replay.trace import Call, JsonObject, Trace
-from toolfarm.synth.agreement import Compared
-from toolfarm.synth.agreement.values import meaning, texts
+from toolfarm.replay.trace import Call, Trace
+from toolfarm.synth.compare import Compared
+from toolfarm.synth.compare.values import meaning, texts
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.graph.links import find_links
 from toolfarm.synth.learn import Step

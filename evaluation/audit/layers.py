@@ -7,22 +7,24 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from toolfarm.environments.farm import Farm, read_manifest
-from toolfarm.environments.task import Task
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.folder import read_manifest
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import RunError, ServerError, TraceError
 from toolfarm.evaluation.audit import behaviour
 from toolfarm.evaluation.audit.behaviour import ToolScore, share
 from toolfarm.evaluation.audit.edges import EdgeCoverage, compare_edges
+from toolfarm.evaluation.audit.run import AuditRun
 from toolfarm.evaluation.audit.schemas import SchemaScore, score_schemas
-from toolfarm.evaluation.audit.sitting import Sitting
 from toolfarm.evaluation.audit.surface import inspect_surface
 from toolfarm.evaluation.audit.targets import FarmTarget, Launcher, Offered, Target, farm_launcher, started
 from toolfarm.evaluation.audit.transfer import Rehearsal, Transfer, rehearse, tally
 from toolfarm.replay.definitions import GivenTools, resolve_tools
 from toolfarm.replay.redaction import Redactor
-from toolfarm.replay.trace import JsonObject, Trace
-from toolfarm.synth.agreement import Compared, find_fresh
-from toolfarm.synth.agreement.values import TIME, tokens_in
+from toolfarm.replay.trace import Trace
+from toolfarm.synth.compare import Compared, find_fresh
+from toolfarm.synth.compare.values import TIME, tokens_in
 
 FORMAT = 1
 
@@ -107,14 +109,14 @@ def audit(
         expected = expected or target.tools
         schemas = score_schemas(expected, target.tools, complete=declared)
         evidence = _own_recordings(farm)
-        ours = Sitting(target, schemas.pairs, evidence, progress, _redactor(farm))
+        ours = AuditRun(target, schemas.pairs, evidence, progress, _redactor(farm))
         if not (farm or allow_writes):
             ours.require_reads(traces)
         if reference:
             real = stack.enter_context(started(reference, trusted=True))
             schemas = _against_reference(target.tools, real.tools)
             named = score_schemas([*expected, *target.tools], real.tools, complete=False).pairs
-            theirs = Sitting(real, named, evidence, progress)
+            theirs = AuditRun(real, named, evidence, progress)
             if not allow_writes:
                 theirs.require_reads([*traces, *(each.trace for each in rehearsals)])
             answered = _consult(ours, theirs, traces, rehearsals, result)
@@ -159,7 +161,7 @@ def _against_reference(offered: Offered, real: Offered) -> SchemaScore:
 
 
 def _consult(
-    ours: Sitting, theirs: Sitting, traces: Sequence[Trace], rehearsals: Sequence[Rehearsal], result: Audit
+    ours: AuditRun, theirs: AuditRun, traces: Sequence[Trace], rehearsals: Sequence[Rehearsal], result: Audit
 ) -> list[tuple[str, list[Compared]]]:
     """Measure transfer and task success, and return each episode's name with the reference servers' answers."""
     obstacles = {each.task.id: reason for each in rehearsals if (reason := each.obstacle(theirs.routes))}

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import networkx
 
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.words import words
 from toolfarm.evaluation.audit.targets import Offered
-from toolfarm.replay.trace import Json, JsonObject
-from toolfarm.synth.words import words
 
 Member: TypeAlias = tuple[str, str]
 """A service and a tool's name."""

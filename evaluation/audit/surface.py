@@ -14,10 +14,10 @@ from typing import Any
 import jsonschema_rs
 from mcp import Client, StdioServerParameters, stdio_client
 
+from toolfarm.common.values import Json
 from toolfarm.errors import ServerError
 from toolfarm.evaluation.audit.targets import Launcher
-from toolfarm.replay.trace import Json
-from toolfarm.server.live import MAX_PAGES
+from toolfarm.replay.live import MAX_PAGES
 
 STARTS = 3
 _START_SECONDS = 60

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from toolfarm.environments.farm import Farm
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.errors import ServerError
-from toolfarm.replay.trace import JsonObject, text_result
-from toolfarm.server.live import LiveServer
-from toolfarm.synth.agreement import Respond, responder
+from toolfarm.replay.live import LiveServer
+from toolfarm.replay.trace import text_result
+from toolfarm.synth.compare import Respond, responder
 
 Offered: TypeAlias = list[tuple[str, JsonObject]]
 """Tool definitions, each with its service."""

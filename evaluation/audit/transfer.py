@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.episode import FAULT
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.model import Answer
-from toolfarm.environments.task import Task
+from toolfarm.environments.episode.episode import FAULT
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import Answer
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.audit.behaviour import Mismatch, mismatches
 from toolfarm.evaluation.audit.schemas import Member
 from toolfarm.replay.trace import Call, Trace
-from toolfarm.synth.agreement import Compared
-from toolfarm.synth.agreement.values import tokens_in
+from toolfarm.synth.compare import Compared
+from toolfarm.synth.compare.values import tokens_in
 
 
 @dataclass(frozen=True, slots=True)

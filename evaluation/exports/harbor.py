@@ -9,11 +9,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from toolfarm.environments.farm import ENVIRONMENTS, MANIFEST, Farm
-from toolfarm.environments.suite import write_suite
-from toolfarm.environments.task import Task
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.folder import ENVIRONMENTS, MANIFEST
+from toolfarm.environments.tasks.suite import write_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
-from toolfarm.evaluation.run import file_name
+from toolfarm.evaluation.run.records import file_name
 
 _PORT = 8470
 _URL = f"http://farm:{_PORT}"

@@ -16,12 +16,12 @@ from fastapi import FastAPI
 from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.task import Task
-from toolfarm.evaluation.serving import guarded
-from toolfarm.server.app import FarmApp
-from toolfarm.server.registry import Registry
-from toolfarm.server.worker import listen, load
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.task import Task
+from toolfarm.evaluation.run.serving import guarded
+from toolfarm.server.episodes.registry import Registry
+from toolfarm.server.http.app import FarmApp
+from toolfarm.server.workers.worker import listen, load
 
 
 class _Ending(BaseModel):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolfarm.errors import RunError
-from toolfarm.evaluation.users import scripted_reply
+from toolfarm.evaluation.run.users import scripted_reply
 from toolfarm.extras import require
 
 require("inspect_ai", "inspect")
@@ -41,7 +41,7 @@ class _Host:
 
     def __init__(self, farm: str, tasks: str) -> None:
         # Inspect imports this module at every start, whether or not a suite is to be run.
-        from toolfarm.server.worker import load
+        from toolfarm.server.workers.worker import load
 
         self.farm, listed = load(farm, tasks)
         self.tasks = {each.id: each for each in listed}
@@ -50,7 +50,7 @@ class _Host:
 
     @cached_property
     def client(self) -> FarmClient:
-        from toolfarm.evaluation.serving import served
+        from toolfarm.evaluation.run.serving import served
 
         stack = contextlib.ExitStack()
         atexit.register(stack.close)

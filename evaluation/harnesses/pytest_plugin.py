@@ -29,7 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """A test that asks for `toolfarm_task` runs once for each task, and gets its id."""
     if "toolfarm_task" in metafunc.fixturenames:
-        from toolfarm.environments.suite import read_suite
+        from toolfarm.environments.tasks.suite import read_suite
 
         try:
             metafunc.parametrize("toolfarm_task", [task.id for task in read_suite(_needed(metafunc.config, "suite"))])
@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def toolfarm_client(pytestconfig: pytest.Config) -> Iterator[FarmClient]:
     """The client of a farm that is served for the whole session, behind a token of its own."""
-    from toolfarm.evaluation.serving import served
+    from toolfarm.evaluation.run.serving import served
 
     try:
         with served(_needed(pytestconfig, "farm"), _path(pytestconfig, "suite")) as client:

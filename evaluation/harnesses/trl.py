@@ -13,11 +13,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.task import Task
-from toolfarm.evaluation.messages import opening
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.task import Task
+from toolfarm.evaluation.run.messages import opening
 from toolfarm.evaluation.stepping import TaskEnv
-from toolfarm.replay.trace import JsonObject
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 _HOW_TO_REPLY = "The user sees only what you send with reply_to_user. Call it when a request is done, or to ask."

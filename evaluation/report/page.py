@@ -9,7 +9,7 @@ import jinja2
 
 from toolfarm.evaluation.report import tables
 from toolfarm.evaluation.report.summary import compare, summarize
-from toolfarm.evaluation.run import PlannedTask, Run, Trial
+from toolfarm.evaluation.run.records import PlannedTask, Run, Trial
 
 _MOST_CHECKS = 5
 

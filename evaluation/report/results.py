@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolfarm.common.values import JsonObject
 from toolfarm.errors import RunError
 from toolfarm.evaluation.documents import read_objects
-from toolfarm.evaluation.run import Plan, PlannedTask, Run, Trial, digest
-from toolfarm.replay.trace import JsonObject
+from toolfarm.evaluation.run.records import Plan, PlannedTask, Run, Trial, digest
 
 _HINT = "Give a folder that `toolfarm eval` wrote, or a result file of tau-bench or tau2."
 _TAU2_ERRORS = ("infrastructure_error", "unexpected_error", "user_error")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from toolfarm.evaluation.report import estimates
 from toolfarm.evaluation.report.estimates import Estimate
-from toolfarm.evaluation.run import PlannedTask, Run, Trial
+from toolfarm.evaluation.run.records import PlannedTask, Run, Trial
 
 _LENGTHS = ((2, "0-2 steps"), (5, "3-5 steps"), (11, "6-11 steps"), (19, "12-19 steps"), (29, "20-29 steps"))
 

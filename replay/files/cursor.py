@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Iterator
 
+from toolfarm.common.values import Json
 from toolfarm.errors import TraceError
 from toolfarm.replay import limits
 from toolfarm.replay.files.sources import CutShort
 from toolfarm.replay.files.values import DECODER
-from toolfarm.replay.trace import Json
 
 # Files joined with `cat` keep their byte order marks, and JSON text sequences start each record with \x1e.
 _SPACE = re.compile(r"[\s\ufeff\x1e\0]*")

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.common.values import Json
 from toolfarm.replay import limits
 from toolfarm.replay.files.cursor import BrokenJson, Cursor
 from toolfarm.replay.files.sources import read_text
 from toolfarm.replay.files.tables import find_table, read_rows
 from toolfarm.replay.files.values import DECODER, has_stray_bytes, mended, parse_json, parse_repr, unpacked
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.trace import Json
 
 CUT = "the file ends in the middle of a record; copy it again if it was still being written"
 NOT_JSON = "not valid JSON; mend or remove it"

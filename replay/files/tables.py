@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay import limits
 from toolfarm.replay.files.cursor import Cursor
-from toolfarm.replay.trace import JsonObject
 
 _SEPARATORS = ",;\t|"
 _JSON_CELL = re.compile(r"""\s*(?:\[\s*)?\{\s*(?:["']\w[\w.$-]*["']\s*:|\}\s*$)""")

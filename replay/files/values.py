@@ -8,8 +8,8 @@ import math
 import re
 import warnings
 
+from toolfarm.common.values import Json
 from toolfarm.replay import limits
-from toolfarm.replay.trace import Json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")

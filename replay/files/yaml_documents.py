@@ -7,9 +7,9 @@ import re
 
 import yaml
 
+from toolfarm.common.values import Json
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import parse_json
-from toolfarm.replay.trace import Json
 
 _START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+(?:---|%YAML|- |[\w-]+:\s)")
 _NESTING = re.compile(r"^(?: *- (?:- )?[\w-]+:(?: |$)|[\w-]+:\n +[\w-]+:\s)", re.MULTILINE)

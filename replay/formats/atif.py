@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import Reader, dig, first, objects
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 
 class Atif(Reader):

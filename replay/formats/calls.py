@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversations
 from toolfarm.replay.formats.reader import Place, Reader, first, session_of
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 _TOOL = ("tool", "tool_name", "toolname", "function", "name")
 _ARGUMENTS = ("arguments", "args", "input", "tool_input", "params", "parameters")

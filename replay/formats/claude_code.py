@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import Conversations
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.results import message_content, text_of
-from toolfarm.replay.trace import Json, JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _EVENTS = ("user", "assistant", "system", "result", "stream_event", "rate_limit_event")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.dialects import openai_responses
 from toolfarm.replay.formats.reader import Place, Reader, dig
 from toolfarm.replay.formats.results import as_call_result
-from toolfarm.replay.trace import JsonObject, Trace, text_result
+from toolfarm.replay.trace import Trace, text_result
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _TIMING = re.compile(r"Wall time: [\d.]+ seconds\nOutput:\n")

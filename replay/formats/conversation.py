@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import Place, dig
 from toolfarm.replay.formats.results import as_result, text_of
 from toolfarm.replay.formats.tools import as_tools, split_name
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+from toolfarm.replay.trace import Call, Trace
 
 NO_RESULT = "a call without a result; record until the calls have finished"
 NO_CALL = "a result without a call"

@@ -6,12 +6,13 @@ import base64
 from collections.abc import Iterator
 from urllib.parse import parse_qs, urlsplit
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.events import EventSplitter
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.jsonrpc import Wire
 from toolfarm.replay.formats.messages import Chats
 from toolfarm.replay.formats.reader import Reader, dig, objects
-from toolfarm.replay.trace import Json, JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 
 class Har(Reader):

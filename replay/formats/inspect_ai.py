@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import Reader, dig, objects
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+from toolfarm.replay.trace import Call, Trace
 
 _ATTACHMENT = "attachment://"
 # Errors that Inspect raises in place of running the tool, or of waiting for it.

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.damage import CUT_MARK
 from toolfarm.replay.exchange import Exchange, Request, Server
 from toolfarm.replay.files.values import unpacked
@@ -13,7 +14,7 @@ from toolfarm.replay.formats.conversation import NO_CALL, NO_RESULT
 from toolfarm.replay.formats.native import dump
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.tools import service_name
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace, text_result
+from toolfarm.replay.trace import Call, Trace, text_result
 
 _SERVER_PREFIX = re.compile(r"\[([^\]]+)\] (?:\[\w+\] )?Message from (?:client|server)")
 _ID = re.compile(r'"id": ?(\d{1,18})')

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import dig, first, objects
 from toolfarm.replay.formats.timeline import SpanReader, ToolSpan
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 _TYPES = ("TOOL", "GENERATION", "SPAN", "EVENT", "AGENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import Conversation, Conversations
 from toolfarm.replay.formats.dialects import DIALECTS, add_message, dialect_of
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects, session_of
 from toolfarm.replay.formats.results import text_of
-from toolfarm.replay.trace import Json, JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 _HISTORIES = ("messages", "contents", "conversations", "input", "items", "trajectory")
 _REQUESTS = ("request", "responses_create_params", "body", "kwargs", "params")

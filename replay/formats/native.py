@@ -9,13 +9,14 @@ from collections.abc import Iterator
 
 import orjson
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import DECODER, before_stray_bytes, mended
 from toolfarm.replay.formats.conversation import BAD_ARGUMENTS, NO_NAME, NO_RESULT, as_arguments
 from toolfarm.replay.formats.reader import Reader
 from toolfarm.replay.formats.results import as_call_result
 from toolfarm.replay.formats.tools import as_tools, split_name
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+from toolfarm.replay.trace import Call, Trace
 
 VERSION = 1
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.dialects.gemini import function_output
 from toolfarm.replay.formats.reader import dig, first, objects
 from toolfarm.replay.formats.timeline import SpanReader, Timeline, ToolSpan
-from toolfarm.replay.trace import Json, JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 _TRACE_IDS = ("traceId", "trace_id", "context.trace_id")
 _ADK = "gcp.vertex.agent."

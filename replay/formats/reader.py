@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.trace import Json, JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 
 @dataclass(slots=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import re
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import dig, objects
-from toolfarm.replay.trace import Json, JsonObject, text_result
+from toolfarm.replay.trace import text_result
 
 _RESULT_KEYS = {
     "content",

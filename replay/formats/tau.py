@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.dialects import add_message
 from toolfarm.replay.formats.reader import Reader, dig, objects
 from toolfarm.replay.formats.results import text_of
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 
 # A tau-bench file names its domain nowhere but in the policy's title.
 _POLICY_TITLE = re.compile(r"#\s*(\w+) agent policy", re.IGNORECASE)

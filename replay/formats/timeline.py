@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from toolfarm.common.values import Json
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversation
@@ -14,7 +15,7 @@ from toolfarm.replay.formats.dialects import langchain
 from toolfarm.replay.formats.messages import Chat, add_chat, find_chat
 from toolfarm.replay.formats.reader import Place, Reader
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.trace import Json, Trace
+from toolfarm.replay.trace import Trace
 
 _NOT_CAPTURED = "a tool span without its output; turn on content capture in the instrumentation"
 

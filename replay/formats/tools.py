@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import first, objects
-from toolfarm.replay.trace import Json, JsonObject
 
 _QUALIFIED = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _SCHEMA_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema", "params")

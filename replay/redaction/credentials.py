@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from toolfarm.common.values import Json
 from toolfarm.replay.files.values import parse_json, parse_repr
 from toolfarm.replay.redaction.stand_ins import NUMBERS, TOKEN
-from toolfarm.replay.trace import Json
 
 SECRET_FIELDS = (
     *("password", "passwd", "passphrase", "passcode", "new_password", "old_password", "current_password"),

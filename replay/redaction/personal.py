@@ -6,10 +6,10 @@ import datetime
 import re
 from collections.abc import Iterator
 
+from toolfarm.common.values import Json
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.redaction.credentials import START
 from toolfarm.replay.redaction.stand_ins import StandIns
-from toolfarm.replay.trace import Json
 
 PERSONAL_FIELDS = (
     *("first_name", "given_name", "middle_name", "last_name", "family_name", "surname", "full_name"),

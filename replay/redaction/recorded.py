@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from toolfarm.common.values import Json
 from toolfarm.replay.redaction import credentials, personal
 from toolfarm.replay.redaction.stand_ins import TOKEN, StandIns, key_id
-from toolfarm.replay.trace import Json
 
 _CANDIDATE = re.compile(rf"{personal.PATTERN.pattern}|{personal.JOINED_NAME.pattern}|\w[\w-]*", re.ASCII)
 

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import parse_json, parse_repr
 from toolfarm.replay.formats.native import dump, trace_to_json
@@ -21,7 +22,7 @@ from toolfarm.replay.redaction.known import KnownValues
 from toolfarm.replay.redaction.recorded import RecordedStandIns
 from toolfarm.replay.redaction.stand_ins import NUMBERS, PREFIX, TOKEN, StandIns
 from toolfarm.replay.report import counted
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace
+from toolfarm.replay.trace import Call, Trace
 
 _ESCAPED_STRING = re.compile(rf"(?<!\\){credentials.QUOTED}|(?:(?<=[:,] )|(?<=[\[{{])){credentials.SINGLE_QUOTED}")
 _WORDS = re.compile(r"""[^\s"'\\]{6,}"""), re.compile(r"\w[\w.~+-]{4,}\w")

@@ -12,13 +12,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
-from toolfarm.environments.suite import find_task
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.tasks.suite import find_task
 from toolfarm.errors import NotFoundError
-from toolfarm.replay.trace import JsonObject
 from toolfarm.server.console.assets import asset
 from toolfarm.server.console.views import FarmViews
-from toolfarm.server.control import mcp_url, registry_of, reply
-from toolfarm.server.misses import ranked
+from toolfarm.server.episodes.misses import ranked
+from toolfarm.server.http.control import mcp_url, registry_of, reply
 from toolfarm.server.settings import Runs
 
 router = APIRouter(include_in_schema=False)
@@ -143,8 +143,8 @@ async def read_tool(id: str, request: Request, name: str) -> Response:
 @router.get("/episodes/{id}/console/progress")
 async def read_progress(id: str, request: Request) -> Response:
     """All that changes as an episode goes on, from one moment."""
-    hosted = registry_of(request).get(id)
-    attempt, episode = hosted.attempt, hosted.episode
+    session = registry_of(request).get(id)
+    attempt, episode = session.attempt, session.episode
     return reply(
         {
             "calls": episode.calls,
@@ -159,8 +159,8 @@ async def read_progress(id: str, request: Request) -> Response:
 async def call_tool(id: str, request: Request, call: ToolCall) -> Response:
     """The call's entry in the log, with the changes that it made."""
     registry = registry_of(request)
-    hosted = registry.get(id)
-    known = len(hosted.episode.history)
-    result = registry.call(hosted, call.tool, call.arguments)
-    changes = [change._asdict() for change in hosted.episode.history[known:]]
-    return reply(hosted.episode.calls[-1] | {"result": result, "changes": changes})
+    session = registry.get(id)
+    known = len(session.episode.history)
+    result = registry.call(session, call.tool, call.arguments)
+    changes = [change._asdict() for change in session.episode.history[known:]]
+    return reply(session.episode.calls[-1] | {"result": result, "changes": changes})

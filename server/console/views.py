@@ -8,11 +8,12 @@ from collections import defaultdict
 from functools import cached_property
 from itertools import islice
 
-from toolfarm.environments.describe import describe_environment, describe_farm
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.operation import Operation
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.describe import describe_environment, describe_farm
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.operation import Operation
 from toolfarm.errors import NotFoundError
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.replay.trace import Trace
 from toolfarm.server.snippets import CLIENTS, snippet
 
 PAGE = 50

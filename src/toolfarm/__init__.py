@@ -14,13 +14,14 @@ from toolfarm.errors import ToolfarmError
 
 if TYPE_CHECKING:
     from toolfarm.client import FarmClient
-    from toolfarm.environments.attempt import Attempt
-    from toolfarm.environments.episode import Episode
-    from toolfarm.environments.farm import Environment, Farm
-    from toolfarm.environments.model import Answer
-    from toolfarm.environments.suite import read_suite
-    from toolfarm.environments.task import Task
-    from toolfarm.pools import parallel
+    from toolfarm.distributed.pools import parallel
+    from toolfarm.environments.episode.episode import Episode
+    from toolfarm.environments.farm.farm import Farm
+    from toolfarm.environments.model.environment import Environment
+    from toolfarm.environments.model.model import Answer
+    from toolfarm.environments.tasks.attempt import Attempt
+    from toolfarm.environments.tasks.suite import read_suite
+    from toolfarm.environments.tasks.task import Task
     from toolfarm.replay.reading import read_traces
     from toolfarm.replay.redaction import Redactor
     from toolfarm.replay.trace import Call, Trace
@@ -46,19 +47,19 @@ __all__ = [
 
 # Each name is imported on first use: the learner and the HTTP stack are slow to load, and few callers need both.
 _MODULES = {
-    "Answer": "environments.model",
-    "Attempt": "environments.attempt",
+    "Answer": "environments.model.model",
+    "Attempt": "environments.tasks.attempt",
     "Call": "replay.trace",
-    "Environment": "environments.farm",
-    "Episode": "environments.episode",
-    "Farm": "environments.farm",
+    "Environment": "environments.model.environment",
+    "Episode": "environments.episode.episode",
+    "Farm": "environments.farm.farm",
     "FarmClient": "client",
     "Redactor": "replay.redaction",
-    "Task": "environments.task",
+    "Task": "environments.tasks.task",
     "Trace": "replay.trace",
     "build": "synth.build",
-    "parallel": "pools",
-    "read_suite": "environments.suite",
+    "parallel": "distributed.pools",
+    "read_suite": "environments.tasks.suite",
     "read_traces": "replay.reading",
 }
 

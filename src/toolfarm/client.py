@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 import httpx
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import NotFoundError, ServerError
-from toolfarm.replay.trace import Json, JsonObject
 
 # A farm's endpoints keep no session, so a request of this revision needs no handshake before it.
 _MCP_HEADERS = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import TypeVar, cast
 
-from toolfarm.environments.values import dig, key_text, leaves
-from toolfarm.replay.trace import Call, Json, JsonObject
-from toolfarm.synth.explore import inventions
+from toolfarm.common.values import Json, JsonObject, dig, key_text, leaves
+from toolfarm.replay.trace import Call
+from toolfarm.synth.explore import generators
 from toolfarm.synth.explore.origins import (
     ACCEPTED,
     ANCHOR,
@@ -21,8 +21,8 @@ from toolfarm.synth.explore.origins import (
     Origins,
     as_type,
 )
+from toolfarm.synth.explore.seen_records import Column, Record, Stock, decode, is_refusal
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.sightings import Column, Record, Stock, decode, is_refusal
 from toolfarm.synth.explore.slots import Slot
 
 ATTEMPTS = 6
@@ -107,7 +107,7 @@ class Drawer:
         rng = self._rng
         odds = [3 if one.slot.is_key else 0.15 if one.slot.choices else 1 for one in draft.fillings]
         for one in rng.choices(draft.fillings, odds, k=1 + (rng.random() < 0.15)) if odds else ():
-            one.holder[one.at] = inventions.spoil(one.value, one.slot, rng)
+            one.holder[one.at] = generators.spoil(one.value, one.slot, rng)
         draft.options = []
         draft.fillings = [Filling(one.slot, GIVEN, one.holder, one.at) for one in draft.fillings]
 
@@ -119,7 +119,7 @@ class Drawer:
             if success:
                 self.origins.accepted[one.slot][one.value] = None
             elif blamed and not one.slot.is_key:
-                offered = inventions.examples_in(complaint)
+                offered = generators.examples_in(complaint)
                 self.origins.suggest(one.slot, [text for text in offered if text not in (one.value, one.slot.name)])
         for slot, origin in draft.options:
             self.origins.credit(slot, origin, success=success)
@@ -128,7 +128,7 @@ class Drawer:
         """Fields that come from one kind of record come from the same one, its anchor, so that they belong together."""
         if slot.name and not slot.parts and "properties" not in slot.schema:
             text = Slot("", "string", {})
-            holder[inventions.invent(text, (), self._rng).split()[-1]] = inventions.invent(text, (), self._rng)
+            holder[generators.invent(text, (), self._rng).split()[-1]] = generators.invent(text, (), self._rng)
         for part in slot.parts:
             if part.required or self._includes(part, len(slot.parts), context):
                 self._fill(holder, part.name, part, context, anchors)
@@ -138,7 +138,7 @@ class Drawer:
         if slot.schema.get("default") is True:
             share = 0.7
         if context.wide:
-            share = 0.8 if slot.says(inventions.LIMITS) else share / 2
+            share = 0.8 if slot.says(generators.LIMITS) else share / 2
         given = share * self.origins.rate(slot, GIVEN)
         included = self._rng.random() < given / (given + (1 - share) * self.origins.rate(slot, OMITTED))
         context.draft.options.append((slot, GIVEN if included else OMITTED))
@@ -171,7 +171,7 @@ class Drawer:
         if slot.type == "boolean":
             default = slot.schema.get("default")
             return GIVEN, not default if isinstance(default, bool) and rng.random() < 0.8 else rng.random() < 0.5
-        if context.wide and slot.type == "integer" and slot.says(inventions.LIMITS):
+        if context.wide and slot.type == "integer" and slot.says(generators.LIMITS):
             return GIVEN, int(min(slot.bound("maximum", 200), rng.choice([50, 200])))
         origin, value = weighted(self.origins.odds(tool, slot, context.stock), rng), None
         if origin.way == "column":
@@ -182,7 +182,7 @@ class Drawer:
             value = rng.choice(list(self.origins.accepted[slot]))
         elif origin == FRAGMENT:
             value = self._fragment(context)
-        return (INVENTED, inventions.invent(slot, self.dates, rng)) if value is None else (origin, value)
+        return (INVENTED, generators.invent(slot, self.dates, rng)) if value is None else (origin, value)
 
     def _from_column(self, column: Column, slot: Slot, context: _Context, anchors: dict[str, Record]) -> Json:
         rng, tool, (kind, name) = self._rng, context.draft.tool, column
@@ -199,13 +199,13 @@ class Drawer:
     def _fragment(self, context: _Context) -> str | None:
         columns = {column: len(records) ** 0.5 for column, records in context.stock.columns.items()}
         if context.focus and self._rng.random() < 0.7:
-            return inventions.fragment(self._rng.choice(list(context.focus)), self._rng)
+            return generators.fragment(self._rng.choice(list(context.focus)), self._rng)
         if context.wide and self._rng.random() < 0.3:
             return self._rng.choice(["an", "in", "er", "ar", "on", "al", "a", "e"])
         for _ in range(ATTEMPTS):
             value = self._rng.choice(context.stock.values(weighted(columns, self._rng)))
-            if isinstance(value, str) and not inventions.DATE.match(value):
-                return inventions.fragment(value, self._rng)
+            if isinstance(value, str) and not generators.DATE.match(value):
+                return generators.fragment(value, self._rng)
         return None
 
     def _pick(self, records: list[Record], focus: Collection[str]) -> Record:

@@ -13,19 +13,19 @@ from itertools import count
 from pathlib import Path
 from random import Random
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.packing import check_destination
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.farm.packing import check_destination
 from toolfarm.errors import ServerError
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Call, Trace
-from toolfarm.synth.agreement import agreement
 from toolfarm.synth.build import Progress, build
-from toolfarm.synth.explore.aiming import Aim
-from toolfarm.synth.explore.errands import LENGTH, Errands
-from toolfarm.synth.explore.notebook import Notebook
+from toolfarm.synth.compare import agreement
+from toolfarm.synth.explore.initial_reads import survey
+from toolfarm.synth.explore.scenarios import LENGTH, Scenarios
+from toolfarm.synth.explore.selection import Aim
 from toolfarm.synth.explore.service import Permissions, Service, choose_tools
 from toolfarm.synth.explore.session import EpisodeOver, Session
-from toolfarm.synth.explore.survey import survey
+from toolfarm.synth.explore.trace_writer import TraceWriter
 
 MIN_BUDGET = 50
 SURVEY, FIRST, CHECK, AIMED = 0.25, 0.4, 0.1, 0.15
@@ -86,18 +86,18 @@ def explore(
         check_destination(Path(farm))
     redactor, advance = redactor or Redactor(), progress or (lambda *_: None)
     tools, left_out = choose_tools(service.tools, permissions or Permissions())
-    notebook = Notebook(Path(out), redactor)
-    report = Exploration(name or _service_name(service, notebook.earlier), left_out)
-    notebook.describe(report.service, [tool.definition for tool in tools], service.instructions)
-    rng = Random(f"{seed} {len(notebook.earlier)}")
-    session = Session(service, report.service, tools, budget, rng, notebook.add)
+    writer = TraceWriter(Path(out), redactor)
+    report = Exploration(name or _service_name(service, writer.earlier), left_out)
+    writer.describe(report.service, [tool.definition for tool in tools], service.instructions)
+    rng = Random(f"{seed} {len(writer.earlier)}")
+    session = Session(service, report.service, tools, budget, rng, writer.add)
     with tempfile.TemporaryDirectory() as scratch:
-        _Rounds(session, notebook, report, redactor, advance).run(Path(scratch))
-    report.calls, report.episodes, report.continuity = session.spent, len(notebook.added), session.continuity
+        _Rounds(session, writer, report, redactor, advance).run(Path(scratch))
+    report.calls, report.episodes, report.continuity = session.spent, len(writer.added), session.continuity
     report.never_succeeded = [tool.name for tool in tools if not session.successes[tool.name]]
     report.failures = dict(session.failures)
     if farm is not None:
-        build([*notebook.earlier, *notebook.added], farm, redactor=redactor, progress=advance)
+        build([*writer.earlier, *writer.added], farm, redactor=redactor, progress=advance)
     return report
 
 
@@ -118,13 +118,13 @@ def has_levelled(agreements: Sequence[float]) -> bool:
 
 class _Rounds:
     def __init__(
-        self, session: Session, notebook: Notebook, report: Exploration, redactor: Redactor, advance: Progress
+        self, session: Session, writer: TraceWriter, report: Exploration, redactor: Redactor, advance: Progress
     ) -> None:
-        self._session, self._notebook, self._report = session, notebook, report
+        self._session, self._writer, self._report = session, writer, report
         self._redactor, self._advance = redactor, advance
-        self._errands = Errands(session)
+        self._scenarios = Scenarios(session)
         self._surveyed = 0
-        self._earlier = [own for trace in notebook.earlier if (own := _of_service(trace, session.name)).calls]
+        self._earlier = [own for trace in writer.earlier if (own := _of_service(trace, session.name)).calls]
         session.drawer.recall(call for trace in self._earlier for call in trace.calls)
 
     def run(self, scratch: Path) -> None:
@@ -152,7 +152,7 @@ class _Rounds:
             rival = farm
 
     def _aims(self, farm: Farm, rival: Farm | None, errors: dict[str, float]) -> Callable[[], Aim]:
-        return lambda: Aim(farm, rival, self._session.name, errors, self._past(len(self._notebook.added)))
+        return lambda: Aim(farm, rival, self._session.name, errors, self._past(len(self._writer.added)))
 
     @contextmanager
     def _episode(self, stage: str) -> Iterator[None]:
@@ -180,15 +180,15 @@ class _Rounds:
     def _play(self, calls: int, stage: str, aims: Callable[[], Aim] | None = None) -> None:
         session = self._session
         until = min(session.spent + calls, session.budget)
-        while session.spent < until or not (self._notebook.added or session.spent >= session.budget):
+        while session.spent < until or not (self._writer.added or session.spent >= session.budget):
             with self._episode(stage):
                 session.begin()
-                self._errands.play(aims() if aims else None)
+                self._scenarios.play(aims() if aims else None)
 
     def _build(self, folder: Path) -> Farm:
         session = self._session
         self._advance("Building", session.spent, session.budget)
-        traces = [*self._earlier, *self._notebook.added]
+        traces = [*self._earlier, *self._writer.added]
         farm = build(traces, folder, continuity=session.continuity, redactor=self._redactor)
         written = {
             one.tool for each in farm.environments.values() for one in each.model.operations.values() if one.writes
@@ -201,11 +201,11 @@ class _Rounds:
 
     def _past(self, episodes: int) -> list[Call]:
         """The calls whose effects are still there after this many new episodes."""
-        lasting = [*self._earlier, *self._notebook.added[:episodes]] if self._session.continuity == "continuous" else []
+        lasting = [*self._earlier, *self._writer.added[:episodes]] if self._session.continuity == "continuous" else []
         return [call for trace in lasting for call in trace.calls]
 
     def _check(self, farm: Farm, calls: int) -> Check | None:
-        added, first = self._notebook.added, len(self._notebook.added)
+        added, first = self._writer.added, len(self._writer.added)
         learned = [*self._earlier, *added]
         self._play(calls, "Checking the farm")
         held_out, past = added[first:], self._past(first)

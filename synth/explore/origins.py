@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from toolfarm.replay.trace import Json
-from toolfarm.synth.explore import inventions
+from toolfarm.common.values import Json
+from toolfarm.common.words import words
+from toolfarm.synth.explore import generators
+from toolfarm.synth.explore.seen_records import Column, Stock
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.sightings import Column, Stock
 from toolfarm.synth.explore.slots import Slot
-from toolfarm.synth.learn import naming
-from toolfarm.synth.words import words
+from toolfarm.synth.learn import priors
 
 MAX_EXAMPLES = 30
 _SEARCHES = frozenset(["query", "q", "search", "keyword", "term", "pattern", "text", "contain"])
@@ -42,8 +42,8 @@ class Origins:
             for slot in tool.arguments.leaves():
                 stated = slot.schema["examples"] if isinstance(slot.schema.get("examples"), list) else []
                 self.suggest(slot, [slot.schema.get("default"), *stated])
-                said = f"{slot.description} {inventions.said_about(slot.name, tool.description)}"
-                self.suggest(slot, inventions.examples_in(said))
+                said = f"{slot.description} {generators.said_about(slot.name, tool.description)}"
+                self.suggest(slot, generators.examples_in(said))
 
     def suggest(self, slot: Slot, values: Iterable[Json]) -> None:
         examples = self._examples[slot]
@@ -72,22 +72,22 @@ class Origins:
 
     def odds(self, tool: Tool, slot: Slot, stock: Stock) -> dict[Origin, float]:
         fits = self.columns(tool, slot, stock)
-        priors = {Origin("column", column): fit**2 for column, fit in fits.items()}
-        known = max(1.0, sum(priors.values()))
+        weights = {Origin("column", column): fit**2 for column, fit in fits.items()}
+        known = max(1.0, sum(weights.values()))
         refers = (
-            naming.is_id(slot.name) or tool.removes or not tool.writes or (slot.is_key and not _names_new(tool, slot))
+            priors.is_id(slot.name) or tool.removes or not tool.writes or (slot.is_key and not _names_new(tool, slot))
         )
         is_free = slot.type != "string" and not slot.is_key
-        priors[INVENTED] = known * (
-            1.0 if is_free or not refers or inventions.form_of(slot).startswith("date") else 0.03
+        weights[INVENTED] = known * (
+            1.0 if is_free or not refers or generators.form_of(slot).startswith("date") else 0.03
         )
         if slot.type == "string" and not tool.writes and stock.columns:
-            priors[FRAGMENT] = known * (10 if slot.says(_SEARCHES) else 1 if "search" in words(tool.name) else 0.02)
+            weights[FRAGMENT] = known * (10 if slot.says(_SEARCHES) else 1 if "search" in words(tool.name) else 0.02)
         if self.accepted[slot]:
-            priors[ACCEPTED] = known * 0.1
+            weights[ACCEPTED] = known * 0.1
         for example in (examples := self._examples[slot]):
-            priors[Origin("example", example)] = known * (0.1 if slot.is_key or is_free else 0.7) / len(examples)
-        return {origin: prior * self.rate(slot, origin) ** 3 for origin, prior in priors.items()}
+            weights[Origin("example", example)] = known * (0.1 if slot.is_key or is_free else 0.7) / len(examples)
+        return {origin: prior * self.rate(slot, origin) ** 3 for origin, prior in weights.items()}
 
 
 def as_type(value: Json, slot: Slot) -> Json:
@@ -101,17 +101,17 @@ def as_type(value: Json, slot: Slot) -> Json:
 
 def _names_new(tool: Tool, slot: Slot) -> bool:
     """Whether a label, such as a name, may be that of the record that the tool makes, rather than one it acts on."""
-    is_own = len(words(slot.name)) == 1 or set(words(slot.name)[:-1]) <= set(naming.nouns(tool.name))
-    return is_own and naming.verb(tool.name) in naming.WRITES - naming.UPDATES
+    is_own = len(words(slot.name)) == 1 or set(words(slot.name)[:-1]) <= set(priors.nouns(tool.name))
+    return is_own and priors.verb(tool.name) in priors.WRITES - priors.UPDATES
 
 
 def _fit(tool: Tool, slot: Slot, column: Column, sample: Json) -> float:
     name, kind, field = words(slot.name), set(words(column[0])), words(column[1])
     if not (name and field) or as_type(sample, slot) is None:
         return 0
-    around = {*naming.nouns(tool.name), *words(" ".join(slot.within))}
+    around = {*priors.nouns(tool.name), *words(" ".join(slot.within))}
     described = set(words(slot.description))
-    is_key = naming.key_likeness(column[1], column[0]) >= 2 or field == ("name",)
+    is_key = priors.key_likeness(column[1], column[0]) >= 2 or field == ("name",)
     if name == field:
         if kind & around:
             return 12 if tool.removes else 5

@@ -8,15 +8,15 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Protocol
 
-from toolfarm.environments.schemas import ArgumentCheck
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.model.schemas import ArgumentCheck
 from toolfarm.errors import NotFoundError, ServerError
-from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.explore import slots
-from toolfarm.synth.learn import naming
+from toolfarm.synth.learn import priors
 
 
 class Service(Protocol):
-    """A running server. `toolfarm.server.live.LiveServer` is one."""
+    """A running server. `toolfarm.replay.live.LiveServer` is one."""
 
     name: str
     instructions: str
@@ -56,7 +56,7 @@ class Tool:
 
     @cached_property
     def removes(self) -> bool:
-        return naming.verb(self.name) in naming.REMOVES
+        return priors.verb(self.name) in priors.REMOVES
 
     @cached_property
     def sounds_like_write(self) -> bool:
@@ -107,8 +107,8 @@ def _leaning(definition: JsonObject) -> str:
     if isinstance(stated := (definition.get("annotations") or {}).get("readOnlyHint"), bool):
         return "read" if stated else "write"
     opening = "".join(str(definition.get("description") or "").split()[:1])
-    if verb := naming.verb(definition["name"]) or naming.verb(opening):
-        return "read" if verb in naming.READS else "write"
+    if verb := priors.verb(definition["name"]) or priors.verb(opening):
+        return "read" if verb in priors.READS else "write"
     return "read" if opening.lower().startswith(("return", "extract")) else ""
 
 

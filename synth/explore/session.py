@@ -12,13 +12,13 @@ from random import Random
 from toolfarm.errors import ServerError
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.trace import Call, Trace, result_text
-from toolfarm.synth.explore import sightings
+from toolfarm.synth.explore import seen_records
 from toolfarm.synth.explore.drawing import Draft, Drawer
-from toolfarm.synth.explore.inventions import DATE
+from toolfarm.synth.explore.generators import DATE
+from toolfarm.synth.explore.seen_records import Record, Stock
 from toolfarm.synth.explore.service import Service, Tool
-from toolfarm.synth.explore.sightings import Record, Stock
-from toolfarm.synth.learn import naming
-from toolfarm.synth.worlds.continuity import Continuity
+from toolfarm.synth.learn import priors
+from toolfarm.synth.prepare.continuity import Continuity
 
 MAX_FAILURES = 3
 """A tool that has hung or ended the server this often is not called again."""
@@ -122,10 +122,10 @@ class Session:
             self._note_failure(tool, error)
             raise EpisodeOver from error
         self.calls.append(Call(tool.name, arguments, result, self.name))
-        value, kind = sightings.decode(result), " ".join(naming.nouns(tool.name))
-        refused = sightings.is_refusal(result, value)
-        records = [] if refused else list(islice(sightings.records_in(value, kind), sightings.MAX_RECORDS))
-        reply = Reply(draft, result_text(result), refused, sightings.is_empty(result, value), records)
+        value, kind = seen_records.decode(result), " ".join(priors.nouns(tool.name))
+        refused = seen_records.is_refusal(result, value)
+        records = [] if refused else list(islice(seen_records.records_in(value, kind), seen_records.MAX_RECORDS))
+        reply = Reply(draft, result_text(result), refused, seen_records.is_empty(result, value), records)
         self.drawer.learn(draft, success=reply.useful, complaint=reply.text if refused else "")
         self.successes[tool.name] += not refused
         if tool.writes:
@@ -148,7 +148,7 @@ class Session:
             self.view = View(self.initial)
         if reply.useful and not reply.draft.tool.removes:
             # A write that only acknowledges has still made something that later calls can name.
-            for record in [*sightings.records_in(reply.draft.arguments, kind), *reply.records]:
+            for record in [*seen_records.records_in(reply.draft.arguments, kind), *reply.records]:
                 self.view.stock.add(record)
 
     def _note_read(self, reply: Reply) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from toolfarm.replay.trace import Json, JsonObject
-from toolfarm.synth.learn import naming
-from toolfarm.synth.words import words
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.words import words
+from toolfarm.synth.learn import priors
 
 MAX_DEPTH = 5
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
@@ -37,7 +37,7 @@ class Slot:
     @cached_property
     def is_key(self) -> bool:
         """Whether its name reads like that of an id or a label that picks a record out."""
-        return self.type in ("string", "integer") and not self.choices and naming.key_likeness(self.name, "") > 0
+        return self.type in ("string", "integer") and not self.choices and priors.key_likeness(self.name, "") > 0
 
     def says(self, names: frozenset[str]) -> bool:
         return not names.isdisjoint(words(self.name))

@@ -15,8 +15,9 @@ from typing import TypeAlias, TypeVar
 
 import networkx as nx
 
-from toolfarm.replay.trace import JsonObject, Trace
-from toolfarm.synth.words import words
+from toolfarm.common.values import JsonObject
+from toolfarm.common.words import words
+from toolfarm.replay.trace import Trace
 
 Member: TypeAlias = tuple[str, str]
 """A service and one of its tools. A dispatcher is one tool, so its operations are never parted."""

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from toolfarm.replay.trace import JsonObject, Trace
+from toolfarm.common.values import JsonObject
+from toolfarm.replay.trace import Trace
 from toolfarm.synth.graph.links import Link, failed, find_constants, find_links
 from toolfarm.synth.learn import Step
 

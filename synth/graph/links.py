@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from toolfarm.replay.trace import Call, Json, JsonObject, Trace, result_text
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.words import scalars_at, words
+from toolfarm.replay.trace import Call, Trace, result_text
 from toolfarm.synth.learn import Step
-from toolfarm.synth.words import scalars_at, words
 
 Scalar: TypeAlias = tuple[bool, str | float]
 """A value, tagged with whether it is text: 7 and "7" are different evidence."""

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from toolfarm.pools import spread
-from toolfarm.synth.learn.study import Op
+from toolfarm.distributed.pools import spread
+from toolfarm.synth.learn.dataset import Op
 
 T = TypeVar("T")
 _WORTHWHILE = 400

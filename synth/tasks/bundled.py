@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite, write_suite
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite, write_suite
 from toolfarm.errors import SuiteError
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.synthesis import synthesize

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
-from toolfarm.environments.episode import Episode
-from toolfarm.environments.farm import Environment, Farm
-from toolfarm.environments.model import Answer
-from toolfarm.environments.operation import Operation
-from toolfarm.environments.state import Row
-from toolfarm.replay.trace import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.episode.episode import Episode
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.environment import Environment
+from toolfarm.environments.model.model import Answer
+from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.store.state import Row
 from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, name_words, singular
 
 TRUSTED = ("replay", "state")

@@ -7,18 +7,19 @@ import random
 from collections.abc import Sequence
 from functools import cache
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.patterns import mentions
-from toolfarm.environments.task import AnswerAssertion, Assertion, RecordAssertion, Task
-from toolfarm.replay.trace import Json, result_text
-from toolfarm.synth.tasks.assertions import loosened, record_assertions
-from toolfarm.synth.tasks.gate import play
-from toolfarm.synth.tasks.performance import Chooser, Performance, Turns, asked_order, prerequisites, schedule
-from toolfarm.synth.tasks.samples import Samples
+from toolfarm.common.values import Json
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.patterns import mentions
+from toolfarm.environments.tasks.task import AnswerAssertion, Assertion, RecordAssertion, Task
+from toolfarm.replay.trace import result_text
+from toolfarm.synth.tasks.plan.execute import Chooser, Execution, Turns, asked_order, prerequisites, schedule
+from toolfarm.synth.tasks.plan.samples import Samples
+from toolfarm.synth.tasks.plan.walk import Computed, Move, Stuck, Walk
 from toolfarm.synth.tasks.values import folded, leaves, text_of, tokens
-from toolfarm.synth.tasks.walk import Computed, Move, Stuck, Walk
-from toolfarm.synth.tasks.wording import Writer
-from toolfarm.synth.tasks.words import label
+from toolfarm.synth.tasks.verify.assertions import loosened, record_assertions
+from toolfarm.synth.tasks.verify.gate import play
+from toolfarm.synth.tasks.wording.request import Writer
+from toolfarm.synth.tasks.wording.words import label
 
 MOST_WORDS = 250
 """In one turn's instruction."""
@@ -60,10 +61,10 @@ class Drafter:
         calls = schedule(walk, turns, choose)
         environments = list(dict.fromkeys(move.action.environment for moves in calls for move in moves))
         served, seed = [*environments, *distractors], walk.episode.seed
-        done = Performance(self.catalog.farm.episode(served, seed=seed, records=walk.records, faults=faults)).run(calls)
+        done = Execution(self.catalog.farm.episode(served, seed=seed, records=walk.records, faults=faults)).run(calls)
         if choose is not None:  # The reference has an order of its own, but agents follow the request's.
             fresh = self.catalog.farm.episode(served, seed=seed, records=walk.records)
-            Performance(fresh).run([_forwards(moves) for moves in schedule(walk, turns)])
+            Execution(fresh).run([_forwards(moves) for moves in schedule(walk, turns)])
         context = self._context(tuple(served))
         _require_origins(done, " ".join([*texts, context]))
         for question in walk.questions:
@@ -100,7 +101,7 @@ class Drafter:
         for rearrange in (_backwards, _forwards):
             episode = farm.episode(task.served_environments, seed=other.seed, records=task.records)
             try:
-                steps = Performance(episode).run([rearrange(moves) for moves in calls]).steps
+                steps = Execution(episode).run([rearrange(moves) for moves in calls]).steps
                 break
             except Stuck:
                 continue  # An order that the service refuses is no valid route.
@@ -155,7 +156,7 @@ def _backwards(moves: list[Move]) -> list[Move]:
     return order
 
 
-def _require_origins(done: Performance, told: str) -> None:
+def _require_origins(done: Execution, told: str) -> None:
     """Every word of every argument is in what the agent was told, in the tool's definition or in an earlier result."""
     known = told.casefold()
     for move, answer in done.answers.items():

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import random
 
-from toolfarm.environments.task import Task
-from toolfarm.synth.tasks.walk import Stuck, Walk
-from toolfarm.synth.tasks.walker import Shape
-from toolfarm.synth.tasks.workshop import Workshop
+from toolfarm.environments.tasks.task import Task
+from toolfarm.synth.tasks.factory import TaskFactory
+from toolfarm.synth.tasks.plan.walk import Stuck, Walk
+from toolfarm.synth.tasks.plan.walker import Shape
 
 _STEPS = 4, 8
 _WRITES = 4
@@ -21,13 +21,13 @@ _FRUITLESS = 5
 
 
 class OrdinaryMaker:
-    def __init__(self, workshop: Workshop, draw: random.Random, *, lenient: bool) -> None:
-        self.workshop, self.draw, self.lenient = workshop, draw, lenient
-        self.walker = workshop.walker.afresh(draw)
+    def __init__(self, factory: TaskFactory, draw: random.Random, *, lenient: bool) -> None:
+        self.factory, self.draw, self.lenient = factory, draw, lenient
+        self.walker = factory.walker.afresh(draw)
         self._fruitless = 0
 
     def make(self) -> Task:
-        settings, draw, walker = self.workshop.settings, self.draw, self.walker
+        settings, draw, walker = self.factory.settings, self.draw, self.walker
         low, high = settings.steps(*_STEPS)
         cross = 0.4 if settings.cross is None else settings.cross
         most, writes = settings.max_steps or high + 6, None if settings.min_steps else _WRITES
@@ -47,7 +47,7 @@ class OrdinaryMaker:
         length = len(walk.needed())
         if length < (settings.min_steps or 0) or (walk.goals and length < low - 1 and not self.lenient):
             raise Stuck("the walk ended too soon")
-        task = self.workshop.finish(walk, draw)
+        task = self.factory.finish(walk, draw)
         walker.uses.update(move.action for move in walk.goals or walk.needed()[-1:])
         return task
 

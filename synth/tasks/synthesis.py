@@ -9,17 +9,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.task import Task
+from toolfarm.distributed.pools import spread
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
-from toolfarm.pools import spread
-from toolfarm.synth.tasks.gate import Register
+from toolfarm.synth.tasks.factory import TaskFactory
 from toolfarm.synth.tasks.ordinary import OrdinaryMaker
+from toolfarm.synth.tasks.plan.walk import Stuck
 from toolfarm.synth.tasks.pro.maker import ProMaker
 from toolfarm.synth.tasks.pro.selection import is_enough, select
 from toolfarm.synth.tasks.settings import Settings
-from toolfarm.synth.tasks.walk import Stuck
-from toolfarm.synth.tasks.workshop import Workshop
+from toolfarm.synth.tasks.verify.gate import Register
 
 _BATCH = 20
 """Walks in one batch. A batch depends on nothing but its number, so a suite does not depend on how they are spread."""
@@ -53,11 +53,11 @@ def synthesize(
         raise SuiteError(f"Cannot make {count} tasks.", "Give --count a number from 1 up.")
     settings, advance = settings or Settings(), progress or (lambda *_: None)
     advance("Reading the recordings", 0, 0)
-    workshop, register, made = Workshop(farm, settings), Register(exclude), Synthesis(count)
+    factory, register, made = TaskFactory(farm, settings), Register(exclude), Synthesis(count)
     # Easier tasks fill the suite only once the farm has no more of the usual kind.
     for lenient in (False, True):
         if len(made.tasks) < count:
-            _gather(made, workshop, register, (seed, lenient), advance)
+            _gather(made, factory, register, (seed, lenient), advance)
     if len(made.tasks) > count:
         advance("Choosing the most varied", 0, 0)
         made.tasks = select(made.tasks, count, seed)
@@ -73,14 +73,14 @@ def synthesize(
 
 def _gather(
     made: Synthesis,
-    workshop: Workshop,
+    factory: TaskFactory,
     register: Register,
     series: tuple[int, bool],
     advance: Callable[[str, int, int], None],
 ) -> None:
     gains: list[int] = []
-    count, selects = made.asked, workshop.settings.pro and not series[1]
-    with contextlib.closing(spread(_batch, workshop, ((*series, number) for number in itertools.count()))) as batches:
+    count, selects = made.asked, factory.settings.pro and not series[1]
+    with contextlib.closing(spread(_batch, factory, ((*series, number) for number in itertools.count()))) as batches:
         for batch in batches:
             before = len(made.tasks)
             for outcome in batch:
@@ -98,10 +98,10 @@ def _gather(
                 return
 
 
-def _batch(workshop: Workshop, name: tuple[int, bool, int]) -> list[Task | str]:
+def _batch(factory: TaskFactory, name: tuple[int, bool, int]) -> list[Task | str]:
     """For each walk, its verified task or the reason why there is none."""
     draw = random.Random(repr(name))
-    maker = (ProMaker if workshop.settings.pro else OrdinaryMaker)(workshop, draw, lenient=name[1])
+    maker = (ProMaker if factory.settings.pro else OrdinaryMaker)(factory, draw, lenient=name[1])
     outcomes: list[Task | str] = []
     for _ in range(_BATCH):
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias
 
-from toolfarm.replay.trace import Json
+from toolfarm.common.values import Json
 
 Path: TypeAlias = tuple[str | int, ...]
 

@@ -8,8 +8,8 @@ from toolfarm.errors import FarmError
 from toolfarm.replay.definitions import resolve_tools
 from toolfarm.replay.reading import read_traces
 from toolfarm.replay.trace import Call, Trace, text_result
-from toolfarm.synth.worlds.continuity import find_worlds
-from toolfarm.synth.worlds.lessons import arrange
+from toolfarm.synth.prepare.continuity import find_worlds
+from toolfarm.synth.prepare.training import arrange
 
 
 def judged(traces, continuity="auto"):
@@ -44,9 +44,9 @@ def test_each_service_is_judged_by_its_own_evidence():
         traces.append(shop.record_episode(f"e{number}", tickets := world, draw))
     worlds = judged(traces)
     assert (worlds.assumed["shop"], worlds.assumed["desk"]) == ("reset", "continuous")
-    lessons = arrange(traces, worlds)
-    assert {call.service for call in lessons.traces[-1].calls} == {"desk"}
-    restored = lessons.restore([[call.result for call in trace.calls] for trace in lessons.traces], traces)
+    training = arrange(traces, worlds)
+    assert {call.service for call in training.traces[-1].calls} == {"desk"}
+    restored = training.restore([[call.result for call in trace.calls] for trace in training.traces], traces)
     assert restored == [[call.result for call in trace.calls] for trace in traces]
 
 

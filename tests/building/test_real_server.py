@@ -7,7 +7,7 @@ import pytest
 from learning.exams import WORDS, phrase
 
 import toolfarm
-from toolfarm.server.live import LiveServer
+from toolfarm.replay.live import LiveServer
 
 pytestmark = pytest.mark.peers
 

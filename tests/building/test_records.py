@@ -15,10 +15,10 @@ from learning import exams, writing_services
 import toolfarm
 from toolfarm.errors import TraceError
 from toolfarm.replay.trace import Trace, result_text
+from toolfarm.synth.data.cells import CellReader, Unreadable
+from toolfarm.synth.data.exports import read_export
+from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.learn import learn
-from toolfarm.synth.worlds.cells import CellReader, Unreadable
-from toolfarm.synth.worlds.exports import read_export
-from toolfarm.synth.worlds.importing import import_export
 
 STRANGER = {"id": "C555", "name": "Zoë", "email": "zoe@shop.test", "city": "Oslo"}
 ORDER = {"id": "O077", "customer_id": "C555", "sku": "SKU-10", "quantity": 12, "status": "pending"}

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agents import IdleAgent, ReferenceAgent
-from toolfarm.evaluation.report.shelf import RunShelf
+from toolfarm.evaluation.report.store import RunStore
 from toolfarm.evaluation.runner import evaluate
 from toolfarm.server import Settings, running
 
@@ -46,7 +46,7 @@ def runs(shop_farm, tasks, tmp_path_factory):
 
 @pytest.fixture
 def server(shop_farm, tasks, runs):
-    with running(shop_farm, tasks, Settings(runs=RunShelf(runs))) as started:
+    with running(shop_farm, tasks, Settings(runs=RunStore(runs))) as started:
         yield started
 
 

@@ -4,9 +4,9 @@ import json
 import random
 
 import toolfarm
-from toolfarm.environments.model import Model
-from toolfarm.environments.operation import Operation
-from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.table import Recording

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 import pytest
 from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, replay_only
 
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agent import Agent
-from toolfarm.evaluation.report.shelf import RunShelf
+from toolfarm.evaluation.report.store import RunStore
 from toolfarm.evaluation.runner import evaluate
 from toolfarm.server import Settings, running
 
@@ -246,7 +246,7 @@ def test_text_from_traces_tasks_and_agents_stays_text(visit, hostile, tmp_path):
     checks = [{"kind": "answer", "contains": f"{MARKUP} never"}]
     task = Task(id=MARKUP, instruction=MARKUP, context=MARKUP, environments=[*hostile.environments], assertions=checks)
     evaluate(hostile, [task], Marker(), tmp_path / "run")
-    with running(hostile, [task], Settings(runs=RunShelf(tmp_path))) as server, server.client() as client:
+    with running(hostile, [task], Settings(runs=RunStore(tmp_path))) as server, server.client() as client:
         episode = client.episode(task=MARKUP)
         episode.call("echo", {MARKUP: MARKUP})
         episode.call(LIST, {})

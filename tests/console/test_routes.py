@@ -9,16 +9,16 @@ from serving.ruled import write_ruled_shop
 from serving.wire import serve_process, web
 
 from toolfarm import FarmClient, build
-from toolfarm.evaluation.report.shelf import RunShelf
+from toolfarm.evaluation.report.store import RunStore
 from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.server import Settings, running
 from toolfarm.server.console.views import FarmViews
-from toolfarm.server.misses import KEPT
+from toolfarm.server.episodes.misses import KEPT
 
 
 @pytest.fixture(scope="module")
 def http(shop_farm, tasks, runs):
-    with running(shop_farm, tasks, Settings(runs=RunShelf(runs))) as server, web(server.url) as connected:
+    with running(shop_farm, tasks, Settings(runs=RunStore(runs))) as server, web(server.url) as connected:
         yield connected
 
 
@@ -125,8 +125,8 @@ def test_a_run_leads_down_to_the_failed_check_of_one_trial(http):
 def test_a_damaged_run_does_not_hide_the_others(runs, tmp_path):
     folder = shutil.copytree(runs, tmp_path / "runs")
     (folder / "idle" / "run.json").write_text("{")
-    damaged, whole = sorted(RunShelf(folder).summaries(), key=lambda run: run["name"])
+    damaged, whole = sorted(RunStore(folder).summaries(), key=lambda run: run["name"])
     assert "is damaged" in damaged["error"]
     assert whole["passed"] == 2
-    assert [run["name"] for run in RunShelf(runs / "idle").summaries()] == ["idle"]
-    assert RunShelf(tmp_path / "not yet").summaries() == []
+    assert [run["name"] for run in RunStore(runs / "idle").summaries()] == ["idle"]
+    assert RunStore(tmp_path / "not yet").summaries() == []

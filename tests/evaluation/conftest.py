@@ -1,8 +1,8 @@
 import pytest
 from serving.ruled import write_ruled_shop
 
-from toolfarm.environments.suite import write_suite
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.suite import write_suite
+from toolfarm.environments.tasks.task import Task
 
 
 def cancelled(order, turn=None):

@@ -6,8 +6,8 @@ import pytest
 
 from toolfarm.replay.reading import read_traces
 from toolfarm.replay.trace import Call, Trace, text_result
-from toolfarm.synth.agreement import find_fresh
-from toolfarm.synth.agreement.matching import Matcher
+from toolfarm.synth.compare import find_fresh
+from toolfarm.synth.compare.equivalence import Matcher
 
 
 def result(value):

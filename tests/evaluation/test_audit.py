@@ -11,14 +11,14 @@ import pytest
 from typer.testing import CliRunner
 
 from toolfarm.cli import make_app
-from toolfarm.environments.model import Answer
+from toolfarm.environments.model.model import Answer
 from toolfarm.errors import RunError
 from toolfarm.evaluation.audit import Launcher, audit, layers
 from toolfarm.evaluation.audit.schemas import score_schemas
 from toolfarm.evaluation.audit.surface import Surface
 from toolfarm.evaluation.audit.targets import FarmTarget
 from toolfarm.evaluation.audit.transfer import Rehearsal
-from toolfarm.evaluation.serving import served
+from toolfarm.evaluation.run.serving import served
 from toolfarm.replay.reading import write_traces
 from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.synth.build import build

@@ -16,10 +16,10 @@ from toolfarm.errors import NotFoundError, RunError
 from toolfarm.evaluation.agent import Agent, Budget
 from toolfarm.evaluation.agents import CommandAgent, IdleAgent, ModelAgent, ReferenceAgent
 from toolfarm.evaluation.agents.model import provider_names
-from toolfarm.evaluation.run import Run
+from toolfarm.evaluation.run.records import Run
+from toolfarm.evaluation.run.serving import served
 from toolfarm.evaluation.runner import evaluate
-from toolfarm.evaluation.serving import served
-from toolfarm.models import ModelSetupError, chat_model
+from toolfarm.llm.client import ModelSetupError, chat_model
 from toolfarm.server import running
 
 TOOLFARM = [sys.executable, "-m", "toolfarm"]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from toolfarm.cli import make_app
 from toolfarm.errors import RunError
 from toolfarm.evaluation.report import compare, estimates, read_results, render_page, summarize, tables
-from toolfarm.evaluation.run import Plan, PlannedTask, Run, Transcript, Trial, start_run
+from toolfarm.evaluation.run.records import Plan, PlannedTask, Run, Transcript, Trial, start_run
 
 
 def plan_of(names, trials, agent="idle"):

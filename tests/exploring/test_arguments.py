@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolfarm.replay.trace import Call, text_result
-from toolfarm.synth.explore import inventions
+from toolfarm.synth.explore import generators
 from toolfarm.synth.explore.drawing import Drawer
+from toolfarm.synth.explore.seen_records import Stock, decode, is_empty, is_refusal, records_in
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.sightings import Stock, decode, is_empty, is_refusal, records_in
 from toolfarm.synth.explore.slots import Slot
 
 TEXT = {"type": "string"}
@@ -118,10 +118,10 @@ def test_descriptions_and_earlier_recordings_give_examples():
 
 def test_no_address_or_path_is_taken_from_a_description_or_made_by_changing_a_real_one():
     places = ["https://shop.test/a", "shop.test", "ada@shop.test", "/srv/data1", "../up", "192.0.2.7", "localhost:80"]
-    assert inventions.examples_in(" ".join(f'"{place}"' for place in [*places, "plain"])) == ["plain"]
+    assert generators.examples_in(" ".join(f'"{place}"' for place in [*places, "plain"])) == ["plain"]
     rng = Random(0)
     for name in ("url", "email", "path", "host"):
-        made = [inventions.spoil(place, Slot(name, "string", {}), rng) for place in places]
+        made = [generators.spoil(place, Slot(name, "string", {}), rng) for place in places]
         assert all(".invalid" in text or not set(text) & set("/@:0123456789") for text in made)
 
 

@@ -12,9 +12,9 @@ import toolfarm
 from toolfarm.errors import NotFoundError, ServerError, TraceError
 from toolfarm.replay.reading import write_traces
 from toolfarm.replay.trace import text_result
-from toolfarm.synth.agreement import agreement
-from toolfarm.synth.explore.aiming import Aim
+from toolfarm.synth.compare import agreement
 from toolfarm.synth.explore.loop import explore, has_levelled
+from toolfarm.synth.explore.selection import Aim
 from toolfarm.synth.explore.service import Permissions, choose_tools
 
 READS = ("get_", "list_", "find_")

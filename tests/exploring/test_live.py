@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from toolfarm.errors import ServerError
+from toolfarm.replay.live import LiveServer
 from toolfarm.replay.trace import result_text
-from toolfarm.server.live import LiveServer
 
 SHOP = [sys.executable, str(Path(__file__).with_name("stdio_shop.py"))]
 

@@ -1,11 +1,11 @@
 import pytest
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.model import Model
-from toolfarm.environments.operation import Operation
-from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
-from toolfarm.environments.state import TableSpec
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import Call, Trace, text_result

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from toolfarm.environments import memo
-from toolfarm.environments.calllog import MAX_BYTES
-from toolfarm.environments.model import Model
+from toolfarm.environments.episode.calllog import MAX_BYTES
+from toolfarm.environments.model import memo
+from toolfarm.environments.model.model import Model
 from toolfarm.errors import FaultError, NotFoundError, SuiteError
 from toolfarm.replay.trace import result_text, text_result
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from toolfarm.environments import packing
-from toolfarm.environments.farm import Farm
+from toolfarm.environments.farm import packing
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.errors import FarmError, NotFoundError
 
 

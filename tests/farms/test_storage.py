@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from toolfarm.environments.state import TableSpec
-from toolfarm.environments.storage import MAX_COLUMNS, read_table, write_database
+from toolfarm.environments.store.state import TableSpec
+from toolfarm.environments.store.storage import MAX_COLUMNS, read_table, write_database
 from toolfarm.errors import FarmError
 
 TEXTS = st.text(max_size=5) | st.sampled_from(["1", "1.0", "null", "\ud800", "a\0b"])

@@ -4,7 +4,7 @@ import json
 
 from toolfarm.environments.codecs import encoder
 from toolfarm.replay.trace import Call, result_text, text_result
-from toolfarm.synth.learn.layouts import learn_layouts
+from toolfarm.synth.learn.parse.layouts import learn_layouts
 
 
 def read(results, arguments=None, vocabulary=None):

@@ -11,9 +11,9 @@ from layouts.readings import only, read, written
 
 from toolfarm.environments.codecs import encoder
 from toolfarm.environments.codecs.slots import number_writer
-from toolfarm.synth.learn.layouts import Vocabulary
-from toolfarm.synth.learn.layouts.prose import read_prose
-from toolfarm.synth.learn.layouts.prose.budget import Budget
+from toolfarm.synth.learn.parse.layouts import Vocabulary
+from toolfarm.synth.learn.parse.layouts.prose import read_prose
+from toolfarm.synth.learn.parse.layouts.prose.budget import Budget
 
 WORDS = ["lamp", "desk", "window", "garden", "report", "invoice", "review", "paper", "green", "budget", "plan"]
 

@@ -7,7 +7,7 @@ import typer
 from manual.pages import PAGES, ROOT, blocks, name, prose
 
 from toolfarm.cli import make_app
-from toolfarm.server.control import control_api
+from toolfarm.server.http.control import control_api
 
 
 @pytest.fixture(scope="module")

@@ -2,11 +2,11 @@ import textwrap
 
 import pytest
 
-from toolfarm.environments.model import Model
-from toolfarm.environments.operation import Operation
+from toolfarm.common.values import ABSENT
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
-from toolfarm.environments.state import Base, State, TableSpec
-from toolfarm.environments.values import ABSENT
+from toolfarm.environments.store.state import Base, State, TableSpec
 
 ROWS = {
     "pets": {

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolfarm.common.times import read_time, seconds, write_time
+from toolfarm.common.values import ABSENT
 from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS
-from toolfarm.environments.rules.times import read_time, seconds, write_time
-from toolfarm.environments.values import ABSENT
 
 ITEMS = [{"n": 2, "t": "b", "tags": ["x", "y"]}, {"n": 10, "t": "A", "tags": ["x"]}, {"t": "c", "tags": []}]
 ROW = {"Full_Name": "Ann O'Neil", "age": 31, "on": True, "tags": ["red", "Blue"], "gone": None, "home": {"zip": "LS1"}}

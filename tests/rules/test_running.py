@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from toolfarm.environments.model import Model, digest, history
-from toolfarm.environments.operation import Operation
+from toolfarm.environments.model.model import Model, digest, history
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules import run
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.errors import FarmError

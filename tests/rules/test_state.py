@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolfarm.environments.state import Base, State, TableSpec
-from toolfarm.environments.values import ABSENT, dig, key_text, leaves, same
+from toolfarm.common.values import ABSENT, dig, key_text, leaves, same
+from toolfarm.environments.store.state import Base, State, TableSpec
 from toolfarm.replay.canonical import canonical, schema_defaults
 from toolfarm.replay.table import Recording, ReplayTable
 

@@ -4,8 +4,8 @@ import os
 import signal
 import time
 
+from toolfarm.distributed.pools import spread
 from toolfarm.errors import FarmError
-from toolfarm.pools import spread
 
 
 def scaled(factor, number):

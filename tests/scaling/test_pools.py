@@ -9,11 +9,12 @@ from scaling import pieces
 from serving.ruled import write_ruled_shop
 
 from toolfarm import parallel
-from toolfarm.cluster import pack, unpack
+from toolfarm.distributed.cluster import pack, unpack
+from toolfarm.distributed.interface import WorkerError
+from toolfarm.distributed.pools import spread
 from toolfarm.errors import FarmError
 from toolfarm.evaluation.agents import ModelAgent
-from toolfarm.models import chat_model
-from toolfarm.pools import WorkerError, spread
+from toolfarm.llm.client import chat_model
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -79,6 +80,6 @@ def test_a_parcel_carries_a_farm_and_a_model_and_its_copy_of_the_farm_is_cleaned
 @pytest.mark.peers
 def test_a_node_with_another_version_refuses_the_work(monkeypatch):
     parcel = pack("work")
-    monkeypatch.setattr("toolfarm.cluster.version", lambda _: "99")
+    monkeypatch.setattr("toolfarm.distributed.cluster.version", lambda _: "99")
     with pytest.raises(WorkerError, match="has toolfarm 99"):
         unpack(parcel)

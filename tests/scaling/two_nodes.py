@@ -18,12 +18,12 @@ from serving.ruled import write_ruled_shop
 from serving.wire import ORDER, serve_process, status
 
 import toolfarm
-import toolfarm.cluster
-from toolfarm.environments.task import Task
+import toolfarm.distributed.cluster
+from toolfarm.distributed.pools import spread
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import FarmError, ServerError
 from toolfarm.evaluation.agents import ReferenceAgent
 from toolfarm.evaluation.runner import evaluate
-from toolfarm.pools import spread
 from toolfarm.synth.tasks.synthesis import synthesize
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -57,7 +57,7 @@ def lose_node(cluster):
 @pytest.fixture
 def midway(cluster, lose_node, monkeypatch):
     """Loses the second node as soon as the cluster has given a result."""
-    original = toolfarm.cluster.Cluster.map
+    original = toolfarm.distributed.cluster.Cluster.map
 
     def mapped(*arguments, **options):
         with contextlib.closing(original(*arguments, **options)) as results:
@@ -65,7 +65,7 @@ def midway(cluster, lose_node, monkeypatch):
                 lose_node()
                 yield result
 
-    monkeypatch.setattr(toolfarm.cluster.Cluster, "map", mapped)
+    monkeypatch.setattr(toolfarm.distributed.cluster.Cluster, "map", mapped)
     yield
     assert not cluster.worker_nodes, "the work never reached the cluster"
 

@@ -4,8 +4,8 @@ import pytest
 from serving.ruled import write_ruled_shop
 from serving.wire import web
 
-from toolfarm.environments.suite import write_suite
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.suite import write_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.server import Limits, Settings, running
 
 

@@ -6,10 +6,10 @@ from serving.wire import ORDER, status, tool_call
 
 from toolfarm.errors import NotFoundError, ServerError
 from toolfarm.server import Settings
-from toolfarm.server.access import Access
+from toolfarm.server.episodes.registry import Registry
+from toolfarm.server.http.access import Access
 from toolfarm.server.logs import JsonLines
 from toolfarm.server.refusals import RefusalError
-from toolfarm.server.registry import Registry
 
 TOKEN = "a-token-for-tests"
 WIDE = Settings(host="0.0.0.0", token=TOKEN)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from serving.wire import MODERN, ORDER, tool_call
 
 from toolfarm.server import running
-from toolfarm.server.app import FarmApp
+from toolfarm.server.http.app import FarmApp
 
 FRAMINGS = {
     "plain": lambda body: f"Content-Length: {len(body)}\r\n\r\n{body}",

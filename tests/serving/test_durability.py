@@ -14,8 +14,8 @@ from serving.wire import ORDER, serve_process, status, value
 from toolfarm.client import FarmClient
 from toolfarm.errors import NotFoundError, ServerError
 from toolfarm.server import Settings
-from toolfarm.server.registry import Registry
-from toolfarm.server.statedir import StateDir
+from toolfarm.server.episodes.registry import Registry
+from toolfarm.server.episodes.statedir import StateDir
 
 NEW_ORDER = {"customer_id": "C100", "sku": "SKU-10", "quantity": 2}
 
@@ -94,9 +94,9 @@ def reopen(farm, tasks, tmp_path):
 
 
 def written(registry, **options):
-    hosted = registry.create(**options)
-    registry.call(hosted, "cancel_order", ORDER)
-    return hosted
+    session = registry.create(**options)
+    registry.call(session, "cancel_order", ORDER)
+    return session
 
 
 @contextlib.contextmanager
@@ -114,14 +114,14 @@ def files_limited_to(size):
 
 def test_a_full_disk_refuses_the_call_and_harms_nothing(reopen, tmp_path):
     registry = reopen()
-    hosted = written(registry)
-    with files_limited_to(hosted.journal.size + 10), pytest.raises(ServerError, match=r"cannot be saved.*Make room"):
-        registry.call(hosted, "create_order", NEW_ORDER)
+    session = written(registry)
+    with files_limited_to(session.journal.size + 10), pytest.raises(ServerError, match=r"cannot be saved.*Make room"):
+        registry.call(session, "create_order", NEW_ORDER)
     with files_limited_to(10), pytest.raises(ServerError, match="cannot be saved"):
-        registry.fork(hosted)
-    assert (len(hosted.episode.diff()), len(registry), len(list(tmp_path.glob("*.journal")))) == (1, 1, 1)
-    registry.call(hosted, "create_order", NEW_ORDER)
-    assert reopen().get(hosted.id).episode.calls == hosted.episode.calls
+        registry.fork(session)
+    assert (len(session.episode.diff()), len(registry), len(list(tmp_path.glob("*.journal")))) == (1, 1, 1)
+    registry.call(session, "create_order", NEW_ORDER)
+    assert reopen().get(session.id).episode.calls == session.episode.calls
 
 
 @pytest.mark.parametrize(
@@ -143,27 +143,27 @@ def test_a_damaged_journal_costs_only_its_own_episode(reopen, tmp_path, damage):
 
 def test_a_credential_in_a_call_never_reaches_the_journal(reopen, tmp_path):
     registry, secret = reopen(), "ghp_" + "a1B2c3D4e5F6" * 3
-    hosted = registry.create()
-    registry.call(hosted, "move_customer", {"customer_id": "C100", "city": secret})
-    assert secret not in (tmp_path / hosted.journal.name).read_text()
-    assert reopen().get(hosted.id).episode.diff() == hosted.episode.diff() != []
+    session = registry.create()
+    registry.call(session, "move_customer", {"customer_id": "C100", "city": secret})
+    assert secret not in (tmp_path / session.journal.name).read_text()
+    assert reopen().get(session.id).episode.diff() == session.episode.diff() != []
 
 
 def test_a_line_cut_short_by_the_kill_is_dropped(reopen, tmp_path):
-    hosted = written(reopen())
-    with (tmp_path / hosted.journal.name).open("ab") as file:
+    session = written(reopen())
+    with (tmp_path / session.journal.name).open("ab") as file:
         file.write(b'1234abcd ["create_or')
     registry = reopen()
-    registry.call(registry.get(hosted.id), "get_order", ORDER)
-    assert [call["tool"] for call in reopen().get(hosted.id).episode.calls] == ["cancel_order", "get_order"]
+    registry.call(registry.get(session.id), "get_order", ORDER)
+    assert [call["tool"] for call in reopen().get(session.id).episode.calls] == ["cancel_order", "get_order"]
 
 
 def test_an_episode_waits_for_its_task_to_be_served_again(reopen, tasks):
-    hosted = written(reopen(), task="cancel")
+    session = written(reopen(), task="cancel")
     for other in ([], [tasks[0].model_copy(update={"seed": 8})]):
         with pytest.raises(ServerError, match="--suite"):
-            reopen(other).get(hosted.id)
-    assert reopen().get(hosted.id).attempt.grade()["passed"]
+            reopen(other).get(session.id)
+    assert reopen().get(session.id).attempt.grade()["passed"]
 
 
 def test_episodes_that_nobody_comes_back_for_expire_from_disk(reopen, tmp_path):
@@ -179,10 +179,10 @@ def test_episodes_that_nobody_comes_back_for_expire_from_disk(reopen, tmp_path):
 def test_more_episodes_than_open_files_are_all_saved(reopen):
     registry = reopen()
     episodes = [registry.create() for _ in range(600)]
-    for hosted in episodes[::50]:
-        registry.call(hosted, "cancel_order", ORDER)
+    for session in episodes[::50]:
+        registry.call(session, "cancel_order", ORDER)
     registry = reopen()
-    assert sum(bool(registry.get(hosted.id).episode.diff()) for hosted in episodes) == 12
+    assert sum(bool(registry.get(session.id).episode.diff()) for session in episodes) == 12
 
 
 def test_a_state_folder_serves_one_farm_and_one_server(reopen, farm, tmp_path):

@@ -5,10 +5,10 @@ import tracemalloc
 import pytest
 from serving.wire import LEGACY, MODERN, ORDER, status, tool_call
 
-from toolfarm.environments.model import Model
+from toolfarm.environments.model.model import Model
 from toolfarm.errors import NotFoundError, ServerError
 from toolfarm.server import Limits, Settings
-from toolfarm.server.registry import Registry
+from toolfarm.server.episodes.registry import Registry
 
 
 def test_the_episode_limit_refuses_creates_and_forks_until_one_is_deleted(start):

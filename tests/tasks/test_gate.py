@@ -4,10 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 from toolfarm.cli import make_app
-from toolfarm.environments.suite import read_suite, write_suite
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.suite import read_suite, write_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
-from toolfarm.synth.tasks.gate import verify
+from toolfarm.synth.tasks.verify.gate import verify
 
 MOVE = {"tool": "move_customer", "arguments": {"customer_id": "C100", "city": "Oslo"}, "write": True}
 LOOK = {"tool": "get_customer", "arguments": {"customer_id": "C100"}}

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.patterns import fits, mentions
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.patterns import fits, mentions
+from toolfarm.environments.tasks.task import Task
 
 CANCELLED = {"kind": "updated", "table": "orders", "key": "O500", "fields": {"status": "cancelled"}}
 ORDER = {"customer_id": "C100", "sku": "SKU-10", "quantity": 2}

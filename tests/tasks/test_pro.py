@@ -6,15 +6,15 @@ from collections import Counter
 import pytest
 import shop
 
-from toolfarm.environments.attempt import Attempt
-from toolfarm.environments.suite import read_suite
-from toolfarm.environments.task import Step
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.suite import read_suite
+from toolfarm.environments.tasks.task import Step
 from toolfarm.synth.tasks import bundled
-from toolfarm.synth.tasks.gate import play, verify
 from toolfarm.synth.tasks.pro.sampler import Sampler
 from toolfarm.synth.tasks.pro.selection import select
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.synthesis import synthesize
+from toolfarm.synth.tasks.verify.gate import play, verify
 
 
 def having(tasks, *patterns):

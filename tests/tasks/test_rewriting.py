@@ -1,9 +1,9 @@
 import pytest
 from model_server import Fail, Say, scripted
 
-from toolfarm.environments.task import Task
-from toolfarm.models import ModelSetupError, chat_model
-from toolfarm.synth.tasks.rewriting import rewrite
+from toolfarm.environments.tasks.task import Task
+from toolfarm.llm.client import ModelSetupError, chat_model
+from toolfarm.synth.tasks.wording.rewriting import rewrite
 
 TASK = Task.model_validate(
     {

@@ -7,12 +7,12 @@ import sys
 import pytest
 import shop
 
-from toolfarm.environments.attempt import Attempt
+from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.errors import SuiteError
 from toolfarm.replay.trace import result_text
-from toolfarm.synth.tasks.gate import play, verify
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.synthesis import synthesize
+from toolfarm.synth.tasks.verify.gate import play, verify
 
 ID = re.compile(r"\b[CO]\d{3}\b|SKU-\d+")
 

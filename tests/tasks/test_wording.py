@@ -6,12 +6,12 @@ import re
 import pytest
 import shop
 
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.model import Model
-from toolfarm.environments.operation import Operation
-from toolfarm.environments.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, write_farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
-from toolfarm.environments.state import TableSpec
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.synthesis import synthesize

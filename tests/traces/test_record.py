@@ -21,8 +21,8 @@ from traces import story, vault
 from traces.story import TOOLFARM, read, told
 
 from toolfarm.errors import TraceError
-from toolfarm.server.record.http import recording_app
-from toolfarm.server.record.recorder import Recorder
+from toolfarm.replay.record.http import recording_app
+from toolfarm.replay.record.recorder import Recorder
 
 eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
 API_KEY = "vk-5d20c1a7f9e3"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.dialects import anthropic, gemini, langchain, openai_chat, openai_responses, sharegpt
-from toolfarm.replay.trace import Json, JsonObject
 
 
 class Dialect(NamedTuple):

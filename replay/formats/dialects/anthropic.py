@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import objects
 from toolfarm.replay.formats.results import message_content
-from toolfarm.replay.trace import JsonObject
 
 _USES = ("tool_use", "mcp_tool_use")
 _RESULTS = ("tool_result", "mcp_tool_result")

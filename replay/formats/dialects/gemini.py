@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import first, objects
-from toolfarm.replay.trace import Json, JsonObject
 
 
 def matches(message: JsonObject) -> bool:

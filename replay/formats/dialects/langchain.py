@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import objects
-from toolfarm.replay.trace import JsonObject
 
 _ROLES = {"human": "user", "system": "system", "ai": "assistant", "tool": "tool"}
 

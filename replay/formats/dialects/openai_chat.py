@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import first, objects
-from toolfarm.replay.trace import JsonObject
 
 
 def matches(message: JsonObject) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversation
 from toolfarm.replay.formats.reader import dig, first
 from toolfarm.replay.formats.results import message_content
 from toolfarm.replay.formats.tools import namespace_service
-from toolfarm.replay.trace import JsonObject
 
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _TYPES = ("function_call", "custom_tool_call", *_OUTPUTS, "mcp_call", "mcp_list_tools")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import Conversation
 from toolfarm.replay.formats.reader import dig, first
-from toolfarm.replay.trace import Json, JsonObject
 
 
 def matches(turn: JsonObject) -> bool:

@@ -12,13 +12,13 @@ from typing import Annotated, Any
 import typer
 
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite
 from toolfarm.errors import RunError
 from toolfarm.evaluation.audit import Launcher, audit
 from toolfarm.evaluation.report.tables import percent
 from toolfarm.replay.reading import read_traces
-from toolfarm.replay.trace import JsonObject
 
 _FIGURES = {
     "compliance": "1  tools that are well formed",

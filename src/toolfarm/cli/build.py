@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
-from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.cli.parallel_options import Jobs, RayAddress
+from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
 from toolfarm.cli.show import print_farm
-from toolfarm.cli.spreading import Jobs, RayAddress
-from toolfarm.environments.describe import describe_farm
-from toolfarm.pools import parallel
+from toolfarm.distributed.pools import parallel
+from toolfarm.environments.farm.describe import describe_farm
 from toolfarm.synth.build import build
-from toolfarm.synth.worlds.continuity import Continuity
+from toolfarm.synth.prepare.continuity import Continuity
 
 _WORLD = "Initial state"
 

@@ -9,7 +9,7 @@ import typer
 
 from toolfarm.cli.output import JsonFlag, err, print_json
 from toolfarm.cli.serve import FarmArgument
-from toolfarm.environments.farm import Farm
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.server.snippets import CLIENTS, endpoint, snippet
 
 

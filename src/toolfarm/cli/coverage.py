@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table
-from toolfarm.environments.farm import Farm
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.evaluation.coverage import SuiteCoverage, suite_coverage
 
 _ROWS: dict[str, Callable[[SuiteCoverage], str | None]] = {

@@ -17,13 +17,13 @@ from toolfarm import server
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
 from toolfarm.cli.serve import announce, runs_in
 from toolfarm.client import FarmClient, RemoteEpisode
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.model import SOURCE
-from toolfarm.environments.suite import read_suite
-from toolfarm.environments.task import Task
+from toolfarm.common.values import JsonObject
+from toolfarm.distributed.pools import parallel
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import SOURCE
+from toolfarm.environments.tasks.suite import read_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import ToolfarmError
-from toolfarm.pools import parallel
-from toolfarm.replay.trace import JsonObject
 from toolfarm.server.logs import log_to_stderr
 from toolfarm.server.settings import DEFAULT_PORT, Settings
 from toolfarm.synth.build import build
@@ -44,7 +44,7 @@ def command(
     """Build a farm from bundled recordings, use it through an MCP client, and solve and grade a task."""
     settings = Settings(port=port, runs=runs_in(folder) if serve else None)
     if serve:
-        from toolfarm.server.worker import listen
+        from toolfarm.server.workers.worker import listen
 
         listen(settings.host, port).close()  # A port in use is better reported before the build than after it.
     with out.capture() if as_json else contextlib.nullcontext():

@@ -16,19 +16,19 @@ import typer
 from setproctitle import setproctitle
 
 from toolfarm.cli.output import JsonFlag, err, print_json, progress
+from toolfarm.cli.parallel_options import RayAddress
 from toolfarm.cli.report import print_summaries
-from toolfarm.cli.spreading import RayAddress
 from toolfarm.client import FarmClient
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite
-from toolfarm.environments.task import Task
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite
+from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import RunError
 from toolfarm.evaluation.agent import Agent, Budget
 from toolfarm.evaluation.agents import CommandAgent, IdleAgent, ModelAgent, ReferenceAgent
 from toolfarm.evaluation.report import summarize, tables
-from toolfarm.evaluation.run import Run, Trial
+from toolfarm.evaluation.run.records import Run, Trial
 from toolfarm.evaluation.runner import evaluate
-from toolfarm.models import PROVIDERS, chat_model
+from toolfarm.llm.client import PROVIDERS, chat_model
 
 _AGENTS = "reference, idle, command, openai/MODEL (any compatible endpoint) or anthropic/MODEL"
 _BUDGET = Budget()

@@ -11,10 +11,10 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, print_table, progress
-from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
 from toolfarm.errors import ServerError
+from toolfarm.replay.live import LiveServer
 from toolfarm.replay.report import counted
-from toolfarm.server.live import LiveServer
 from toolfarm.synth.explore.loop import MIN_BUDGET, Exploration, explore
 from toolfarm.synth.explore.service import Permissions
 

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, out, print_json
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite
 from toolfarm.evaluation.exports.harbor import export_harbor
 from toolfarm.evaluation.exports.training import rollout_groups, trajectories, write_lines
-from toolfarm.evaluation.run import Run
+from toolfarm.evaluation.run.records import Run
 
 command = typer.Typer(no_args_is_help=True, help="Write training data from a run, or a suite as Harbor tasks.")
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
-from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
 from toolfarm.replay.formats.table import FORMATS
 from toolfarm.replay.reading import ReadReport, read_traces, write_traces
 from toolfarm.replay.report import counted

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import err, out
-from toolfarm.cli.redacting import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
 from toolfarm.errors import ServerError
+from toolfarm.replay.record.recorder import Recorder
+from toolfarm.replay.record.stdio import record_stdio
 from toolfarm.replay.report import counted
-from toolfarm.server.record.recorder import Recorder
-from toolfarm.server.record.stdio import record_stdio
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
     recorder = Recorder(traces.expanduser(), service=service, episode=episode, redactor=redactor)
     if url:
         # A client is waiting for a stdio server to start, so only this branch pays for the HTTP libraries.
-        from toolfarm.server.record.http import record_http
+        from toolfarm.replay.record.http import record_http
 
         status = 0
         record_http(url, recorder, port=port, ready=lambda local: out.print(f"Point the client at {local}"))

@@ -10,9 +10,10 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
-from toolfarm.environments.farm import OVERRIDES, TRACES, Farm
-from toolfarm.evaluation.repair import Repair, repair
-from toolfarm.models import chat_model
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.folder import OVERRIDES, TRACES
+from toolfarm.llm.client import chat_model
+from toolfarm.synth.repair import Repair, repair
 
 
 def command(

@@ -10,13 +10,13 @@ import typer
 
 from toolfarm import server
 from toolfarm.cli.output import JsonFlag, err, out, print_json
-from toolfarm.cli.spreading import RayAddress
+from toolfarm.cli.parallel_options import RayAddress
 from toolfarm.errors import RunError
 from toolfarm.server.logs import log_to_stderr
 from toolfarm.server.settings import DEFAULT_PORT, Limits, Runs, Settings
 
 if TYPE_CHECKING:
-    from toolfarm.server.worker import Worker
+    from toolfarm.server.workers.worker import Worker
 
 FarmArgument = Annotated[Path, typer.Argument(metavar="FARM", help="The folder that `toolfarm build` wrote.")]
 _LIMITS = Limits()
@@ -89,13 +89,13 @@ def command(
 
 
 def runs_in(folder: Path) -> Runs:
-    from toolfarm.evaluation.report.shelf import RunShelf  # A server without runs need not load the reports.
+    from toolfarm.evaluation.report.store import RunStore  # A server without runs need not load the reports.
 
     if folder.is_file():
         raise RunError(
             f"{folder} is a file.", "Give --runs the folder that `toolfarm eval --out` wrote, or its parent."
         )
-    return RunShelf(folder.resolve())
+    return RunStore(folder.resolve())
 
 
 def _describe(worker: Worker) -> None:

@@ -13,10 +13,11 @@ import typer
 from rich.cells import cell_len
 
 from toolfarm.cli.output import JsonFlag, out, print_json
-from toolfarm.environments.describe import describe
-from toolfarm.environments.farm import OVERRIDES, Farm
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.farm.describe import describe
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.folder import OVERRIDES
 from toolfarm.replay.report import counted
-from toolfarm.replay.trace import Json, JsonObject
 
 _EDGES_SHOWN = 8
 _UNPRINTABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -9,8 +9,8 @@ import typer
 
 from toolfarm import server
 from toolfarm.cli.serve import FarmArgument
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import find_task, read_suite
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import find_task, read_suite
 from toolfarm.errors import SuiteError
 from toolfarm.server.logs import log_to_stderr
 

@@ -11,16 +11,16 @@ from typing import Annotated, Any
 import typer
 
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
-from toolfarm.cli.spreading import Jobs, RayAddress
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite, write_suite
+from toolfarm.cli.parallel_options import Jobs, RayAddress
+from toolfarm.common.values import JsonObject
+from toolfarm.distributed.pools import parallel
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite, write_suite
 from toolfarm.errors import SuiteError
-from toolfarm.models import chat_model
-from toolfarm.pools import parallel
-from toolfarm.replay.trace import JsonObject
-from toolfarm.synth.tasks.rewriting import rewrite
+from toolfarm.llm.client import chat_model
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.synthesis import Synthesis, synthesize
+from toolfarm.synth.tasks.wording.rewriting import rewrite
 
 
 def _walks(text: str, **rules: Any) -> Any:

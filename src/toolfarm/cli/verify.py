@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, out, print_json, progress
-from toolfarm.environments.farm import Farm
-from toolfarm.environments.suite import read_suite, write_suite
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.tasks.suite import read_suite, write_suite
 from toolfarm.errors import SuiteError
-from toolfarm.synth.tasks.gate import verify
+from toolfarm.synth.tasks.verify.gate import verify
 
 
 def command(

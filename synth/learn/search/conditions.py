@@ -25,7 +25,7 @@ class Condition(NamedTuple):
     length: int = 1
 
 
-class Questions:
+class PredicateMatrix:
     """Predicates and their negations as a matrix, so that one product counts what each says of a set of examples."""
 
     def __init__(self, known: Predicates, discount: Callable[[Node], float] | None = None) -> None:
@@ -85,7 +85,7 @@ def separate(scope: Scope, yes: Mask, no: Mask) -> Condition | None:
     known = Predicates.of(scope)
     scope.search.work += 3000
     known.add_bounds(*((yes, no) if yes.sum() < no.sum() else (no, yes)))
-    questions = Questions(known)
+    questions = PredicateMatrix(known)
     found = [_cover(questions, yes, no)]
     if (inverse := _cover(questions, no, yes)) is not None:
         found.append(Condition(negate(inverse.node), inverse.cost, ~inverse.holds, inverse.length))
@@ -107,7 +107,7 @@ def _is_telling(condition: Condition, yes: Mask, no: Mask) -> bool:
     )
 
 
-def _cover(questions: Questions, yes: Mask, no: Mask) -> Condition | None:
+def _cover(questions: PredicateMatrix, yes: Mask, no: Mask) -> Condition | None:
     weight = float(np.clip(np.log2((yes.sum() + no.sum()) / yes.sum()) + 2, 3, 5))
     parts: list[Condition] = []
     while yes.any() and len(parts) < 4:

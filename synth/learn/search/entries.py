@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from toolfarm.common.values import ABSENT, JsonObject, key_text
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, operator_of, walk
-from toolfarm.environments.values import ABSENT, key_text
-from toolfarm.replay.trace import JsonObject
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import NEAR, Term

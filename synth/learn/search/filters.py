@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolfarm.common.times import read_time
+from toolfarm.common.values import ABSENT, Json, is_number, key_text
+from toolfarm.environments.rules.filters import mentions, search_terms
 from toolfarm.environments.rules.functions import total
-from toolfarm.environments.rules.matching import mentions, search_terms
 from toolfarm.environments.rules.syntax import Node, call, get, join, lit, negate, var
-from toolfarm.environments.rules.times import read_time
-from toolfarm.environments.values import ABSENT, is_number, key_text
-from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import naming
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.schema.candidates import is_map
 from toolfarm.synth.learn.search.problem import MISTAKE, present
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import NEAR, Mask, Term, spread
-from toolfarm.synth.learn.spots import is_map
 
 _SEARCHES = "query_search_keyword_text_term_q_contains_pattern"
 
@@ -133,11 +132,11 @@ class Filter:
     ) -> Iterator[tuple[Node, float, Callable[[Json, Json], Json], list[Json], float]]:
         """Tests with their cost, their function, the column that they read and the share of probes to exceed."""
         given, is_near = wanted[probes[0]], term.cost <= NEAR
-        is_search = naming.related(term.name, _SEARCHES)
+        is_search = priors.related(term.name, _SEARCHES)
 
         def test(column: Column, name: str, cost: float, share: float = 0, *more: Json) -> Json:
             apply = total(name)
-            cost += column.cost + (not naming.related(term.name, column.path) and not is_search)
+            cost += column.cost + (not priors.related(term.name, column.path) and not is_search)
             node = call(name, column.node, term.node, *map(lit, more))
             return node, cost, (lambda a, b: apply(a, b, *more)) if more else apply, column.values, share
 
@@ -188,10 +187,10 @@ class Filter:
             yield from (test(column, name, 1.5, 0.6) for name in ("wildcard", "glob"))
         if any("," in text for text in texts):
             yield test(column, "listed_in", 2, 0.6)
-        if (is_number(given) and (is_number(held) or naming.related(term.name, column.path))) or (
+        if (is_number(given) and (is_number(held) or priors.related(term.name, column.path))) or (
             read_time(given) and read_time(held)
         ):
-            if not naming.is_bookkeeping(term.name):
+            if not priors.is_bookkeeping(term.name):
                 yield from (test(column, sign, 2 + len(sign) % 2 / 5, 0.85) for sign in (">=", "<=", ">", "<"))
             if type(given) is str and len(given) == 10 and len(str(held)) > 10:
                 yield test(column, "by_day", 2.3, 0.85)
@@ -285,7 +284,7 @@ class Filter:
     def _fixed_clauses(self) -> Iterator[Clause]:
         """Tests that need no argument, or that one value of an argument switches on."""
         tests = [test for column in self.columns for test in self._constant_tests(column)]
-        amounts = [one for one in self.columns if all(map(is_number, one.values)) and not naming.is_id(one.path)][:6]
+        amounts = [one for one in self.columns if all(map(is_number, one.values)) and not priors.is_id(one.path)][:6]
         for first, second in permutations(amounts, 2):
             for sign in ("<=", "<"):
                 holds = np.array(list(map(total(sign), first.values, second.values)), dtype=bool)

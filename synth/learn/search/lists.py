@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leaves
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, operator_of, var
-from toolfarm.environments.values import ABSENT, dig, is_number, key_text, leaves
-from toolfarm.replay.trace import Json
+from toolfarm.synth.learn.dataset import ITEM, NESTED
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
 from toolfarm.synth.learn.search.terms import NEAR, Term, spread
-from toolfarm.synth.learn.study import ITEM, NESTED
 
 _BODY_EXAMPLES = 250
 
@@ -107,7 +106,7 @@ def upserted(problem: Problem) -> Iterator[Fit]:
 def extended(problem: Problem) -> Iterator[Fit]:
     """A known list with more at its end or its start, or with its last or first item gone."""
     wanted = problem.of_kind(list)
-    if problem.is_piece or problem.sites:
+    if problem.is_piece or problem.projections:
         return
     bases = (
         [problem.old] if problem.old is not None else [t for t in problem.scope.terms if list in t.kinds and t.cost < 7]
@@ -149,16 +148,16 @@ def columns_holding(problem: Problem, values: Sequence[Json]) -> list[tuple[str,
     """The tables and fields that hold nearly all of these values."""
     search = problem.scope.search
     texts = spread(list(dict.fromkeys(key_text(value).lower() for value in values)), 40)
-    held = Counter(owner for text in texts for owner in search.study.owners.get(text, ()))
+    held = Counter(owner for text in texts for owner in search.dataset.owners.get(text, ()))
     usable = [
         (table, path)
         for (table, path), times in held.items()
         if times >= 0.6 * len(texts)
         and NESTED not in path
-        and table in search.study.tables
+        and table in search.dataset.tables
         and table not in search.hidden
     ]
-    return sorted(usable, key=lambda one: search.toll(one[0]) - 4 * held[one] / len(texts))
+    return sorted(usable, key=lambda one: search.penalty(one[0]) - 4 * held[one] / len(texts))
 
 
 def _paths(items: Sequence[Json]) -> list[str]:
@@ -217,7 +216,7 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
         for table, path in columns_holding(problem, [dig(item, ours) for item in items])[:2]:
             node = ("rows", "db", table)
             rows = Term(
-                node, 2 + scope.search.toll(table), scope.evaluate(node, wanted), scope.terms[0].ids, table, table
+                node, 2 + scope.search.penalty(table), scope.evaluate(node, wanted), scope.terms[0].ids, table, table
             )
             keyed.append((rows, ours, path))
     done: list[Node] = []

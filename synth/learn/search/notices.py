@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from toolfarm.common.values import Json, key_text, leaves
 from toolfarm.environments.rules.syntax import call, get, lit, var
-from toolfarm.environments.values import key_text, leaves
-from toolfarm.replay.trace import Json
+from toolfarm.synth.learn.dataset import Outcome
 from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.study import Outcome
 
 _OWN_WORDS = 8
 """How many words a typical answer must have beyond those that all of them share."""
@@ -16,7 +15,7 @@ _OWN_WORDS = 8
 
 def notice(problem: Problem, outcome: Outcome) -> Fit | None:
     events = [problem.scope.events[at] for at in problem.live]
-    for name in events[0].args if outcome.op.writes and not outcome.refused and not outcome.sites else ():
+    for name in events[0].args if outcome.op.writes and not outcome.refused and not outcome.projections else ():
         answers: dict[str, list[Json]] = defaultdict(list)
         for event in events:
             answers[key_text(event.args.get(name))].append(event.value)

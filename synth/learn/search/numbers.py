@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolfarm.common.times import read_time, seconds
+from toolfarm.common.values import Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, lit
-from toolfarm.environments.rules.times import read_time, seconds
-from toolfarm.environments.values import is_number
-from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import naming
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
 from toolfarm.synth.learn.search.regression import Floats, Sum, longer_sums, simple_sums
 from toolfarm.synth.learn.search.scope import Scope
@@ -72,7 +71,7 @@ def converted(problem: Problem) -> Iterator[Fit]:
 def _plain_features(problem: Problem, examples: list[int]) -> list[Feature]:
     features = []
     for term in problem.terms:
-        cost = 0.5 if term is problem.old else term.cost + 2 * (naming.is_id(term.name) and term.name != problem.name)
+        cost = 0.5 if term is problem.old else term.cost + 2 * (priors.is_id(term.name) and term.name != problem.name)
         if term.is_number:
             features.append(Feature(term.node, cost, _column(term.values, examples)))
         if str in term.kinds and cost < 5 and any(is_number(total("number")(term.values[at])) for at in examples[:5]):
@@ -100,11 +99,11 @@ def _loop_sums(scope: Scope, sources: list[Term], examples: list[int]) -> Iterat
 def _aggregates(scope: Scope, examples: list[int]) -> Iterator[Feature]:
     """Counts and totals over whole tables, and over the rows that the call is about."""
     search = scope.search
-    own = [name for name, table in search.study.tables.items() if table.key and name not in search.hidden]
+    own = [name for name, table in search.dataset.tables.items() if table.key and name not in search.hidden]
     sources = [(term.node, term.cost, term.values) for term in scope.terms if list in term.kinds and term.cost <= 4][:6]
-    for name in [name for name in own if search.toll(name) < 4][:24]:
-        sources.append((("rows", "db", name), 2 + search.toll(name), scope.evaluate(("rows", "db", name), examples)))
-    for name in [name for name in own if not search.toll(name)][:4]:
+    for name in [name for name in own if search.penalty(name) < 4][:24]:
+        sources.append((("rows", "db", name), 2 + search.penalty(name), scope.evaluate(("rows", "db", name), examples)))
+    for name in [name for name in own if not search.penalty(name)][:4]:
         sources += [(node, 3.9, scope.evaluate(node, examples)) for node in islice(narrowed(scope, name), 8)]
     for source, cost, values in sources:
         rows = (
@@ -116,7 +115,7 @@ def _aggregates(scope: Scope, examples: list[int]) -> Iterator[Feature]:
         for name in list(dict.fromkeys(name for row in rows for name in row))[:25] if cost < 4 else ():
             held = [row[name] for row in rows if type(row.get(name)) in (str, bool, int, float)]
             column, distinct = call("pluck", source, lit(name)), list(dict.fromkeys(held))
-            nodes += [(call("sum", column), 2)] * (bool(held) and all(map(is_number, held)) and not naming.is_id(name))
+            nodes += [(call("sum", column), 2)] * (bool(held) and all(map(is_number, held)) and not priors.is_id(name))
             nodes += [(call("len", call("unique", column)), 3)] * bool(held)
             for value in distinct if len(distinct) <= 5 else ():
                 nodes.append((call("len", call("select", source, lit(name), lit(value))), 4))

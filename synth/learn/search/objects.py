@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from toolfarm.common.values import ABSENT, Json, JsonObject, same
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, var
-from toolfarm.environments.values import ABSENT, same
-from toolfarm.replay.trace import Json, JsonObject
 from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.schema.candidates import is_map
 from toolfarm.synth.learn.search import lists
 from toolfarm.synth.learn.search.entries import changed_entries
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.subsets import narrowed
 from toolfarm.synth.learn.search.terms import Term, spread
-from toolfarm.synth.learn.spots import is_map
 
 _WIDEST = 120
 
@@ -81,7 +80,7 @@ def patched(problem: Problem) -> Iterator[Fit]:
     objects = problem.of_kind(dict)
     sample = spread(list(objects.items()), 12)
     base = problem.old if problem.old is not None and dict in problem.old.kinds else None
-    if problem.sites:
+    if problem.projections:
         return
     if base is None:
         rated = [(_likeness(term, sample), term) for term in problem.scope.terms if dict in term.kinds and term.cost]

@@ -9,10 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from toolfarm.common.values import ABSENT, Json, dig
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit
-from toolfarm.environments.values import ABSENT, dig
-from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.search.filters import columns_of
 from toolfarm.synth.learn.search.problem import MISTAKE, Problem

@@ -10,12 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from toolfarm.common.times import read_time, seconds
+from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, lit, negate, operator_of, tables_read, walk
-from toolfarm.environments.rules.times import read_time, seconds
-from toolfarm.environments.values import ABSENT, is_number
-from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import naming
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Mask, Term, spread
 
@@ -111,7 +110,7 @@ class Predicates:
             value = term.values[first[at]]
             if type(value) in (str, int, float, bool) and times[at] > 1 and len(str(value)) < 80:
                 is_data = (not is_label) + (type(value) is str and bool(re.search(r"\d\d|@", value)))
-                cost = _BASE + term.cost + 1.1 + 3 * is_data - naming.related(term.name, "status_state")
+                cost = _BASE + term.cost + 1.1 + 3 * is_data - priors.related(term.name, "status_state")
                 self.add(call("==", term.node, lit(value)), cost, term.ids == numbers[at])
 
     def _equalities(self, term: Term, position: int) -> None:
@@ -122,7 +121,7 @@ class Predicates:
         self.scope.search.work += position // 4
         for at in np.flatnonzero(times > 1).tolist():
             other = self.scope.terms[at]
-            cost = term.cost + other.cost + 2 * (not naming.related(term.name, other.name))
+            cost = term.cost + other.cost + 2 * (not priors.related(term.name, other.name))
             if cost < 14 and other.name not in ("length", "_step"):
                 self.add(call("==", other.node, term.node), _BASE + 0.75 * cost, equal[at])
 
@@ -137,11 +136,11 @@ class Predicates:
         if measure == "step":
             column, node = np.nan_to_num(column), call("default", node, lit(0))
         for other, against, what in self.quantities:
-            cost = _BASE + 0.75 * (term.cost + other.cost) + (not naming.related(term.name, other.name))
+            cost = _BASE + 0.75 * (term.cost + other.cost) + (not priors.related(term.name, other.name))
             if what == measure and cost < 15 and "length" not in (term.name, other.name):
                 left = call("default", other.node, lit(0)) if measure == "step" else other.node
                 if measure == "step":
-                    cost = 2.8 if all(map(naming.is_session, tables_read([node, left]))) else cost - 3
+                    cost = 2.8 if all(map(priors.is_session, tables_read([node, left]))) else cost - 3
                 self.add(call("<", left, node), cost, against < column - 1e-9)
                 self.add(call("<", node, left), cost, column < against - 1e-9)
         self.quantities.append((term, column, measure))
@@ -196,7 +195,7 @@ class Predicates:
             [value is not ABSENT and value is not None and yes for value, yes in answers],
         )
 
-    def add_bounds(self, odd: Mask, usual: Mask, dearest: float = NEAR) -> None:
+    def add_bounds(self, odd: Mask, usual: Mask, max_cost: float = NEAR) -> None:
         """Ask whether a value lies outside what the usual examples have, where some of the odd ones do."""
         refusals = [self.scope.events[at] for at in np.flatnonzero(odd)[:2].tolist()]
         said = [re.findall(r"\d+(?:\.\d+)?", str(one.value)[:400]) for one in refusals if one.outcome.refused]
@@ -218,7 +217,7 @@ class Predicates:
             if len(tests) == 2:
                 self.add(("or", tests[1][0], tests[0][0]), _BASE + term.cost + 3.5, tests[0][1] | tests[1][1])
         for term in self.scope.terms:
-            if term.cost <= dearest and not term.table and (str in term.kinds or list in term.kinds):
+            if term.cost <= max_cost and not term.table and (str in term.kinds or list in term.kinds):
                 self._allowed(term, odd, usual)
 
     def _named_choices(self, odd: Mask, seen: Counter[str]) -> list[str] | None:

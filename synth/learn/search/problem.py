@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolfarm.common.values import ABSENT, Json, Path
 from toolfarm.environments.rules.syntax import Node
-from toolfarm.environments.values import ABSENT, Path
-from toolfarm.replay.trace import Json
+from toolfarm.synth.learn.dataset import UNKNOWN, Projection
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import Ids, Mask, Term
-from toolfarm.synth.learn.study import UNKNOWN, Site
 
 MISTAKE = 6.0
 """What one wrong example costs, on the scale on which an argument costs 1."""
@@ -42,7 +41,7 @@ class Problem:
     name: str = ""
     old: Term | None = None
     """What the value was before the call."""
-    sites: Mapping[Path, Site] = field(default_factory=dict)
+    projections: Mapping[Path, Projection] = field(default_factory=dict)
     """Where below this value there are records."""
     depth: int = 0
     """How many conditions it lies under."""
@@ -90,9 +89,11 @@ class Problem:
         """The problem of a part of this value. `step` leads to that part in a result."""
         scope = scope or self.scope
         values = [wanted.get(at, UNKNOWN) for at in range(scope.size)]
-        sites = {path[1:]: site for path, site in self.sites.items() if path and path[0] == step}
+        projections = {
+            path[1:]: projection for path, projection in self.projections.items() if path and path[0] == step
+        }
         name = self.name if name is None else name
-        return Problem(scope, values, self.solver, name, old, sites, min(self.depth, 1), is_piece)
+        return Problem(scope, values, self.solver, name, old, projections, min(self.depth, 1), is_piece)
 
     def judge(self, node: Node, cost: float, values: list[Json] | None = None) -> Fit:
         values = self.scope.evaluate(node, self.live) if values is None else values

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, join, lit, tables_read, var
-from toolfarm.environments.values import ABSENT
-from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.filters import Clause, Filter
 from toolfarm.synth.learn.search.orders import Orders

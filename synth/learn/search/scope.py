@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.rules.syntax import ARGS, Node, operator_of, tables_read, var, variables, walk
-from toolfarm.environments.state import State
-from toolfarm.environments.values import ABSENT
-from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.search.growth import Grower
+from toolfarm.environments.store.state import State
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import Answers, Dataset, Event, Op
+from toolfarm.synth.learn.search.enumerator import Enumerator
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Ids, Interner, Term
-from toolfarm.synth.learn.study import Answers, Event, Op, Study
 
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.predicates import Predicates
@@ -36,7 +35,7 @@ _LOOP_EXAMPLES = 150
 class Search:
     """What the scopes of one attempt at one operation share."""
 
-    study: Study
+    dataset: Dataset
     op: Op
     thorough: bool = False
     """Whether to look far. Most operations need no more than a glance."""
@@ -71,12 +70,12 @@ class Search:
         return self.work > self.allowance
 
     @property
-    def dearest(self) -> float:
+    def max_cost(self) -> float:
         return 10 if self.thorough else 7
 
-    def toll(self, table: str) -> float:
+    def penalty(self, table: str) -> float:
         """What it costs extra to use a table."""
-        used = self.study.tables[table]
+        used = self.dataset.tables[table]
         return 4 * (used.service != self.op.operation.service) + 2 * used.is_log + used.is_view
 
 
@@ -92,7 +91,7 @@ class Scope:
         self.level = 0
         self.predicates: Predicates | None = None
         self.solved: dict[tuple[bytes, str, int, object], Fit] = {}
-        self.grower = Grower(self)
+        self.enumerator = Enumerator(self)
         self._known: dict[bytes, Term] = {}
         self._columns: dict[int, tuple[Node, Term]] = {}
         """Terms by the identity of their node, which is kept here so that no other node can come to have it."""
@@ -103,7 +102,7 @@ class Scope:
     @classmethod
     def of(cls, search: Search, events: list[Event], states: Sequence[State], arguments: Sequence[Json]) -> Scope:
         scope = cls(search, events, [Run(state, {"args": args}) for state, args in zip(states, arguments)])
-        scope.grower.offer_tables()
+        scope.enumerator.offer_tables()
         scope.learn(ARGS, 0, limit=260 if search.thorough else 110)
         return scope
 
@@ -172,7 +171,7 @@ class Scope:
     ) -> Term:
         """Add a term, and what can be made from it."""
         term = self.term(node, cost, values, name, table)
-        self.grower.grow(term, limit)
+        self.enumerator.grow(term, limit)
         return term
 
     def remember(self, node: Node, name: str = "", table: str = "") -> None:
@@ -189,7 +188,7 @@ class Scope:
 
     def mint(self, node: Node, values: list[Json], name: str, cost: float = 2) -> Node:
         """A variable for a value that the service made up."""
-        stem = naming.identifier(f"new_{name or 'id'}")
+        stem = priors.identifier(f"new_{name or 'id'}")
         variable = stem if stem not in self.search.mints else f"{stem}_{len(self.search.mints) + 1}"
         self.search.mints[variable] = node, self.variable
         values = [f"{UNSEEN}{at}" if value is ABSENT else value for at, value in enumerate(values)]
@@ -253,7 +252,7 @@ class Scope:
                 term = Term(outer_term.node, outer_term.cost, values, ids, outer_term.name, outer_term.table)
                 term.sources = outer_term.sources
                 if self.add(term) is term:
-                    self.grower.admit(term)
+                    self.enumerator.admit(term)
         self.search.work += (len(self.parent.terms) - self._inherited) * self.size // 8
         self._inherited = len(self.parent.terms)
 
@@ -261,7 +260,7 @@ class Scope:
         """Whether an expression from another search means anything here."""
         search = self.search
         names = {"args", self.variable, *([self.parent.variable] if self.parent else [])}
-        return variables(node) <= names and tables_read(node) <= search.study.tables.keys() - search.hidden
+        return variables(node) <= names and tables_read(node) <= search.dataset.tables.keys() - search.hidden
 
     def is_local(self, term: Term) -> bool:
         """Whether a term depends on this loop's item."""

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from toolfarm.common.values import ABSENT, Json, is_number, leaves
 from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit, operator_of, walk
-from toolfarm.environments.values import ABSENT, is_number, leaves
-from toolfarm.replay.trace import Json
-from toolfarm.synth.learn import naming
-from toolfarm.synth.learn.search import documents, lists, minting, numbers, objects, records, texts
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.search import documents, generated, lists, numbers, objects, records, texts
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.terms import NEAR, Term
@@ -35,13 +34,13 @@ _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
         documents.excerpt,
         documents.edited,
         numbers.times,
-        minting.made_up,
+        generated.made_up,
         texts.template,
         texts.numeral,
         records.picked,
     ),
-    int: (numbers.converted, numbers.times, numbers.computed, minting.made_up, records.picked),
-    float: (numbers.converted, numbers.times, numbers.computed, minting.made_up),
+    int: (numbers.converted, numbers.times, numbers.computed, generated.made_up, records.picked),
+    float: (numbers.converted, numbers.times, numbers.computed, generated.made_up),
     bool: (_flags,),
 }
 
@@ -50,7 +49,7 @@ def solve(problem: Problem) -> Fit:
     scope = problem.scope
     if not problem.live:
         return problem.fit(problem.old.node if problem.old else NOTHING, 0, problem.mask)
-    key = (problem.ids.tobytes(), problem.name, len(scope.terms), (problem.is_piece, tuple(problem.sites)))
+    key = (problem.ids.tobytes(), problem.name, len(scope.terms), (problem.is_piece, tuple(problem.projections)))
     if key not in scope.solved:
         scope.search.work += 300 + 3 * scope.size
         scope.solved[key] = _keep_floats(problem, _search(problem))
@@ -60,12 +59,12 @@ def solve(problem: Problem) -> Fit:
 
 def _keep(problem: Problem, best: Fit) -> None:
     """Keep a good answer for the next round, and as a term if it may be a part of another."""
-    if problem.sites or best.errors > 0.1 * len(problem.live):
+    if problem.projections or best.errors > 0.1 * len(problem.live):
         return
     scope, operator = problem.scope, operator_of(best.node)
     if not problem.depth and best.cost > NEAR + 2 and best.errors <= 0.05 * len(problem.live):
         scope.search.answers.setdefault((problem.name, scope.level), []).append((best.node, best.cost))
-    is_general = not problem.depth or (operator and not naming.is_id(problem.name))
+    is_general = not problem.depth or (operator and not priors.is_id(problem.name))
     is_new = operator in ("+", "-", "*", "round") or best.cost > NEAR + 2
     is_edit = operator in ("+", "assign", "upsert") and problem.of_kind(list, dict)
     is_message = problem.of_kind(str) and scope.events[problem.live[0]].outcome.refused
@@ -77,16 +76,16 @@ def _keep(problem: Problem, best: Fit) -> None:
 def _search(problem: Problem) -> Fit:
     kind = Counter(type(problem.wanted[at]) for at in problem.live if problem.wanted[at] not in (ABSENT, None))
     main = kind.most_common(1)[0][0] if kind else type(None)
-    if any(path in ((), ("*",), ("{}",)) for path in problem.sites) and kind:
+    if any(path in ((), ("*",), ("{}",)) for path in problem.projections) and kind:
         best = _best(records.shown(problem), None)
         if best is not None:
             other = _branch(problem, best) if best.errors > max(1, 0.04 * len(problem.live)) else None
             return _better(best, other) if other and other.errors < 0.4 * best.errors and other.cost < 45 else best
-    if main is str and not problem.is_piece and (stamp := minting.stamped(problem)):
+    if main is str and not problem.is_piece and (stamp := generated.stamped(problem)):
         return stamp
-    starts = [_constant(problem)] + ([] if problem.sites else _terms(problem))
+    starts = [_constant(problem)] + ([] if problem.projections else _terms(problem))
     best = min(starts, key=_loss)
-    earlier = _earlier(problem) if best.errors and not problem.depth and not problem.sites else None
+    earlier = _earlier(problem) if best.errors and not problem.depth and not problem.projections else None
     best = _better(best, earlier)
     if best is earlier and best.errors <= 0.03 * len(problem.live) and best.cost < 70:
         parts = list(walk(best.node))
@@ -96,12 +95,12 @@ def _search(problem: Problem) -> Fit:
         return best
     if _is_settled(problem, best) or (problem.scope.search.exhausted and main is not dict):
         return best
-    if problem.scope.search.exhausted or problem.sites:
+    if problem.scope.search.exhausted or problem.projections:
         starts = []
     openings = _openings(problem, starts)
     is_amount = len(np.unique(problem.ids)) > 4 and all(str(problem.wanted[at])[-1:].isdigit() for at in problem.live)
     # The commonest of many numbers is seldom a case of its own, so a formula is tried first.
-    is_formula = [is_amount and (start.node[0] == "lit" or naming.is_id(problem.name)) for start in openings]
+    is_formula = [is_amount and (start.node[0] == "lit" or priors.is_id(problem.name)) for start in openings]
     postponed = [start for start, waits in zip(openings, is_formula) if waits]
     for start in [start for start, waits in zip(openings, is_formula) if not waits]:
         best = _better(best, _branch(problem, start))
@@ -117,12 +116,12 @@ def _search(problem: Problem) -> Fit:
     if built is not None and main is dict and best.hits.sum() < 0.5 * len(problem.live):
         best = built
     best = _better(best, built)
-    if built is not None and best.errors >= 1 and not problem.sites:
+    if built is not None and best.errors >= 1 and not problem.projections:
         best = _better(best, _branch(problem, built))
     for start in postponed if best.errors >= 1 else ():
         best = _better(best, _branch(problem, start))
-    if best.errors >= 1 and not problem.sites:
-        best = _best(minting.memorised(problem, best), best) or best
+    if best.errors >= 1 and not problem.projections:
+        best = _best(generated.memorised(problem, best), best) or best
     return best
 
 
@@ -156,7 +155,9 @@ def _is_settled(problem: Problem, best: Fit) -> bool:
         return not best.errors
     texts_held = [leaf for leaf in leaves(best.node[1]) if type(leaf) is str]
     given = [str(value) for term in problem.scope.near(str) if len(str(value := term.values[problem.live[0]])) > 2]
-    return not (problem.sites or any(one in text for text in texts_held for one in given)) or len(problem.live) > 12
+    return (
+        not (problem.projections or any(one in text for text in texts_held for one in given)) or len(problem.live) > 12
+    )
 
 
 def _constant(problem: Problem) -> Fit:
@@ -181,7 +182,7 @@ def _literal_cost(problem: Problem, value: Json, times: int) -> float:
     is_data = (
         is_number(value)
         or bool(re.search(r"\d|@", str(value)))
-        or str(value).lower() in problem.scope.search.study.owners
+        or str(value).lower() in problem.scope.search.dataset.owners
     )
     return 0.8 + is_data * 8 / times
 
@@ -197,7 +198,7 @@ def _terms(problem: Problem) -> list[Fit]:
     scope.search.work += matrix.size // 100
 
     def cost(term: Term) -> float:
-        return term.cost + (0 if term.name == problem.name else 0.2 if naming.related(term.name, problem.name) else 0.7)
+        return term.cost + (0 if term.name == problem.name else 0.2 if priors.related(term.name, problem.name) else 0.7)
 
     fits = []
     for merit in (right, informed - 3 * (len(problem.live) - harmless)):
@@ -208,7 +209,7 @@ def _terms(problem: Problem) -> list[Fit]:
             fits.append(problem.fit(term.node, cost(term), term.ids == problem.ids))
     if problem.old is not None:
         # An optional argument most likely leaves its field alone when it is not given.
-        for term in [one for one in scope.terms if one.cost == 1 and naming.related(one.name, problem.name)]:
+        for term in [one for one in scope.terms if one.cost == 1 and priors.related(one.name, problem.name)]:
             is_given = np.array([value is not ABSENT and value is not None for value in term.values])
             hits = np.where(is_given, term.ids, problem.old.ids) == problem.ids
             if not is_given.all() and hits[problem.live].mean() > 0.9 and not problem.depth:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING
 
+from toolfarm.common.times import read_time
+from toolfarm.common.values import ABSENT, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, get, lit, negate, var
-from toolfarm.environments.rules.times import read_time
-from toolfarm.environments.values import ABSENT, is_number
-from toolfarm.synth.learn import naming
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import Table
 from toolfarm.synth.learn.search.terms import spread
-from toolfarm.synth.learn.study import Table
 
 if TYPE_CHECKING:
     from toolfarm.synth.learn.search.scope import Scope
@@ -24,7 +24,7 @@ _STATES = 4
 
 def subsets(scope: Scope, table: Table) -> Iterator[Node]:
     """The records with each value of a field that has few, and that calls change."""
-    initial = scope.search.study.rows.get(table.name, {})
+    initial = scope.search.dataset.rows.get(table.name, {})
     if not 1 < len(initial) <= _ROWS or table.is_view or table.is_tree or _is_addressed(scope, table):
         return
     changes: Counter[str] = Counter()
@@ -41,12 +41,12 @@ def subsets(scope: Scope, table: Table) -> Iterator[Node]:
 
 def _is_addressed(scope: Scope, table: Table) -> bool:
     """Whether the calls name the table's records or what they belong to, and only a flag could set one apart."""
-    owners, events = scope.search.study.owners, spread(scope.events, 12)
+    owners, events = scope.search.dataset.owners, spread(scope.events, 12)
     named = sum(
         any(owner == table.name for value in event.args.values() for owner, _ in owners.get(str(value).lower(), ()))
         for event in events
     )
-    rows = scope.search.study.rows[table.name].values()
+    rows = scope.search.dataset.rows[table.name].values()
     has_pointer = any(sum(row.get(name) is True for row in rows) == 1 for name in table.fields)
     return 2 * named > len(events) and not has_pointer
 
@@ -62,7 +62,7 @@ def narrowed(scope: Scope, table: str) -> Iterator[Node]:
         signs = ["=="] * any(value in held for value in given)
         if (is_number(held[0]) and is_number(given[0])) or (read_time(held[0]) and read_time(given[0])):
             is_within = sum(len({total("<")(value, one) for one in held}) > 1 for value in given) > 0.3 * len(given)
-            signs += [">=", "<=", ">", "<"] * (is_within and not naming.is_id(name))
+            signs += [">=", "<=", ">", "<"] * (is_within and not priors.is_id(name))
         for sign in signs:
             test = call(sign, get(item, name), term.node)
             test = ("or", negate(call("exists", term.node)), test) if ABSENT in term.values else test

@@ -9,10 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.syntax import Node, variables
-from toolfarm.environments.values import ABSENT
 from toolfarm.replay.canonical import encoded
-from toolfarm.replay.trace import Json
 
 Mask: TypeAlias = NDArray[np.bool_]
 Ids: TypeAlias = NDArray[np.int32]

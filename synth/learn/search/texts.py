@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import ARGS, Node, call, lit, operator_of
-from toolfarm.environments.values import ABSENT, is_number
-from toolfarm.replay.trace import Json
 from toolfarm.synth.learn.search.documents import offer_diffs
 from toolfarm.synth.learn.search.problem import Fit, Problem
 from toolfarm.synth.learn.search.terms import NEAR, Term, spread

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.growth import Growth
-from toolfarm.synth.tasks.joints import is_record
-from toolfarm.synth.tasks.samples import Sample, Samples
+from toolfarm.synth.tasks.plan.growth import Growth
+from toolfarm.synth.tasks.plan.samples import Sample, Samples
+from toolfarm.synth.tasks.plan.successors import is_record
+from toolfarm.synth.tasks.plan.walk import Stated, Stuck, Value, Walk
+from toolfarm.synth.tasks.plan.walker import Shape, Walker
 from toolfarm.synth.tasks.values import Path, last_name, leaves, names_an_id
-from toolfarm.synth.tasks.walk import Stated, Stuck, Value, Walk
-from toolfarm.synth.tasks.walker import Shape, Walker
-from toolfarm.synth.tasks.words import PEOPLE
+from toolfarm.synth.tasks.wording.words import PEOPLE
 
 _GROUP = 3
 """Fewer fields than this could share their names by chance."""

@@ -6,14 +6,13 @@ import contextlib
 import random
 from dataclasses import replace
 
-from toolfarm.synth.tasks.fitting import echoes
-from toolfarm.synth.tasks.growth import Growth
-from toolfarm.synth.tasks.items import Item
-from toolfarm.synth.tasks.pointing import holds, sayable_facts, unlisted_rivals
-from toolfarm.synth.tasks.samples import Samples
-from toolfarm.synth.tasks.sense import require_sense
-from toolfarm.synth.tasks.values import last_name, text_of
-from toolfarm.synth.tasks.walk import (
+from toolfarm.synth.tasks.plan.fitting import echoes
+from toolfarm.synth.tasks.plan.growth import Growth
+from toolfarm.synth.tasks.plan.items import Item
+from toolfarm.synth.tasks.plan.plausibility import require_plausible
+from toolfarm.synth.tasks.plan.referring import holds, sayable_facts, unlisted_rivals
+from toolfarm.synth.tasks.plan.samples import Samples
+from toolfarm.synth.tasks.plan.walk import (
     Chosen,
     Computed,
     Fact,
@@ -27,6 +26,7 @@ from toolfarm.synth.tasks.walk import (
     Walk,
     closure,
 )
+from toolfarm.synth.tasks.values import last_name, text_of
 
 _MOST_MEMBERS = 5
 _MOST_WRITES = 5
@@ -52,7 +52,7 @@ def for_each(samples: Samples, walk: Walk, draw: random.Random) -> Walk:
         copier = _Copier(growth, ref, item)
         for goal in body:
             copy = copier.move(goal)
-            require_sense(copy, [each for each in walk.goals if each not in body])
+            require_plausible(copy, [each for each in walk.goals if each not in body])
             copy.repeats = goal
     walk = growth.walk
     walk.facts[ref], walk.loops[ref] = facts, body

@@ -7,20 +7,20 @@ import math
 import random
 from collections.abc import Callable
 
-from toolfarm.environments.task import Task
-from toolfarm.replay.trace import Json
+from toolfarm.common.values import Json
+from toolfarm.environments.tasks.task import Task
 from toolfarm.synth.tasks.drafting import TooLong
+from toolfarm.synth.tasks.factory import TaskFactory
 from toolfarm.synth.tasks.ordinary import needs_discovery
-from toolfarm.synth.tasks.performance import asked_order
+from toolfarm.synth.tasks.plan.execute import asked_order
+from toolfarm.synth.tasks.plan.walk import Stuck, Walk
+from toolfarm.synth.tasks.plan.walker import Shape
 from toolfarm.synth.tasks.pro.copying import can_copy, with_a_copy
 from toolfarm.synth.tasks.pro.decisions import Decisions
 from toolfarm.synth.tasks.pro.evolution import with_a_decoy, with_a_false_fact, with_a_forbidden_wish
 from toolfarm.synth.tasks.pro.loops import for_each, reach
 from toolfarm.synth.tasks.pro.sampler import Interleaver, Sampler
 from toolfarm.synth.tasks.pro.stages import stages
-from toolfarm.synth.tasks.walk import Stuck, Walk
-from toolfarm.synth.tasks.walker import Shape
-from toolfarm.synth.tasks.workshop import Workshop
 
 _MOST_STEPS = 40
 _USUAL_STEPS = 12, 21
@@ -39,17 +39,17 @@ _FAULT_RATE = 0.2
 
 
 class ProMaker:
-    def __init__(self, workshop: Workshop, draw: random.Random, *, lenient: bool) -> None:
-        self.workshop, self.draw, self.lenient = workshop, draw, lenient
-        self.walker = workshop.walker.afresh(draw, Sampler(len(workshop.samples.writes) or 1))
-        self._decisions = Decisions(workshop.samples, draw)
+    def __init__(self, factory: TaskFactory, draw: random.Random, *, lenient: bool) -> None:
+        self.factory, self.draw, self.lenient = factory, draw, lenient
+        self.walker = factory.walker.afresh(draw, Sampler(len(factory.samples.writes) or 1))
+        self._decisions = Decisions(factory.samples, draw)
         self._interleave = Interleaver(draw)
         self._calculates = self._copies = False
         self._bar = _MOST_STEPS
         self._misses = self._stalls = 0
 
     def make(self) -> Task:
-        settings, draw, samples = self.workshop.settings, self.draw, self.workshop.samples
+        settings, draw, samples = self.factory.settings, self.draw, self.factory.samples
         # With few operations, a longer task could only repeat itself.
         usual = min(max(round(0.7 * len({*samples.reads, *samples.writes})), _USUAL_STEPS[0]), _USUAL_STEPS[1])
         low, high = settings.steps(usual, max(usual + 8, 26))
@@ -90,7 +90,7 @@ class ProMaker:
     def _grow(self, walk: Walk, shape: Shape) -> Walk:
         walker, luck = self.walker, self.draw.random()
         if not walk.goals:
-            return walker.extend(walk, shape, among=walker.joints.leading)
+            return walker.extend(walk, shape, among=walker.successors.leading)
         progress = len(walk.needed()) / shape.steps
         if luck < 0.25 and progress > 0.3 and len(walk.loops) < 2:
             return for_each(walker.samples, walk, self.draw)
@@ -114,11 +114,11 @@ class ProMaker:
         if walk.loops or self._stalls > 13:
             return self._grow(walk, shape)
         if walk.goals and (self._stalls > 8 or len(walk.needed()) + reach(walk) >= shape.steps):
-            return for_each(self.workshop.samples, walk, self.draw)
+            return for_each(self.factory.samples, walk, self.draw)
         decides = bool(walk.goals) and self.draw.random() < 0.3
         edit, among = (
             self._decisions.condition(None) if decides else None,
-            () if walk.goals else self.walker.joints.leading,
+            () if walk.goals else self.walker.successors.leading,
         )
         longer = self.walker.extend(walk, shape, edit, among=among)
         if not reach(longer):
@@ -128,7 +128,7 @@ class ProMaker:
 
     def _evolve(self, walk: Walk, shape: Shape) -> list[Walk]:
         """The walk, and then ever harder variants of it."""
-        catalog, draw = self.workshop.catalog, self.draw
+        catalog, draw = self.factory.catalog, self.draw
         traps: list[tuple[float, int, Callable[[Walk], Walk]]] = [
             (0.4, 6, lambda each: with_a_forbidden_wish(self.walker, each, shape)),
             (0.4, 1, lambda each: with_a_false_fact(catalog, each, draw)),
@@ -145,19 +145,19 @@ class ProMaker:
     def _finish(self, walk: Walk) -> Task:
         draw, writes = self.draw, len(asked_order(walk))
         used = list(dict.fromkeys(move.action.environment for move in walk.needed()))
-        distractors = self.workshop.catalog.neighbours(used)[:2] if draw.random() < _DISTRACTED else []
+        distractors = self.factory.catalog.neighbours(used)[:2] if draw.random() < _DISTRACTED else []
         faults = self._recorded_faults(walk, [*used, *distractors]) if draw.random() < _FAULTY else None
         for count in range(2 if writes > 2 and draw.random() < _IN_TURNS else 1, writes + 1):
             turns = stages(walk, math.ceil(writes / count), draw) if count > 1 else None
             with contextlib.suppress(TooLong):
-                return self.workshop.finish(
+                return self.factory.finish(
                     walk, draw, turns=turns, choose=self._interleave, distractors=distractors, faults=faults
                 )
         raise Stuck("the request is too long")
 
     def _recorded_faults(self, walk: Walk, environments: list[str]) -> Json:
         """Faults for the task's tools whose own services were seen to fail and then recover."""
-        farm = self.workshop.farm
+        farm = self.factory.farm
         episode = farm.episode(environments)
         tools = [
             action.served_name(episode)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from toolfarm.environments.task import Task
+from toolfarm.environments.tasks.task import Task
 from toolfarm.synth.tasks.coverage import distances
 
 _POOL = 1.25, 3

@@ -1,0 +1,1 @@
+"""A farm on disk: opening it, writing it and describing it."""

@@ -1,0 +1,1 @@
+"""An environment's records: in SQLite, and under an episode's changes."""

@@ -1,0 +1,1 @@
+"""Tasks, suite files and grading."""

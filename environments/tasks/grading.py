@@ -1,0 +1,227 @@
+"""Grading: each turn's changes against that turn's assertions. The calls that made them do not matter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.tasks.patterns import (
+    Bindings,
+    changed_fields,
+    covers,
+    fits,
+    match,
+    mentions,
+    mismatches,
+    operator,
+    show,
+)
+from toolfarm.environments.tasks.task import AnswerAssertion, RecordAssertion, Task
+
+Diff: TypeAlias = list[JsonObject]
+Place: TypeAlias = tuple[str, str]
+"""A table and a key."""
+Lookup: TypeAlias = Callable[[str, str], JsonObject | None]
+
+_SEARCH_LIMIT = 2000
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """What one turn did to one record."""
+
+    table: str
+    key: str
+    before: JsonObject | None
+    after: JsonObject | None
+
+    @property
+    def kind(self) -> str:
+        return "created" if self.before is None else "deleted" if self.after is None else "updated"
+
+    @property
+    def row(self) -> JsonObject:
+        return (self.before if self.after is None else self.after) or {}
+
+
+def edits_between(earlier: Diff, later: Diff) -> list[Edit]:
+    """The changes from one moment to another, each given as its diff from the initial state."""
+    old, new = _by_place(earlier), _by_place(later)
+    edits = []
+    for place in {**old, **new}:
+        before = old[place]["after"] if place in old else new[place]["before"]
+        after = new[place]["after"] if place in new else old[place]["before"]
+        if before != after:
+            edits.append(Edit(*place, before, after))
+    return edits
+
+
+def grade(task: Task, diffs: Sequence[Diff], answer: str | None, initial: Lookup, trail: Sequence[Edit]) -> JsonObject:
+    """The verdict, given the diff at the end of each turn, the initial rows, and every version that a record had."""
+    checks: list[JsonObject] = []
+    bound: Bindings = {}
+    for turn, diff in enumerate(diffs):
+        earlier = diffs[turn - 1] if turn else []
+        wanted = {
+            index: each
+            for index, each in enumerate(task.assertions)
+            if isinstance(each, RecordAssertion) and task.turn_of(each) == turn
+        }
+        judge = _Turn(edits_between(earlier, diff), _by_place(earlier), initial, trail)
+        bound, results = judge.run(wanted, bound)
+        checks += [result | {"turn": turn} for result in results]
+    for index, assertion in enumerate(task.assertions):
+        if isinstance(assertion, AnswerAssertion):
+            checks.append(_check_answer(assertion, answer) | {"assertion": index, "turn": len(task.turns)})
+    counted = [check["passed"] for check in checks if check["earns"] or not check["passed"]]
+    return {
+        "passed": bool(counted) and all(counted),
+        "reward": sum(counted) / max(1, len(counted)),
+        "checks": checks,
+        "turns": [all(check["passed"] for check in checks if check["turn"] == turn) for turn in range(len(diffs))],
+    }
+
+
+class _Turn:
+    def __init__(self, edits: list[Edit], earlier: dict[Place, JsonObject], initial: Lookup, trail: Sequence[Edit]):
+        self.edits, self.earlier, self.initial, self.trail = edits, earlier, initial, trail
+        self.budget = _SEARCH_LIMIT
+
+    def run(self, assertions: dict[int, RecordAssertion], bound: Bindings) -> tuple[Bindings, list[JsonObject]]:
+        # New records come first, since they settle the ids that the others mention.
+        indexes = sorted(assertions, key=lambda index: assertions[index].kind != "created")
+        wanted = [assertions[index] for index in indexes]
+        chosen, bound = self._assign(wanted, [], bound)
+        checks, claims = [], []
+        taken = [edit for edit in chosen if edit]
+        for index, assertion, edit in zip(indexes, wanted, chosen):
+            met = edit is not None
+            if edit is None and (edit := self._nearest(assertion, taken, bound)):
+                taken.append(edit)
+            checks.append(self._report(assertion, edit, met, bound) | {"assertion": index})
+            if edit and assertion.kind == edit.kind:
+                claims.append((assertion, edit))
+        return bound, [*checks, *self._strays(claims)]
+
+    def _start(self, table: str, key: str) -> JsonObject | None:
+        row: JsonObject | None = self.earlier[table, key]["after"] if (table, key) in self.earlier else None
+        return row if (table, key) in self.earlier else self.initial(table, key)
+
+    def _candidates(self, assertion: RecordAssertion) -> list[Edit]:
+        source = self.trail if assertion.kind == "reached" else self.edits
+        edits = [edit for edit in source if edit.table == assertion.table and assertion.key in (None, edit.key)]
+        if assertion.kind == "reached":
+            return [edit for edit in edits if edit.after is not None]
+        if assertion.kind == "kept" and not assertion.fields and edits:
+            return []
+        if not edits and assertion.key is not None and assertion.kind in ("updated", "kept"):
+            row = self._start(assertion.table, assertion.key)
+            return [Edit(assertion.table, assertion.key, row, row)] if row is not None else []
+        return [edit for edit in edits if edit.kind == ("updated" if assertion.kind == "kept" else assertion.kind)]
+
+    def _assign(
+        self, wanted: list[RecordAssertion], chosen: list[Edit | None], bound: Bindings
+    ) -> tuple[list[Edit | None], Bindings]:
+        """The pairing of assertions with records that meets the most. Two assertions never share one new record."""
+        if len(chosen) == len(wanted):
+            return chosen, bound
+        best: tuple[list[Edit | None], Bindings] | None = None
+        for edit, extended in self._options(wanted[len(chosen)], chosen, bound):
+            self.budget -= 1
+            found = self._assign(wanted, [*chosen, edit], extended)
+            if best is None or found[0].count(None) < best[0].count(None):
+                best = found
+            if best[0].count(None) == chosen.count(None) or self.budget < 0:
+                break
+        return best or self._assign(wanted, [*chosen, None], bound)
+
+    def _options(
+        self, assertion: RecordAssertion, chosen: list[Edit | None], bound: Bindings
+    ) -> Iterator[tuple[Edit, Bindings]]:
+        for edit in self._candidates(assertion):
+            if assertion.key is not None or not any(edit is other for other in chosen):
+                for extended in match(assertion.fields, edit.row, bound):
+                    yield edit, extended
+
+    def _nearest(self, assertion: RecordAssertion, taken: list[Edit], bound: Bindings) -> Edit | None:
+        free = [edit for edit in self._candidates(assertion) if assertion.key is not None or edit not in taken]
+        return min(free, key=lambda edit: len(list(mismatches(assertion.fields, edit.row, bound))), default=None)
+
+    def _report(self, assertion: RecordAssertion, edit: Edit | None, met: bool, bound: Bindings) -> JsonObject:
+        kind, table, key = assertion.kind, assertion.table, edit.key if edit else assertion.key
+        record = f"{table} record {key}".rstrip() if key is not None else f"a record in {table}"
+        already = kind == "updated" and edit is not None and fits(assertion.fields, edit.before, bound)
+        check = _check(kind, met, earns=kind != "kept" and not already, table=table, record=key)
+        if met:
+            verb = {"reached": "passed through the expected state", "kept": "was left as it should be"}
+            return check | {"message": f"{record} {verb.get(kind, f'was {kind} as expected')}"}
+        if edit is not None:
+            for path, expected, actual in mismatches(assertion.fields, edit.row, bound):
+                field = ".".join(path)
+                message = f"{record}: {field} {_contrast(expected, actual, 'be')}"
+                return check | {"field": field, "expected": expected, "actual": actual, "message": message}
+        problem = {"kept": "should have been left as it was", "reached": "never had the expected state"}
+        message = f"{record} {problem.get(kind, f'should have been {kind}, but was not')}"
+        message += f" (expected {show(_plain(assertion.fields))})" if assertion.fields else ""
+        return check | {"expected": assertion.fields, "actual": None, "message": message}
+
+    def _strays(self, claims: list[tuple[RecordAssertion, Edit]]) -> list[JsonObject]:
+        """Nothing else may change. All strays share one check, so that they cost one share of the reward."""
+        strays: list[JsonObject] = []
+        for edit in self.edits:
+            patterns = [assertion.fields for assertion, claimed in claims if claimed is edit]
+            place, record = {"table": edit.table, "record": edit.key}, f"{edit.table} record {edit.key}".rstrip()
+            if edit.kind == "updated":
+                for path, before, after in changed_fields(edit.before, edit.after):
+                    if not any(covers(pattern, path) for pattern in patterns):
+                        field = ".".join(path)
+                        message = f"{record}: {field} {_contrast(before, after, 'have stayed')}"
+                        strays.append(place | {"field": field, "expected": before, "actual": after, "message": message})
+            elif not patterns:
+                message = f"{record} was {edit.kind}, which was not asked for: {show(edit.row)}"
+                strays.append(place | {"expected": edit.before, "actual": edit.after, "message": message})
+        if not strays:
+            return [_check("unchanged", True, earns=False, message="nothing else changed")]
+        others = [stray["message"] for stray in strays[1:_MOST_LISTED]]
+        return [_check("unchanged", False, earns=False) | strays[0] | ({"others": others} if others else {})]
+
+
+def _check_answer(assertion: AnswerAssertion, answer: str | None) -> JsonObject:
+    met = answer is not None and mentions(answer, assertion.contains)
+    wanted = show(assertion.contains) + (f" ({assertion.about})" if assertion.about else "")
+    message = f"the answer gives {wanted}" if met else f"the answer should give {wanted}, but is {show(answer)}"
+    return _check("answer", met, earns=True, expected=assertion.contains, actual=answer, message=message)
+
+
+def _contrast(expected: Json, actual: Json, verb: str) -> str:
+    """Of two lists, only the items that differ are shown, since a message is cut short."""
+    if isinstance(expected, list) and isinstance(actual, list):
+        missing = [part for part in expected if not any(fits(part, item, {}) for item in actual)]
+        extra = [item for item in actual if not any(fits(part, item, {}) for part in expected)]
+        if missing or extra:
+            parts = [f"lacks {show(_plain(missing))}"] * bool(missing) + [f"should not hold {show(extra)}"] * bool(
+                extra
+            )
+            return ", and ".join(parts)
+    return f"should {verb} {show(_plain(expected))}, but is {show(actual)}"
+
+
+def _plain(pattern: Json) -> Json:
+    """A pattern as a person would read it, without the fields that may hold anything."""
+    if name := operator(pattern):
+        words = {"$any": "<anything>", "$new": "<a new id>"}
+        return "".join(map(_plain, pattern[name])) if name == "$text" else words.get(name, pattern)
+    if isinstance(pattern, dict):
+        return {key: _plain(part) for key, part in pattern.items() if operator(part) != "$any"}
+    return [_plain(part) for part in pattern] if isinstance(pattern, list) else pattern
+
+
+def _check(kind: str, passed: bool, **details: Json) -> JsonObject:
+    return {"kind": kind, "passed": passed, **details}
+
+
+def _by_place(diff: Diff) -> dict[Place, JsonObject]:
+    return {(change["table"], str(change["key"])): change for change in diff}

@@ -1,0 +1,134 @@
+"""A task: what is asked, what must hold afterwards, and one way to get there."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.tasks.patterns import check_pattern
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class Step(_Part):
+    """One call of a reference solution."""
+
+    tool: str
+    arguments: JsonObject = {}
+    write: bool = False
+    turn: int = Field(default=0, ge=0)
+    expect: Literal["refusal"] | None = None
+
+
+class RecordAssertion(_Part):
+    """What a turn must do to one record.
+
+    `created`, `updated` and `deleted` speak of the end of the turn. `reached` holds if the record had these fields
+    after any call. `kept` is true from the start: it earns nothing, but fails if broken.
+    """
+
+    kind: Literal["created", "updated", "deleted", "reached", "kept"]
+    table: str
+    key: str | None = None
+    """Without a key, any record of the table that has the fields will do."""
+    fields: JsonObject = {}
+    turn: int | None = Field(default=None, ge=0)
+    """None is the last turn."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        check_pattern(self.fields)
+        if self.kind == "kept" and self.key is None:
+            raise ValueError("a `kept` assertion needs a `key`")
+        if self.kind in ("updated", "reached") and not self.fields:
+            raise ValueError(f"an assertion of kind `{self.kind}` needs `fields`")
+        return self
+
+
+class AnswerAssertion(_Part):
+    """A value that the final answer must give."""
+
+    kind: Literal["answer"]
+    contains: Json
+    about: str = ""
+
+    @field_validator("contains")
+    @classmethod
+    def _is_a_scalar(cls, value: Json) -> Json:
+        if type(value) not in (str, int, float) or value == "":
+            raise ValueError("`contains` is a text or a number")
+        return value
+
+
+Assertion = Annotated[RecordAssertion | AnswerAssertion, Field(discriminator="kind")]
+
+
+class Task(BaseModel):
+    """One line of a suite. Keys that toolfarm does not know are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
+
+    id: str = Field(min_length=1)
+    instruction: str = Field(min_length=1)
+    environments: list[str] = Field(min_length=1)
+    seed: int = 0
+    assertions: list[Assertion]
+    context: str | None = None
+    turns: list[str] = []
+    """The instructions after the first."""
+    answer: str | None = None
+    reference: list[Step] = []
+    records: list[JsonObject] = []
+    """Initial rows of this task alone, such as decoys: each `{"environment", "table", "key", "row"}`."""
+    faults: Json = None
+    distractors: list[str] = []
+    """Further environments whose tools are offered, though the task needs none of them."""
+    patterns: list[str] = []
+    """What makes the task hard, such as `condition` or `decoy`."""
+    withheld: str | None = None
+    """What the requester knows and says only when asked. It is for a simulated user, never for the agent."""
+
+    @model_validator(mode="after")
+    def _can_be_graded(self) -> Self:
+        if all(assertion.kind == "kept" for assertion in self.assertions):
+            raise ValueError("the task has no assertion that takes any work, so an idle agent would pass")
+        turns = [step.turn for step in self.reference]
+        if turns != sorted(turns):
+            raise ValueError("the reference goes back to an earlier turn")
+        latest = max([*turns, *map(self.turn_of, self.assertions)])
+        if latest > len(self.turns):
+            raise ValueError(f"turn {latest} is named, but the task's last turn is {len(self.turns)} (counted from 0)")
+        return self
+
+    @property
+    def instructions(self) -> list[str]:
+        """The instruction of each turn."""
+        return [self.instruction, *self.turns]
+
+    @property
+    def served_environments(self) -> list[str]:
+        return list(dict.fromkeys([*self.environments, *self.distractors]))
+
+    def turn_of(self, assertion: RecordAssertion | AnswerAssertion) -> int:
+        turn = assertion.turn if isinstance(assertion, RecordAssertion) else None
+        return len(self.turns) if turn is None else turn
+
+    def to_json(self) -> JsonObject:
+        """The task as a suite holds it: the contract's fields always, the others where they say something."""
+        return {
+            "id": self.id,
+            "instruction": self.instruction,
+            "environments": self.environments,
+            "seed": self.seed,
+            "answer": self.answer,
+            **self.model_dump(exclude_defaults=True),
+            "reference": [
+                {"tool": step.tool, "arguments": step.arguments, "write": step.write}
+                | step.model_dump(exclude_defaults=True, include={"turn", "expect"})
+                for step in self.reference
+            ],
+        }

@@ -1,0 +1,1 @@
+"""One run: its trials, and what is stored of them."""

@@ -1,0 +1,1 @@
+"""The episodes that a worker holds, and how they outlive it."""

@@ -1,0 +1,1 @@
+"""The HTTP side: access checks, MCP, the control API and relaying between workers."""

@@ -1,0 +1,1 @@
+"""Starting, placing and stopping the processes that serve."""

@@ -1,0 +1,1 @@
+"""What every part needs: JSON values, times and the words of names."""

@@ -1,0 +1,54 @@
+"""Taking names and values apart, for the passes that compare them loosely."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from toolfarm.common.values import Json
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+
+
+@lru_cache(maxsize=1 << 14)
+def words(name: str) -> tuple[str, ...]:
+    """The words of a name in any casing, in lower case and the singular: `listOrderIDs` gives list, order, id."""
+    return tuple(singular(word.lower()) for word in _WORD.findall(name.replace("IDs", "Ids")))
+
+
+def singular(word: str) -> str:
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us")) else word
+
+
+def plural(noun: str) -> str:
+    if re.search("[^aeiou]y$", noun):
+        return noun[:-1] + "ies"
+    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+
+def scalars_at(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
+    """Each scalar with its dotted path, in which `*` stands for any item of a list.
+
+    An object's keys that look like ids are data rather than field names: they come as the leaves `*key`.
+    """
+    prefix = f"{path}." if path else ""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if _is_data(key):
+                yield f"{prefix}*key", key
+                yield from scalars_at(item, f"{prefix}*")
+            else:
+                yield from scalars_at(item, f"{prefix}{key}")
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from scalars_at(item, f"{prefix}*")
+    else:
+        yield path, value
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_data(key: object) -> bool:
+    return not isinstance(key, str) or re.search(r"\d{3}|^\d+$|.@.", key) is not None

@@ -1,0 +1,1 @@
+"""Spreading pure work over cores, or over a Ray cluster."""

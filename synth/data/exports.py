@@ -1,0 +1,212 @@
+"""Reading an export of a service's data, from JSON, CSV or SQLite, into sheets of rows."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import csv
+import gzip
+import io
+import json
+import re
+import sqlite3
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.errors import TraceError
+from toolfarm.replay import limits
+from toolfarm.replay.files.sources import Source, find_files, stem
+from toolfarm.replay.files.values import DECODER, too_deep
+
+OWN_KEY = "(key)"
+"""The column that holds a record's key where the export is an object of records."""
+
+_FORMS = "--state takes JSON (lists or objects of records), JSON Lines, CSV with a header row, or a SQLite file."
+_DELIMITERS = ",;\t|"
+_FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")
+_JSON_START = re.compile(r"\s*(?:(?://|#).*\n\s*)?(?:\{|\[\s*[\[{\]])")
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """The records of one type."""
+
+    name: str
+    source: str
+    rows: list[JsonObject]
+    flat: bool = False
+    """It comes from a table, where a cell's type says little and an empty one may be an absent field."""
+    lines: list[int] = field(default_factory=list)
+
+    def place(self, number: int) -> str:
+        return f"{self.source}, line {self.lines[number]}" if self.lines else f"{self.source}, {self.name} {number + 1}"
+
+
+def read_export(sources: Iterable[Source]) -> list[Sheet]:
+    """The sheets in files or folders. The format is told by content."""
+    sheets = []
+    for path, named in find_files(sources):
+        try:
+            found = [sheet for sheet in _read_file(path) if sheet.rows]
+            if not found:
+                raise TraceError(f"{path}: it holds no records.", _FORMS)
+        except TraceError:
+            # A folder may hold a README or an empty table beside the data.
+            if named or (Path(path).suffix.lower() in (".json", ".jsonl", ".gz") and Path(path).stat().st_size):
+                raise
+            if Path(path).suffix.lower() in (".csv", ".tsv") and len(Path(path).read_bytes().strip().splitlines()) > 1:
+                raise
+            continue
+        sheets += found
+    return sheets
+
+
+def _read_file(path: str) -> Iterable[Sheet]:
+    try:
+        with open(path, "rb") as stream:
+            head = stream.read(16)
+            if head == b"SQLite format 3\0":
+                return _read_database(path)
+            data = head + stream.read()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.max_unpacked() + 1)
+            if len(data) > limits.max_unpacked():
+                raise TraceError(f"{path}: it unpacks to too much.", f"Unpack it, or raise {limits.UNPACKED_SETTING}.")
+    except (OSError, EOFError, zlib.error, sqlite3.Error) as error:
+        raise TraceError(f"{path}: {getattr(error, 'strerror', None) or error}.", "Check the file.") from None
+    text = _FENCE.sub("", _decode(data, path))
+    return _read_json(text, path) if _JSON_START.match(text) else [_read_csv(text, path)]
+
+
+def _decode(data: bytes, path: str) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data[:1024]:
+        encodings = []
+    else:
+        encodings = ["utf-8-sig", "cp1252"]  # The latter is how Excel saves CSV on Windows.
+    for encoding in encodings:
+        with contextlib.suppress(UnicodeError):
+            return data.decode(encoding).rstrip("\x1a")
+    raise TraceError(f"{path}: this is not text in UTF-8 or UTF-16.", _FORMS)
+
+
+def _read_database(path: str) -> list[Sheet]:
+    with contextlib.closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        connection.text_factory = lambda data: data.decode(errors="replace")
+        listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0").fetchall()
+        sheets = []
+        for name in (name for (name,) in listed if not name.startswith(("sqlite_", "_"))):
+            cursor = connection.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
+            columns = [column[0] for column in cursor.description]
+            rows = [{c: cell for c, cell in zip(columns, line) if not isinstance(cell, bytes)} for line in cursor]
+            sheets.append(Sheet(name, path, rows, flat=True))
+    return sheets
+
+
+def _read_json(text: str, path: str) -> Iterator[Sheet]:
+    documents, end, space = [], 0, re.compile(r"\s*")
+    try:
+        while (end := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            document, end = DECODER.raw_decode(text, end)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        raise TraceError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).", "Mend it.") from None
+    except (RecursionError, ValueError):
+        documents = []
+    if not documents or too_deep(documents):
+        raise TraceError(f"{path}: it is nested too deeply, or holds a number that is too long.", _FORMS)
+    return _find_sheets(stem(path), path, documents[0] if len(documents) == 1 else documents)
+
+
+def _find_sheets(name: str, path: str, value: Json) -> Iterator[Sheet]:
+    if isinstance(value, list):
+        yield from _split_by_type(name, path, [row for row in value if isinstance(row, dict)])
+    elif isinstance(value, dict) and _holds_records(value):
+        yield Sheet(name, path, [{**row, OWN_KEY: key} for key, row in value.items()])
+    elif isinstance(value, dict):
+        if any(map(_is_field, value.values())):
+            yield Sheet(name, path, [value])
+        for key, item in value.items():
+            yield from _find_sheets(key, path, item)
+
+
+def _is_field(value: Json) -> bool:
+    return not isinstance(value, dict | list) or (isinstance(value, list) and any(map(_is_field, value[:1])))
+
+
+def _holds_records(value: JsonObject) -> bool:
+    """Whether this is an object of records by key, rather than one of tables by name."""
+    rows = list(value.values())
+    if not rows or not all(isinstance(row, dict) and any(map(_is_field, row.values())) for row in rows):
+        return False
+    return bool(set.intersection(*map(set, rows)))
+
+
+def _split_by_type(name: str, path: str, rows: list[JsonObject]) -> list[Sheet]:
+    """Some services keep all their records in one list, and tell them apart by a field."""
+    for tag in ("type", "kind", "object", "model"):
+        groups = defaultdict(list)
+        for row in rows:
+            groups[str(row.get(tag))].append(row)
+        shapes = [set(group[0]) for group in groups.values()]
+        if (
+            1 < len(shapes) < 50
+            and "None" not in groups
+            and len(set.intersection(*shapes)) <= min(map(len, shapes)) / 2
+        ):
+            return [Sheet(kind, path, group) for kind, group in groups.items()]
+    return [Sheet(name, path, rows)]
+
+
+def _read_csv(text: str, path: str) -> Sheet:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LITERAL))
+    delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text[:100_000], candidate))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=False)
+    try:
+        lines = [(reader.line_num, cells) for cells in reader if any(map(str.strip, cells))]
+    except csv.Error as error:
+        raise TraceError(f"{path}, line {reader.line_num}: {error}.", _FORMS) from None
+    lines = [(number, [cell.strip() for cell in cells]) for number, cells in lines]
+    # A title may stand above the header, which is the first row to be as full as most rows are.
+    filled = [sum(map(bool, cells)) for _, cells in lines]
+    usual = sorted(filled)[(len(filled) - 1) // 2] if lines else 0
+    start = next((n for n, count in enumerate(filled) if count >= max(2, usual)), None)
+    if start is None:
+        raise TraceError(f"{path}: this is not a table with a header row and several columns.", _FORMS)
+    header, rows, numbers = lines[start][1], [], []
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise TraceError(f"{path}, line {lines[start][0]}: two columns are named {repeated[0]!r}.", "Rename one.")
+    for number, cells in lines[start + 1 :]:
+        if any(cells[len(header) :]):
+            raise TraceError(
+                f"{path}, line {number}: there are more cells than the header's {len(header)}.",
+                f"Put quotes round cells that hold {delimiter!r}.",
+            )
+        if cells != header and not (sum(map(bool, cells)) == 1 and cells[0].startswith("# ")):
+            padded = [*cells, *[""] * len(header)]
+            rows.append({name: cell for name, cell in zip(header, padded) if name})
+            numbers.append(number)
+    if rows and _is_sum(list(rows[-1].values())):
+        del rows[-1], numbers[-1]
+    return Sheet(stem(path), path, rows, flat=True, lines=numbers)
+
+
+def _is_sum(cells: list[str]) -> bool:
+    """Whether a row is the one that a spreadsheet adds at the foot: its label, gaps, and no other word."""
+    labels = [cell.lower().rstrip(":") for cell in cells if any(map(str.isalpha, cell))]
+    return "" in cells and len(labels) == 1 and labels[0] in _TOTALS
+
+
+def _regularity(sample: str, delimiter: str) -> tuple[int, int]:
+    """How many rows split into the usual number of cells, and that number."""
+    try:
+        widths = Counter(len(cells) for cells in csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter))
+    except csv.Error:
+        return 0, 0
+    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))

@@ -1,0 +1,1 @@
+"""Stage 4: fit each operation's guards, writes and responses."""

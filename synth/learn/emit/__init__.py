@@ -1,0 +1,1 @@
+"""Stage 5: write rules, replay tables and the evidence for each."""

@@ -1,7 +1,0 @@
-"""Learn how an operation writes its results, and read each result as a JSON value."""
-
-from toolfarm.synth.learn.layouts.results import learn_layouts
-from toolfarm.synth.learn.layouts.texts import is_refusal
-from toolfarm.synth.learn.layouts.vocabulary import Vocabulary
-
-__all__ = ["Vocabulary", "is_refusal", "learn_layouts"]

@@ -1,0 +1,70 @@
+"""The learner's passes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.rules.syntax import tables_read, tables_written
+from toolfarm.environments.store.state import Key, Row
+from toolfarm.replay.definitions import Tools
+from toolfarm.replay.trace import Trace
+from toolfarm.synth.learn.effects.rounds import Progress, Rounds
+from toolfarm.synth.learn.emit.codegen import TRUSTED, write_rules
+from toolfarm.synth.learn.emit.evidence import evidence_of
+from toolfarm.synth.learn.emit.overrides import apply_override, read_overrides
+from toolfarm.synth.learn.emit.replay_tables import ReplayTableBuilder, Step
+from toolfarm.synth.learn.schema.describe import describe_tables
+from toolfarm.synth.learn.schema.infer import infer_schema, open_dataset
+
+
+@dataclass
+class Learned:
+    model: Model
+    rows: dict[str, dict[Key, Row]]
+    """The records that every episode starts with."""
+    notes: list[str]
+    steps: list[list[Step]]
+    """For each call of each trace, what it did."""
+
+
+def learn(
+    traces: Sequence[Trace], tools: Tools, *, overrides: tuple[str, str] | None = None, progress: Progress | None = None
+) -> Learned:
+    """`overrides` is the name and the text of a file of rules."""
+    advance = progress or (lambda *_: None)
+    advance("Finding records", 0, 0)
+    dataset = open_dataset(traces, tools)
+    infer_schema(dataset)
+    if overrides:
+        read_overrides(dataset, *overrides)
+    rounds = Rounds(dataset, advance)
+    rounds.run()
+
+    advance("Checking the rules", 0, 0)
+    given = read_overrides(dataset, *overrides) if overrides else {}
+    write_rules(
+        dataset,
+        {name for one in given.values() for name in tables_read(one.statements) | tables_written(one.statements)},
+    )
+    for op, rule in given.items():
+        apply_override(op, rule)
+    model = Model(describe_tables(dataset), {op.name: op.operation for op in dataset.ops})
+    builder = ReplayTableBuilder(dataset, model, rounds.history)
+    steps = builder.play(traces)
+    for op in dataset.ops:
+        op.operation.evidence = evidence_of(op, builder.wrong[op])
+    for op, rule in given.items():
+        wrong, tested = builder.wrong[op], sum(event.held_out for event in op.events)
+        share = round(1 - sum(event.held_out for event in wrong) / tested, 4) if tested else None
+        is_trusted = len(wrong) <= (1 - TRUSTED) * len(op.events)
+        op.operation.evidence |= {"override": True, "held_out": share, "trusted": is_trusted, "advice": []}
+        op.operation.rule = [("doubt",)] * (not is_trusted) + op.operation.rule
+        vars(op.operation).pop("run", None)
+        if wrong and overrides:
+            dataset.notes.append(
+                f"{overrides[0]}:{rule.line}: the rule for {op.name} disagrees with {len(wrong)} of {len(op.events)} "
+                f"recorded calls, first with call {wrong[0].position + 1} of episode {traces[wrong[0].trace].id}."
+            )
+    return Learned(model, {name: dataset.rows.get(name, {}) for name in dataset.tables}, dataset.notes, steps)

@@ -1,0 +1,101 @@
+"""What plain English names suggest. These are priors: evidence from the recordings overrules them."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from functools import lru_cache
+
+from toolfarm.common.words import words
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(word for name in text.split() for word in words(name))
+
+
+READS = _set(
+    "get list search find read view show fetch lookup query describe check count browse retrieve is has peek inspect "
+    "info stats summary status calculate compute convert preview tree history report"
+)
+REMOVES = _set("delete remove drop destroy purge clear forget erase del rm unlink discard")
+UPDATES = _set(
+    "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
+    "unassign toggle increment decrement"
+)
+WRITES = (
+    REMOVES
+    | UPDATES
+    | _set(
+        "create add insert set put post send write save store book move rename copy upload submit register make new "
+        "login logout authenticate unlock enable disable reply share transfer apply approve reject upsert commit "
+        "follow unfollow subscribe unsubscribe join leave invite pay buy sell purchase refund deposit withdraw fund "
+        "grant revoke block unblock freeze unfreeze suspend resume activate deactivate restore merge reschedule "
+        "capture attach detach confirm publish place checkout reset replace fulfil fulfill ship"
+    )
+)
+_FILLER = _set(
+    "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
+)
+_IDS = _set("id uuid guid uid pk key")
+_LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref version")
+_OPTIONS = _set(
+    "query q search keyword term pattern filter lookup format sort order first max start skip where "
+    "fields end since until before after min"
+)
+_PAGING = _set("total count page limit offset more next previous cursor size per message summary success ok found")
+
+
+def verb(name: str) -> str:
+    """The first word of a name that is a known verb. A leading product name is skipped that way."""
+    known = [word for word in words(name) if word in READS or word in WRITES]
+    return next((word for word in known if word not in ("status", "post", "book", "store")), known[0] if known else "")
+
+
+def nouns(name: str) -> list[str]:
+    """The words that say what a tool is about."""
+    parts, action = list(words(name)), verb(name)
+    after = parts[parts.index(action) + 1 :] if action in parts else parts
+    after = after[: after.index("by")] if "by" in after else after
+    return [word for word in after if word not in _FILLER] or [w for w in parts if w != action and w not in _FILLER]
+
+
+def is_id(name: str) -> bool:
+    return bool(words(name)) and words(name)[-1] in _IDS
+
+
+def key_likeness(name: str, context: str) -> float:
+    """How much a field's name reads like the key of the records that `context` names."""
+    parts = words(name)
+    if not parts or not (parts[-1] in _IDS or parts[-1] in _LABELS):
+        return 0
+    own = len(parts) == 1 or set(parts[:-1]) <= set(words(context))
+    if parts[-1] in _IDS:
+        return 4 if len(parts) == 1 else 3 if own else 1.5
+    return 2 if own and parts[-1] in ("number", "code", "slug", "path", "sku", "ts") else 1 if own else 0.5
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a field is about the answer, not about a record."""
+    return any(word in _PAGING for word in words(name))
+
+
+def is_option(name: str) -> bool:
+    """Whether an argument says how to search or answer, not where records belong."""
+    return is_bookkeeping(name) or any(word in _OPTIONS for word in words(name))
+
+
+@lru_cache(maxsize=1 << 16)
+def related(first: str, second: str) -> bool:
+    return first == second or bool((set(words(first)) - _FILLER) & set(words(second)))
+
+
+def identifier(text: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"t_{name}".rstrip("_")
+
+
+def is_session(name: str) -> bool:
+    """Whether a tool only opens or closes the way for others, as a login does."""
+    return bool(
+        re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name)))
+    )

@@ -1,0 +1,1 @@
+"""How the recorded episodes relate to one another, and the training traces that follow from that."""

@@ -1,0 +1,1 @@
+"""What a task checks, and the gate that proves the checks sound."""

@@ -1,1 +1,0 @@
-"""The world that episodes start from: how the recordings relate to it, and records beyond those that they show."""
