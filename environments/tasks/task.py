@@ -23,6 +23,21 @@ class Step(_Part):
     turn: int = Field(default=0, ge=0)
     expect: Literal["refusal"] | None = None
 
+    def to_json(self) -> JsonObject:
+        always = {"tool": self.tool, "arguments": self.arguments, "write": self.write}
+        return always | self.model_dump(exclude_defaults=True, include={"turn", "expect"})
+
+
+class Trap(_Part):
+    """A plausible wrong solution, which has to fail."""
+
+    name: str
+    steps: list[Step] = []
+    answer: str | None = None
+
+    def to_json(self) -> JsonObject:
+        return {"name": self.name, "steps": [step.to_json() for step in self.steps], "answer": self.answer}
+
 
 class RecordAssertion(_Part):
     """What a turn must do to one record.
@@ -82,6 +97,8 @@ class Task(BaseModel):
     """The instructions after the first."""
     answer: str | None = None
     reference: list[Step] = []
+    traps: list[Trap] = []
+    """Like the reference and the assertions, they are never shown to an agent."""
     records: list[JsonObject] = []
     """Initial rows of this task alone, such as decoys: each `{"environment", "table", "key", "row"}`."""
     faults: Json = None
@@ -96,10 +113,13 @@ class Task(BaseModel):
     def _can_be_graded(self) -> Self:
         if all(assertion.kind == "kept" for assertion in self.assertions):
             raise ValueError("the task has no assertion that takes any work, so an idle agent would pass")
-        turns = [step.turn for step in self.reference]
-        if turns != sorted(turns):
-            raise ValueError("the reference goes back to an earlier turn")
-        latest = max([*turns, *map(self.turn_of, self.assertions)])
+        latest = max(map(self.turn_of, self.assertions))
+        solutions = [("the reference", self.reference), *((f"the trap {t.name!r}", t.steps) for t in self.traps)]
+        for name, steps in solutions:
+            turns = [step.turn for step in steps]
+            if turns != sorted(turns):
+                raise ValueError(f"{name} goes back to an earlier turn")
+            latest = max([latest, *turns])
         if latest > len(self.turns):
             raise ValueError(f"turn {latest} is named, but the task's last turn is {len(self.turns)} (counted from 0)")
         return self
@@ -126,9 +146,6 @@ class Task(BaseModel):
             "seed": self.seed,
             "answer": self.answer,
             **self.model_dump(exclude_defaults=True),
-            "reference": [
-                {"tool": step.tool, "arguments": step.arguments, "write": step.write}
-                | step.model_dump(exclude_defaults=True, include={"turn", "expect"})
-                for step in self.reference
-            ],
+            "reference": [step.to_json() for step in self.reference],
+            **({"traps": [trap.to_json() for trap in self.traps]} if self.traps else {}),
         }

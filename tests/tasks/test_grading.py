@@ -127,3 +127,11 @@ def test_a_message_shows_only_the_items_in_which_two_long_lists_differ(farm):
     trial = attempt(farm, {"kind": "updated", "table": "customers", "key": "C100", "fields": wanted}, records=records)
     [check] = failures(trial.grade())
     assert check["message"] == 'customers record C100: notes lacks ["see <a new id>"], and should not hold ["old"]'
+
+
+def test_traps_are_kept_in_the_form_of_the_contract(farm):
+    step = {"tool": "cancel_order", "arguments": {"order_id": "O501"}, "write": True}
+    traps = [{"name": "the other order", "steps": [step], "answer": None}]
+    assert attempt(farm, CANCELLED, traps=traps).task.to_json()["traps"] == traps
+    with pytest.raises(ValueError, match="turn 1 is named"):
+        attempt(farm, CANCELLED, traps=[{"name": "late", "steps": [step | {"turn": 1}]}])
