@@ -13,13 +13,13 @@ from toolfarm.distributed.pools import spread
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
-from toolfarm.synth.tasks.factory import TaskFactory
-from toolfarm.synth.tasks.ordinary import OrdinaryMaker
-from toolfarm.synth.tasks.plan.walk import Stuck
+from toolfarm.synth.tasks.ordinary.factory import TaskFactory
+from toolfarm.synth.tasks.ordinary.maker import OrdinaryMaker
 from toolfarm.synth.tasks.pro.maker import ProMaker
 from toolfarm.synth.tasks.pro.selection import is_enough, select
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.verify.gate import Register
+from toolfarm.synth.tasks.walks.walk import Stuck
 
 _BATCH = 20
 """Walks in one batch. A batch depends on nothing but its number, so a suite does not depend on how they are spread."""

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.plan.growth import Growth
-from toolfarm.synth.tasks.plan.samples import Sample, Samples
-from toolfarm.synth.tasks.plan.successors import is_record
-from toolfarm.synth.tasks.plan.walk import Stated, Stuck, Value, Walk
-from toolfarm.synth.tasks.plan.walker import Shape, Walker
 from toolfarm.synth.tasks.values import Path, last_name, leaves, names_an_id
+from toolfarm.synth.tasks.walks.growth import Growth
+from toolfarm.synth.tasks.walks.samples import Sample, Samples
+from toolfarm.synth.tasks.walks.successors import is_record
+from toolfarm.synth.tasks.walks.walk import Stated, Stuck, Value, Walk
+from toolfarm.synth.tasks.walks.walker import Shape, Walker
 from toolfarm.synth.tasks.wording.words import PEOPLE
 
 _GROUP = 3

@@ -5,11 +5,7 @@ from __future__ import annotations
 import random
 
 from toolfarm.common.values import Json
-from toolfarm.synth.tasks.plan.fitting import echoes
-from toolfarm.synth.tasks.plan.growth import Editor
-from toolfarm.synth.tasks.plan.questions import hidden_fields, is_an_answer
-from toolfarm.synth.tasks.plan.samples import Sample, Samples
-from toolfarm.synth.tasks.plan.walk import Chosen, Computed, Found, Ref, Stated, Value, Walk
+from toolfarm.synth.tasks.ordinary.details import is_postal
 from toolfarm.synth.tasks.values import (
     Path,
     folded,
@@ -21,7 +17,11 @@ from toolfarm.synth.tasks.values import (
     name_words,
     names_an_id,
 )
-from toolfarm.synth.tasks.wording.details import is_postal
+from toolfarm.synth.tasks.walks.fitting import echoes
+from toolfarm.synth.tasks.walks.growth import Editor
+from toolfarm.synth.tasks.walks.questions import hidden_fields, is_an_answer
+from toolfarm.synth.tasks.walks.samples import Sample, Samples
+from toolfarm.synth.tasks.walks.walk import Chosen, Computed, Found, Ref, Stated, Value, Walk
 
 _FEW = 8
 """A parameter that was given no more different values than this is a choice."""

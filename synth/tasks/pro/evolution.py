@@ -10,10 +10,10 @@ from toolfarm.common.values import Json
 from toolfarm.environments.store.state import Row
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.tasks.catalog import Catalog, Table
-from toolfarm.synth.tasks.plan.referring import holds, sayable_facts
-from toolfarm.synth.tasks.plan.walk import Fact, Found, Ref, Stated, Stuck, Text, Walk
-from toolfarm.synth.tasks.plan.walker import Shape, Walker
 from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, names_an_id, replaced, text_of
+from toolfarm.synth.tasks.walks.referring import holds, sayable_facts
+from toolfarm.synth.tasks.walks.walk import Fact, Found, Ref, Stated, Stuck, Text, Walk
+from toolfarm.synth.tasks.walks.walker import Shape, Walker
 
 _NOT_A_RULE = re.compile(
     r"not (be )?found|no such|unknown|exist|invalid|missing|required|must be|authenticat|log(ged|in)|unlock|add up",

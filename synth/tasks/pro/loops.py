@@ -6,13 +6,14 @@ import contextlib
 import random
 from dataclasses import replace
 
-from toolfarm.synth.tasks.plan.fitting import echoes
-from toolfarm.synth.tasks.plan.growth import Growth
-from toolfarm.synth.tasks.plan.items import Item
-from toolfarm.synth.tasks.plan.plausibility import require_plausible
-from toolfarm.synth.tasks.plan.referring import holds, sayable_facts, unlisted_rivals
-from toolfarm.synth.tasks.plan.samples import Samples
-from toolfarm.synth.tasks.plan.walk import (
+from toolfarm.synth.tasks.values import last_name, text_of
+from toolfarm.synth.tasks.walks.fitting import echoes
+from toolfarm.synth.tasks.walks.growth import Growth
+from toolfarm.synth.tasks.walks.items import Item
+from toolfarm.synth.tasks.walks.plausibility import require_plausible
+from toolfarm.synth.tasks.walks.referring import holds, sayable_facts, unlisted_rivals
+from toolfarm.synth.tasks.walks.samples import Samples
+from toolfarm.synth.tasks.walks.walk import (
     Chosen,
     Computed,
     Fact,
@@ -26,7 +27,6 @@ from toolfarm.synth.tasks.plan.walk import (
     Walk,
     closure,
 )
-from toolfarm.synth.tasks.values import last_name, text_of
 
 _MOST_MEMBERS = 5
 _MOST_WRITES = 5

@@ -9,18 +9,18 @@ from collections.abc import Callable
 
 from toolfarm.common.values import Json
 from toolfarm.environments.tasks.task import Task
-from toolfarm.synth.tasks.drafting import TooLong
-from toolfarm.synth.tasks.factory import TaskFactory
-from toolfarm.synth.tasks.ordinary import needs_discovery
-from toolfarm.synth.tasks.plan.execute import asked_order
-from toolfarm.synth.tasks.plan.walk import Stuck, Walk
-from toolfarm.synth.tasks.plan.walker import Shape
+from toolfarm.synth.tasks.ordinary.drafting import TooLong
+from toolfarm.synth.tasks.ordinary.factory import TaskFactory
+from toolfarm.synth.tasks.ordinary.maker import needs_discovery
 from toolfarm.synth.tasks.pro.copying import can_copy, with_a_copy
 from toolfarm.synth.tasks.pro.decisions import Decisions
 from toolfarm.synth.tasks.pro.evolution import with_a_decoy, with_a_false_fact, with_a_forbidden_wish
 from toolfarm.synth.tasks.pro.loops import for_each, reach
 from toolfarm.synth.tasks.pro.sampler import Interleaver, Sampler
 from toolfarm.synth.tasks.pro.stages import stages
+from toolfarm.synth.tasks.walks.execute import asked_order
+from toolfarm.synth.tasks.walks.walk import Stuck, Walk
+from toolfarm.synth.tasks.walks.walker import Shape
 
 _MOST_STEPS = 40
 _USUAL_STEPS = 12, 21

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.plan.walk import Move, Walk
+from toolfarm.synth.tasks.walks.walk import Move, Walk
 
 _START = ("<s>", "<s>")
 _SMOOTHING = 0.1

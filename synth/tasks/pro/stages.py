@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import random
 
-from toolfarm.synth.tasks.plan.execute import Turns, asked_order, prerequisites
-from toolfarm.synth.tasks.plan.walk import Move, Walk
 from toolfarm.synth.tasks.values import last_name
+from toolfarm.synth.tasks.walks.execute import Turns, asked_order, prerequisites
+from toolfarm.synth.tasks.walks.walk import Move, Walk
 
 
 def stages(walk: Walk, most: int, draw: random.Random) -> Turns:

@@ -12,7 +12,7 @@ from toolfarm.environments.tasks.patterns import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Task
 from toolfarm.errors import ModelError
 from toolfarm.llm.client import ChatModel, ModelSetupError
-from toolfarm.synth.tasks.drafting import MOST_WORDS
+from toolfarm.synth.tasks.ordinary.drafting import MOST_WORDS
 from toolfarm.synth.tasks.values import leaves, text_of, unpack
 
 _BRIEF = (

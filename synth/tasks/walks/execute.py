@@ -13,9 +13,9 @@ from toolfarm.environments.model.model import Answer
 from toolfarm.environments.tasks.grading import Diff
 from toolfarm.environments.tasks.task import Step
 from toolfarm.synth.tasks.catalog import trusted
-from toolfarm.synth.tasks.plan.samples import fresh_values
-from toolfarm.synth.tasks.plan.walk import Found, Move, Ref, Stuck, Text, Value, Walk, arguments_of, closure, row_facts
 from toolfarm.synth.tasks.values import at, folded, leaves, text_of, unpack
+from toolfarm.synth.tasks.walks.samples import fresh_values
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stuck, Text, Value, Walk, arguments_of, closure, row_facts
 
 Turns: TypeAlias = list[list[Move]]
 Chooser: TypeAlias = Callable[[Sequence[Move], Sequence[Move]], Move]

@@ -12,13 +12,13 @@ from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.patterns import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Assertion, RecordAssertion, Task
 from toolfarm.replay.trace import result_text
-from toolfarm.synth.tasks.plan.execute import Chooser, Execution, Turns, asked_order, prerequisites, schedule
-from toolfarm.synth.tasks.plan.samples import Samples
-from toolfarm.synth.tasks.plan.walk import Computed, Move, Stuck, Walk
+from toolfarm.synth.tasks.ordinary.assertions import loosened, record_assertions
+from toolfarm.synth.tasks.ordinary.request import Writer
 from toolfarm.synth.tasks.values import folded, leaves, text_of, tokens
-from toolfarm.synth.tasks.verify.assertions import loosened, record_assertions
 from toolfarm.synth.tasks.verify.gate import play
-from toolfarm.synth.tasks.wording.request import Writer
+from toolfarm.synth.tasks.walks.execute import Chooser, Execution, Turns, asked_order, prerequisites, schedule
+from toolfarm.synth.tasks.walks.samples import Samples
+from toolfarm.synth.tasks.walks.walk import Computed, Move, Stuck, Walk
 from toolfarm.synth.tasks.wording.words import label
 
 MOST_WORDS = 250

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from toolfarm.common.words import plural
-from toolfarm.synth.tasks.plan.walk import Chosen, Found, Move, Ref, Stated, Text
+from toolfarm.synth.tasks.ordinary.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
+from toolfarm.synth.tasks.ordinary.frames import CHANGING, MAKING, Chunk, fill, frame
+from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import joined, name_words, singular
-from toolfarm.synth.tasks.wording.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
-from toolfarm.synth.tasks.wording.frames import CHANGING, MAKING, Chunk, fill, frame
-from toolfarm.synth.tasks.wording.phrases import Speaker
+from toolfarm.synth.tasks.walks.walk import Chosen, Found, Move, Ref, Stated, Text
 from toolfarm.synth.tasks.wording.words import PEOPLE, PLACES, indefinite, label, spoken
 
 _VAGUE_ASPECTS = frozenset({"detail", "information", "info", "field", "property"})

@@ -9,8 +9,6 @@ from typing import TypeAlias
 
 from toolfarm.common.values import Json
 from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.plan.items import Item
-from toolfarm.synth.tasks.plan.walk import Fact, Found, Move, Ref, Stuck, Text, Walk
 from toolfarm.synth.tasks.values import (
     Path,
     folded,
@@ -22,6 +20,8 @@ from toolfarm.synth.tasks.values import (
     names_an_id,
     tokens,
 )
+from toolfarm.synth.tasks.walks.items import Item
+from toolfarm.synth.tasks.walks.walk import Fact, Found, Move, Ref, Stuck, Text, Walk
 
 Opener: TypeAlias = Callable[[Move, Path, Item], Move]
 """Makes a call again, with one argument taken from another item."""

@@ -17,7 +17,6 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.model.model import Answer
 from toolfarm.replay.trace import Trace, result_text
 from toolfarm.synth.tasks.catalog import Action, Catalog, trusted
-from toolfarm.synth.tasks.plan.items import Item, View
 from toolfarm.synth.tasks.values import (
     Path,
     folded,
@@ -32,6 +31,7 @@ from toolfarm.synth.tasks.values import (
     text_of,
     unpack,
 )
+from toolfarm.synth.tasks.walks.items import Item, View
 
 _MOST_CALLS = 4000
 _LONGEST_SEARCH = 3

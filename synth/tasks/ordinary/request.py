@@ -10,12 +10,12 @@ from itertools import cycle
 
 from toolfarm.common.words import plural
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.plan.execute import Turns, replaced_states
-from toolfarm.synth.tasks.plan.samples import Samples
-from toolfarm.synth.tasks.plan.walk import Move, Question, Ref, Walk, closure
+from toolfarm.synth.tasks.ordinary.clauses import clause, sign_in
+from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import folded, joined, leaves, name_words
-from toolfarm.synth.tasks.wording.clauses import clause, sign_in
-from toolfarm.synth.tasks.wording.phrases import Speaker
+from toolfarm.synth.tasks.walks.execute import Turns, replaced_states
+from toolfarm.synth.tasks.walks.samples import Samples
+from toolfarm.synth.tasks.walks.walk import Move, Question, Ref, Walk, closure
 from toolfarm.synth.tasks.wording.words import PEOPLE, label, literal, sentence
 
 _LEAD_INS = ("Please", "Could you", "I need you to", "Can you")

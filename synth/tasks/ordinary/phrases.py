@@ -12,9 +12,9 @@ from itertools import groupby
 from toolfarm.common.values import Json
 from toolfarm.common.words import plural
 from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.plan.items import Item
-from toolfarm.synth.tasks.plan.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, text_of
+from toolfarm.synth.tasks.walks.items import Item
+from toolfarm.synth.tasks.walks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 from toolfarm.synth.tasks.wording.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened, spoken
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")

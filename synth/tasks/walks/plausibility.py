@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toolfarm.common.values import Json
-from toolfarm.synth.tasks.plan.walk import Found, Move, Ref, Stated, Stuck, row_facts
 from toolfarm.synth.tasks.values import folded, leaves, names_an_id, text_of
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, row_facts
 from toolfarm.synth.tasks.wording.words import PEOPLE
 
 FINAL = frozenset({"close", "complete"})

@@ -11,9 +11,9 @@ from toolfarm.environments.tasks.grading import Edit, edits_between
 from toolfarm.environments.tasks.patterns import ANY, operator
 from toolfarm.environments.tasks.task import RecordAssertion
 from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.plan.execute import Execution, Turns, replaced_states
-from toolfarm.synth.tasks.plan.walk import Move, Stuck
 from toolfarm.synth.tasks.values import at, folded, is_code, is_date, leaves, name_words, names_an_id, replaced
+from toolfarm.synth.tasks.walks.execute import Execution, Turns, replaced_states
+from toolfarm.synth.tasks.walks.walk import Move, Stuck
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 

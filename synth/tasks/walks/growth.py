@@ -12,12 +12,12 @@ from toolfarm.common.values import Json
 from toolfarm.environments.model.model import Answer
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.tasks.catalog import trusted
-from toolfarm.synth.tasks.plan.fitting import fit
-from toolfarm.synth.tasks.plan.items import Item
-from toolfarm.synth.tasks.plan.referring import point_to
-from toolfarm.synth.tasks.plan.samples import Link, Origin, Sample, Samples, fresh_values
-from toolfarm.synth.tasks.plan.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk, arguments_of, row_facts
 from toolfarm.synth.tasks.values import Path, at, folded, is_code, leaves, names_an_id, text_of, unpack
+from toolfarm.synth.tasks.walks.fitting import fit
+from toolfarm.synth.tasks.walks.items import Item
+from toolfarm.synth.tasks.walks.referring import point_to
+from toolfarm.synth.tasks.walks.samples import Link, Origin, Sample, Samples, fresh_values
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk, arguments_of, row_facts
 
 Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
 """Changes a write's arguments just before it is made."""

@@ -12,13 +12,13 @@ from functools import cache
 from typing import Protocol
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.plan.growth import Editor, Growth
-from toolfarm.synth.tasks.plan.plausibility import FINAL, require_plausible
-from toolfarm.synth.tasks.plan.questions import ask_about
-from toolfarm.synth.tasks.plan.samples import Sample, Samples
-from toolfarm.synth.tasks.plan.successors import Successor, Successors, is_record, note_path
-from toolfarm.synth.tasks.plan.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 from toolfarm.synth.tasks.values import Path, folded
+from toolfarm.synth.tasks.walks.growth import Editor, Growth
+from toolfarm.synth.tasks.walks.plausibility import FINAL, require_plausible
+from toolfarm.synth.tasks.walks.questions import ask_about
+from toolfarm.synth.tasks.walks.samples import Sample, Samples
+from toolfarm.synth.tasks.walks.successors import Successor, Successors, is_record, note_path
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
 
 _PATIENCE = 14
 _LAST_TRIES = 6

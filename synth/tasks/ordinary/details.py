@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from toolfarm.common.values import Json
 from toolfarm.common.words import plural
-from toolfarm.synth.tasks.plan.walk import Chosen, Found, Move, Ref, Stated, Text, Value
+from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, text_of
-from toolfarm.synth.tasks.wording.phrases import Speaker
+from toolfarm.synth.tasks.walks.walk import Chosen, Found, Move, Ref, Stated, Text, Value
 from toolfarm.synth.tasks.wording.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
 
 _SAYING = frozenset({"body", "text", "message", "content", "comment content"})

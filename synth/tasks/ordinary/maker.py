@@ -6,9 +6,9 @@ import contextlib
 import random
 
 from toolfarm.environments.tasks.task import Task
-from toolfarm.synth.tasks.factory import TaskFactory
-from toolfarm.synth.tasks.plan.walk import Stuck, Walk
-from toolfarm.synth.tasks.plan.walker import Shape
+from toolfarm.synth.tasks.ordinary.factory import TaskFactory
+from toolfarm.synth.tasks.walks.walk import Stuck, Walk
+from toolfarm.synth.tasks.walks.walker import Shape
 
 _STEPS = 4, 8
 _WRITES = 4

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.plan.items import Item
-from toolfarm.synth.tasks.plan.samples import Sample, Samples
-from toolfarm.synth.tasks.plan.walk import Ref, Walk
 from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
+from toolfarm.synth.tasks.walks.items import Item
+from toolfarm.synth.tasks.walks.samples import Sample, Samples
+from toolfarm.synth.tasks.walks.walk import Ref, Walk
 from toolfarm.synth.tasks.wording.words import PEOPLE
 
 Kind: TypeAlias = tuple[str, str]

@@ -12,9 +12,9 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.model.model import Answer
 from toolfarm.synth.tasks.catalog import Action, Table
-from toolfarm.synth.tasks.plan.items import Item, View
-from toolfarm.synth.tasks.plan.samples import Sample
 from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, pack, replaced, text_of
+from toolfarm.synth.tasks.walks.items import Item, View
+from toolfarm.synth.tasks.walks.samples import Sample
 
 Place: TypeAlias = tuple[str, str]
 """A table and a key."""

@@ -10,13 +10,13 @@ from toolfarm.common.values import Json
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
 from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.drafting import Drafter
-from toolfarm.synth.tasks.plan.execute import Chooser, Turns
-from toolfarm.synth.tasks.plan.samples import Samples
-from toolfarm.synth.tasks.plan.walk import Stuck, Walk
-from toolfarm.synth.tasks.plan.walker import Walker
+from toolfarm.synth.tasks.ordinary.drafting import Drafter
 from toolfarm.synth.tasks.settings import Settings
 from toolfarm.synth.tasks.verify.gate import Gate
+from toolfarm.synth.tasks.walks.execute import Chooser, Turns
+from toolfarm.synth.tasks.walks.samples import Samples
+from toolfarm.synth.tasks.walks.walk import Stuck, Walk
+from toolfarm.synth.tasks.walks.walker import Walker
 
 
 class TaskFactory:

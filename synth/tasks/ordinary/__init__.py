@@ -1,0 +1,1 @@
+"""Ordinary tasks: a walk, put into words and given its assertions."""
