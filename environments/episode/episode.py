@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.environments.episode.calllog import CallLog
+from toolfarm.environments.episode.calllog import CallLog, MemoryLog
 from toolfarm.environments.episode.faults import Faults, fault_result
 from toolfarm.environments.model.model import SOURCE, Answer
 from toolfarm.environments.model.toolset import Route, Toolset, did_you_mean
+from toolfarm.environments.store.deltas import apply, delta
+from toolfarm.environments.store.export import open_database
 from toolfarm.environments.store.state import Change, State
 from toolfarm.errors import NotFoundError, SuiteError
 from toolfarm.replay.trace import text_result
@@ -23,13 +26,13 @@ class Episode:
     __slots__ = (
         "_attempts",
         "_faults",
-        "_history",
-        "_log",
+        "_logged",
         "_records",
         "_states",
         "_toolset",
         "call_count",
         "doubtful_calls",
+        "log",
         "seed",
     )
 
@@ -66,16 +69,20 @@ class Episode:
     @property
     def calls(self) -> list[JsonObject]:
         """The call log. In a very long episode it loses its oldest entries, but the two counters stay exact."""
-        return self._log.entries()
+        return self.log.entries()
 
     @property
     def history(self) -> list[Change]:
         """Every change that a call made to a record, in order."""
-        changes, link = [], self._history
-        while link:
-            link, latest = link
-            changes += reversed(latest)
-        return changes[::-1]
+        return list(self.changes())
+
+    def changes(self) -> Iterator[Change]:
+        """`history` one change at a time, since all the versions of a growing record may take much memory."""
+        states: dict[str, State] = {}
+        for environment, deltas in _deltas(self.log.steps()):
+            if environment not in states:
+                states[environment] = self._initial(environment)
+            yield from filter(states[environment].is_change, apply(states[environment], deltas))
 
     def served_name(self, service: str, tool: str) -> str:
         return self._toolset.served_names[service, tool]
@@ -88,8 +95,9 @@ class Episode:
         """Go back to the initial state, with the same seed."""
         self._states: dict[str, State] = {}
         self._attempts: dict[str, tuple[int, bool]] = {}
-        self._log = CallLog()
-        self._history: tuple[Any, ...] = ()  # A linked list, so that forks share their past.
+        self._logged: dict[str, State] = {}
+        """Each state as the steps in the log leave it."""
+        self.log: CallLog = MemoryLog()
         self.call_count = 0
         self.doubtful_calls = 0
 
@@ -99,8 +107,8 @@ class Episode:
         twin._records = self._records
         twin._states = {name: state.fork() for name, state in self._states.items()}
         twin._attempts = dict(self._attempts)
-        twin._log = CallLog(self._log)
-        twin._history = self._history
+        twin._logged = dict(self._logged)
+        twin.log = self.log.fork()
         twin.call_count, twin.doubtful_calls = self.call_count, self.doubtful_calls
         return twin
 
@@ -110,15 +118,8 @@ class Episode:
         if state is None:
             if environment not in self._toolset.environments:
                 raise NotFoundError(f"This episode has no environment {environment!r}.", "Create one that has.")
-            state = State(self._toolset.environments[environment].base, self.seed)
-            stocked = state.fork()
-            for record in self._records:
-                if record["environment"] == environment:
-                    stocked.put(record["table"], record["key"], record["row"])
-            # Recordings of these tables no longer hold, but ids and the clock stay as they are without the records.
-            state.commit(stocked, b"records")
-            state.ticks = 0
-            self._states[environment] = state
+            state = self._states[environment] = self._initial(environment)
+            self._logged[environment] = state.fork()
         return state
 
     def call(self, tool: str, arguments: JsonObject | None = None) -> Answer:
@@ -144,15 +145,13 @@ class Episode:
             "refused": answer.refused,
             "write": bool(answer.changes),
         }
-        if answer.changes:
-            self._history = self._history, answer.changes
         if answer.nearest:
             entry["nearest"] = answer.nearest
         if fault:
             entry["fault"] = True
         elif answer.source in ("guess", "miss"):
             self.doubtful_calls += 1
-        self._log.add(entry)
+        self.log.add(entry, self._step(tool, route.environment), self.doubtful_calls)
         self.call_count += 1
         return answer
 
@@ -170,6 +169,44 @@ class Episode:
             for environment in sorted(self._states)
             for change in self._changes(environment)
         ]
+
+    def database(self, environment: str | None = None) -> bytes:
+        """A SQLite file with the tables of one environment, or of them all, as they are now."""
+        names = self.environments if environment is None else [environment]
+        with contextlib.closing(open_database({name: self.state(name) for name in names})) as connection:
+            return connection.serialize()
+
+    def restore(self, steps: Sequence[JsonObject]) -> None:
+        """Go on as if the calls with these steps had been made. The log and the counters are left to the caller."""
+        for step in steps:
+            if "attempt" in step:
+                tool, count, struck = step["attempt"]
+                self._attempts[tool] = count, struck
+        for environment, deltas in _deltas(steps):
+            state = self.state(environment)
+            for _ in apply(state, deltas):
+                pass
+            self._logged[environment] = state.fork()
+
+    def _step(self, tool: str, environment: str) -> JsonObject | None:
+        """What the call that was just answered did to the episode."""
+        step = {"attempt": [tool, *self._attempts[tool]]} if self._faults else None
+        state = self._states.get(environment)
+        if state is None or state.layers is self._logged[environment].layers:
+            return step
+        before, self._logged[environment] = self._logged[environment], state.fork()
+        return {**(step or {}), "environment": environment, "delta": delta(before, state)}
+
+    def _initial(self, environment: str) -> State:
+        state = State(self._toolset.environments[environment].base, self.seed)
+        stocked = state.fork()
+        for record in self._records:
+            if record["environment"] == environment:
+                stocked.put(record["table"], record["key"], record["row"])
+        # Recordings of these tables no longer hold, but ids and the clock stay as they are without the records.
+        state.commit(stocked, b"records")
+        state.ticks = 0
+        return state
 
     def _changes(self, environment: str) -> list[Change]:
         state = self._states[environment]
@@ -212,6 +249,12 @@ class Episode:
         recorded = self._toolset.environments[route.environment].recorded_faults(route.service, route.tool)
         meta = {SOURCE: "replay" if recorded else "guess", FAULT: True}
         return _refusal(fault_result(recorded, self.seed, tool, attempt), meta, route.tool)
+
+
+def _deltas(steps: Iterable[JsonObject]) -> Iterator[tuple[str, Iterator[JsonObject]]]:
+    """Each run of consecutive deltas to one environment."""
+    for environment, some in groupby((step for step in steps if "delta" in step), lambda step: step["environment"]):
+        yield environment, (step["delta"] for step in some)
 
 
 def _copied(value: Json) -> Json:

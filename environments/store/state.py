@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, JsonObject, dig, key_text
+from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, dig, key_text
 
 Row: TypeAlias = dict[str, Json]
 Key: TypeAlias = str
@@ -188,9 +188,9 @@ class State:
         self.ticks += 1
 
     def is_change(self, change: Change) -> bool:
-        """Whether this belongs in a diff."""
-        spec, before, after = self.base.specs[change.table], change.before, change.after
-        if spec.incidental or before == after:
+        """Whether this belongs in a diff. A table without a spec holds toolfarm's own notes, and never does."""
+        spec, before, after = self.base.specs.get(change.table), change.before, change.after
+        if spec is None or spec.incidental or before == after:
             return False
         if not spec.marks or before is None or after is None:
             return True
@@ -204,20 +204,3 @@ class State:
             for key in (*layer.changed, *sorted(layer.gone - layer.changed.keys())):
                 changes.append(Change(table, key, rows.get(key), layer.changed.get(key)))
         return [change for change in changes if self.is_change(change)]
-
-    def dump(self) -> JsonObject:
-        tables = {
-            table: {"changed": layer.changed, "gone": sorted(layer.gone), "added": layer.added, "mark": layer.mark}
-            for table, layer in self.layers.items()
-        }
-        return {"seed": self.seed, "ticks": self.ticks, "tables": tables}
-
-    @classmethod
-    def restore(cls, base: Base, dumped: JsonObject) -> State:
-        state = cls(base, dumped["seed"])
-        state.ticks = dumped["ticks"]
-        state.layers = {
-            table: Layer(layer["changed"], frozenset(layer["gone"]), layer["added"], layer["mark"])
-            for table, layer in dumped["tables"].items()
-        }
-        return state

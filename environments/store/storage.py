@@ -29,7 +29,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODERS: dict[str, Callable[[Any], Json]] = {"int": int, "bool": bool, "json": json.loads}
 
 
-class _Names:
+class SqlNames:
     """Hands out SQL names that are plain, and distinct even to SQLite, which ignores case."""
 
     def __init__(self, *reserved: str) -> None:
@@ -59,7 +59,7 @@ def _survives_as_real(value: Json) -> bool:
     return type(value) is int and abs(value) < 2**53
 
 
-def _as_json(value: Json) -> str:
+def as_json(value: Json) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return json.dumps(value) if _SURROGATE.search(text) else text
 
@@ -69,7 +69,7 @@ def _cell(value: Json, column_type: type) -> tuple[Any, str]:
     if value is None:
         return None, ""
     if column_type is str:
-        return (value, "") if isinstance(value, str) and not _SURROGATE.search(value) else (_as_json(value), "json")
+        return (value, "") if isinstance(value, str) and not _SURROGATE.search(value) else (as_json(value), "json")
     if type(value) is bool:
         return int(value), "bool"
     return value, "int" if column_type is float and type(value) is int else ""
@@ -91,7 +91,7 @@ class _Table:
 
 def _lay_out(sql_name: str, spec: TableSpec, rows: Mapping[Key, Row]) -> _Table:
     fields = list(dict.fromkeys([*spec.key, *(field for row in rows.values() for field in row)]))
-    claims = _Names(KEY, ORDER, SHAPE, MORE)
+    claims = SqlNames(KEY, ORDER, SHAPE, MORE)
     names = {field: claims.claim(field) for field in fields[:MAX_COLUMNS]}
     types = {field: _column_type(row.get(field) for row in rows.values()) for field in names}
     shapes: dict[tuple[tuple[str, str], ...], int] = {}
@@ -110,7 +110,7 @@ def _lay_out(sql_name: str, spec: TableSpec, rows: Mapping[Key, Row]) -> _Table:
 
     extras: dict[str, tuple[type, Iterable[Any]]] = {}
     if len(fields) > len(names):
-        extras[MORE] = str, (_as_json({f: v for f, v in row.items() if f not in names}) for row in rows.values())
+        extras[MORE] = str, (as_json({f: v for f, v in row.items() if f not in names}) for row in rows.values())
     if not spelt_out:
         # A lone surrogate is no UTF-8, so such a key goes in as a blob.
         extras[KEY] = str, (key.encode(errors="surrogatepass") if _SURROGATE.search(key) else key for key in rows)
@@ -137,7 +137,7 @@ def write_database(path: Path, specs: Mapping[str, TableSpec], rows: Mapping[str
     """Write the tables that have rows to a new file."""
     import sqlite_utils  # Slow to import, and serving needs none of it.
 
-    claims = _Names(CATALOGUE)
+    claims = SqlNames(CATALOGUE)
     tables = {name: _lay_out(claims.claim(name), spec, rows[name]) for name, spec in specs.items() if rows.get(name)}
     with contextlib.closing(sqlite3.connect(path)) as connection:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")

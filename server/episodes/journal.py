@@ -9,8 +9,7 @@ from __future__ import annotations
 import json
 import zlib
 
-from toolfarm.common.values import Json
-from toolfarm.server.http.asgi import to_json
+from toolfarm.common.values import Json, to_json
 from toolfarm.server.refusals import RefusalError
 
 

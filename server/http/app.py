@@ -12,12 +12,13 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from toolfarm.common.values import to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.server.addresses import is_mcp_path, owner_of
 from toolfarm.server.console import add_console
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.http.access import Access, hostname
-from toolfarm.server.http.asgi import JSON_TYPE, Headers, read_body, replaying, respond, to_json
+from toolfarm.server.http.asgi import JSON_TYPE, Headers, read_body, replaying, respond
 from toolfarm.server.http.control import control_api
 from toolfarm.server.http.fast_path import FastPath
 from toolfarm.server.http.protocol import addressed, mcp_server

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 
-import orjson
 from starlette.types import Message, Receive, Send
 
-from toolfarm.common.values import Json
 from toolfarm.server.refusals import RefusalError
 
 Headers = dict[bytes, bytes]
 JSON_TYPE = (b"content-type", b"application/json")
-
-
-def to_json(value: Json) -> bytes:
-    try:
-        return orjson.dumps(value)
-    except TypeError:  # an integer beyond 64 bits, or a lone surrogate
-        return json.dumps(value, separators=(",", ":")).encode()
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:

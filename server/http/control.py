@@ -1,7 +1,8 @@
-"""The control API. Every handler is a coroutine that never waits midway, so episodes need no locks."""
+"""The control API. No handler waits while it works on an episode, so episodes need no locks."""
 
 from __future__ import annotations
 
+from asyncio import to_thread
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -13,13 +14,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.server.addresses import standing_id
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.session import Session
-from toolfarm.server.http.asgi import to_json
 from toolfarm.server.refusals import RefusalError, control_error
+
+_SQLITE_TYPE = "application/vnd.sqlite3"
 
 
 class _Body(BaseModel):
@@ -158,6 +160,15 @@ async def grade_episode(id: str, request: Request, final: FinalAnswer | None = N
 async def read_diff(id: str, request: Request) -> Response:
     """The changes to records since the initial state."""
     return reply(registry_of(request).get(id).episode.diff())
+
+
+@router.get("/episodes/{id}/database", response_class=Response, responses={200: {"content": {_SQLITE_TYPE: {}}}})
+async def read_database(id: str, request: Request, environment: str | None = None) -> Response:
+    """A SQLite file with the tables of one environment, or of them all, as the episode now has them."""
+    # Large tables take seconds, so a thread works on a fork while calls go on.
+    content = await to_thread(registry_of(request).get(id).episode.fork().database, environment)
+    name = quote(f"{environment or id}.sqlite")
+    return Response(content, 200, {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}, _SQLITE_TYPE)
 
 
 @router.get("/episodes/{id}/calls", response_model=list[JsonObject])

@@ -22,11 +22,11 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSI
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.session import Session
-from toolfarm.server.http.asgi import Headers, to_json
+from toolfarm.server.http.asgi import Headers
 from toolfarm.server.refusals import rpc_error
 
 _VERSIONS: dict[bytes | None, str] = {

@@ -76,6 +76,8 @@ class FarmClient:
             raise ServerError(cause, "Check the URL, and that `toolfarm serve` is running.") from error
         if response.status_code == 204:
             return None
+        if response.is_success and response.headers.get("content-type") == "application/vnd.sqlite3":
+            return response.content
         try:
             document = response.json()
         except ValueError:
@@ -125,6 +127,11 @@ class RemoteEpisode:
 
     def diff(self) -> list[JsonObject]:
         return list(self._control("GET", "/diff"))
+
+    def database(self, environment: str | None = None) -> bytes:
+        """A SQLite file with the tables of one environment, or of them all, as they are now."""
+        query = "" if environment is None else f"?environment={quote(environment, safe='')}"
+        return bytes(self._control("GET", f"/database{query}"))
 
     def calls(self) -> list[JsonObject]:
         return list(self._control("GET", "/calls"))

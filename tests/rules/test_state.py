@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolfarm.common.values import ABSENT, dig, key_text, leaves, same
+from toolfarm.environments.store.deltas import apply, delta
 from toolfarm.environments.store.state import Base, State, TableSpec
 from toolfarm.replay.canonical import canonical, schema_defaults
 from toolfarm.replay.table import Recording, ReplayTable
@@ -44,7 +45,11 @@ def test_an_overlay_and_its_fork_each_behave_as_a_private_copy(first, second):
     edit(fork, forked, second)
     check(fork, forked)
     check(state, plain)
-    check(State.restore(state.base, json.loads(json.dumps(fork.dump()))), forked)
+    restored = State(state.base)
+    list(apply(restored, json.loads(json.dumps([delta(State(state.base), state), delta(state, fork)]))))
+    check(restored, forked)
+    assert restored.layer("t").gone == fork.layer("t").gone
+    assert list(restored.layer("t").changed) == list(fork.layer("t").changed)
     check(State(state.base), INITIAL)
 
 

@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
+import orjson
+
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 Path: TypeAlias = tuple[str, ...]
@@ -28,6 +30,13 @@ class Absent(enum.Enum):
 
 ABSENT: Final[Json] = Absent.ABSENT
 KEY_SEPARATOR: Final = " | "
+
+
+def to_json(value: Json) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # an integer beyond 64 bits, or a lone surrogate
+        return json.dumps(value, separators=(",", ":"), default=repr).encode()
 
 
 def is_number(value: Json) -> bool:

@@ -1,0 +1,92 @@
+"""An episode's records as a plain SQLite database, for people and for queries. Nothing reads it back."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolfarm.common.values import Json
+from toolfarm.environments.store.state import Key, Row, State, TableSpec
+from toolfarm.environments.store.storage import KEY, MAX_COLUMNS, MORE, SqlNames, as_json
+
+_DECLARED = {(int,): "INTEGER", (float,): "REAL", (float, int): "REAL", (str,): "TEXT"}
+
+
+@dataclass(slots=True)
+class _Table:
+    name: str
+    spec: TableSpec
+    columns: dict[str, str]
+    """Column by field."""
+    cells: dict[str, list[Any]]
+    """By column."""
+    primary: list[str]
+
+
+def open_database(states: Mapping[str, State], wanted: Callable[[str], bool] = lambda _: True) -> sqlite3.Connection:
+    """A database in memory with a table for each record type of these environments whose SQL name is `wanted`.
+
+    Where two environments have a table of one name, both become `ENVIRONMENT__TABLE`.
+    """
+    uses, names = Counter(table for state in states.values() for table in state.base.specs), SqlNames()
+    connection = sqlite3.connect(":memory:")
+    connection.execute("PRAGMA user_version = 1")  # Without a first page, a database of no tables is no file.
+    for environment, state in states.items():
+        tables = {}
+        for table, spec in state.base.specs.items():
+            name = names.claim(table if uses[table] == 1 else f"{environment}__{table}")
+            if not table.startswith("__") and wanted(name):
+                tables[table] = _lay_out(name, spec, state.base.rows(table), state.rows(table))
+        for one in tables.values():
+            connection.execute(_definition(one, tables))
+            slots = ", ".join("?" * len(one.cells))
+            connection.executemany(f'INSERT INTO "{one.name}" VALUES ({slots})', zip(*one.cells.values()))
+    connection.commit()
+    return connection
+
+
+def _lay_out(name: str, spec: TableSpec, initial: Mapping[Key, Row], rows: Mapping[Key, Row]) -> _Table:
+    # A column stays when the last row that had it is gone, so that a query of it still runs.
+    seen = (field for some in (initial, rows) for row in some.values() for field in row)
+    fields, names = list(dict.fromkeys([*spec.key, *seen])), SqlNames(KEY, MORE)
+    columns = {field: names.claim(field) for field in fields[:MAX_COLUMNS]}
+    cells = {column: [_cell(row.get(field)) for row in rows.values()] for field, column in columns.items()}
+    if len(fields) > len(columns):
+        cells[MORE] = [as_json({f: value for f, value in row.items() if f not in columns}) for row in rows.values()]
+    primary = [columns[field] for field in spec.key]
+    keys = set(zip(*(cells[column] for column in primary)))
+    if not cells or (len(rows) > (0 if primary else 1) and (len(keys) < len(rows) or any(None in key for key in keys))):
+        cells[KEY], primary = list(map(_cell, rows)), [KEY]
+    return _Table(name, spec, columns, cells, primary)
+
+
+def _cell(value: Json) -> Any:
+    """Lists, objects and whatever else SQLite has no type for become JSON text."""
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if kind is bool or (kind is int and abs(value) < 2**63):
+        return int(value)
+    return value if value is None or kind is float else as_json(value)
+
+
+def _definition(table: _Table, tables: Mapping[str, _Table]) -> str:
+    parts = [f'"{column}" {_declared_type(cells)}'.rstrip() for column, cells in table.cells.items()]
+    if table.primary:
+        parts.append("PRIMARY KEY ({})".format(", ".join(f'"{column}"' for column in table.primary)))
+    for field, target in table.spec.references.items():
+        other = tables.get(target)
+        if field in table.columns and other and len(other.primary) == 1:
+            parts.append(f'FOREIGN KEY ("{table.columns[field]}") REFERENCES "{other.name}" ("{other.primary[0]}")')
+    return 'CREATE TABLE "{}" (\n  {}\n)'.format(table.name, ",\n  ".join(parts))
+
+
+def _declared_type(cells: list[Any]) -> str:
+    """None for mixed values, so that SQLite converts none of them."""
+    kinds = tuple(sorted({type(cell) for cell in cells if cell is not None}, key=str))
+    if kinds == (float, int) and any(type(cell) is int and abs(cell) > 2**53 for cell in cells):
+        return ""
+    return _DECLARED.get(kinds, "")
