@@ -12,6 +12,7 @@ from toolfarm.common.values import ABSENT, Json, JsonObject
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.parser import parse_rules
+from toolfarm.environments.rules.printer import show_rules
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.store.state import Change, Row, State, TableSpec
 from toolfarm.errors import FarmError
@@ -57,6 +58,11 @@ def attempt(operation: Operation, run: Run) -> Returned:
         return Returned("miss", 0, str(reason))
     if returned is None or returned.value is ABSENT:
         return Returned("miss", 0, "no rule covers these arguments")
+    if type(returned.layout) is str:
+        names = [layout.get("name") for layout in operation.layouts]
+        if returned.layout not in names:
+            return Returned("miss", 0, f"its rule asks for the layout {returned.layout!r}, which it does not have")
+        return returned._replace(layout=names.index(returned.layout))
     if returned.kind != "miss" and returned.layout >= len(operation.layouts):
         return Returned("miss", 0, f"its rule asks for layout {returned.layout}, which was never recorded")
     return returned
@@ -109,7 +115,7 @@ class Model:
             value, refused = returned.value, returned.kind == "refuse"
             result = dict(operation.encoders[returned.layout](value))
             if refused:
-                run.after, run.written = state, {}
+                run.roll_back()
         changes = [Change(table, at, state.get(table, at), run.after.get(table, at)) for table, at in run.written]
         state.commit(run.after, operation.name.encode() + key)
         result["_meta"] = {SOURCE: source}
@@ -139,7 +145,7 @@ class Model:
         )
         return {
             "model.json": json.dumps(described, indent=1) + "\n",
-            "rules.txt": "\n\n".join(one.text() for one in operations),
+            "rules.txt": show_rules({one.name: one.rule for one in operations}),
             "replay.jsonl": "".join(json.dumps(recording) + "\n" for recording in recordings),
         }
 

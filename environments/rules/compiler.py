@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
 from toolfarm.environments.rules.functions import DOES_NOT_APPLY, FUNCTIONS, LENIENT, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
-from toolfarm.environments.rules.syntax import ARGS, SPREAD, TRUE, Block, Node, rewrite, variables, walk
+from toolfarm.environments.rules.syntax import ARGS, SPREAD, TRUE, Block, Helper, Node, rewrite, variables, walk
 from toolfarm.environments.store.state import State
 
 
 class Returned(NamedTuple):
     kind: str
-    layout: int
+    layout: Any
+    """Its number among the operation's layouts, or its name until `attempt` has looked that up."""
     value: Json
+
+
+class _Ended(Exception):
+    """A helper answered or refused, which ends the whole call."""
 
 
 Expression: TypeAlias = Callable[[Run], Json]
@@ -30,10 +36,15 @@ def _state(run: Run, when: str) -> State:
     return run.db if when == "db" else run.after
 
 
+def _is_indirect(value: Node) -> bool:
+    """Whether it may come from a record, and not straight from the caller."""
+    return any(node[0] in ("row", "rows") or (node[0] == "var" and node != ARGS) for node in walk(value))
+
+
 def _row(when: str, table: str, *key: Node) -> Expression:
     parts = [expression(part) for part in key]
     key_of = parts[0] if len(parts) == 1 else lambda run: KEY_SEPARATOR.join([key_text(part(run)) for part in parts])
-    is_indirect = any(node[0] in ("row", "rows") or (node[0] == "var" and node != ARGS) for node in walk(list(key)))
+    is_indirect = any(map(_is_indirect, key))
 
     def row(run: Run) -> Json:
         wanted, state = key_text(key_of(run)), _state(run, when)
@@ -96,9 +107,12 @@ def _each(name: str, source: Node, condition: Node, body: Node) -> Expression:
     equality = _equality(condition, name) if source[0] == "rows" else None
     items_of = _narrowed(source, *equality) if equality else expression(source)
     slots: list[str] = []
+    writes = any(part[0] in ("put", "delete") for part in walk([condition, body]))
 
     def hoisted(node: Node) -> Node | None:
         """What scans a table or a list, and is the same for every item, is worked out once."""
+        if writes:
+            return node
         if node[0] in ("once", "each"):
             return node if node[0] == "once" or name in variables(node) else kept(node)
         parts = list(walk(node))
@@ -261,9 +275,46 @@ def _run_call(function: Callable[..., Json], arguments: tuple[Node, ...]) -> Exp
     return apply
 
 
+def _use(helper: Helper, *arguments: Node) -> Expression:
+    parameters, parts = helper.parameters, list(map(expression, arguments))
+    body = _helper(helper, frozenset(name for name, value in zip(parameters, arguments) if not _is_indirect(value)))
+
+    def use(run: Run) -> Json:
+        run.spend(10)
+        outer = run.names
+        names = {"args": outer.get("args", ABSENT)}
+        for name, part in zip(parameters, parts):
+            names[name] = part(run)
+        run.names = names
+        try:
+            returned = body(run)
+        finally:
+            run.names = outer
+        if returned is None:
+            return ABSENT
+        if returned.kind != "give":
+            raise _Ended(returned)
+        return returned.value
+
+    return use
+
+
+@functools.lru_cache(maxsize=4096)
+def _helper(helper: Helper, direct: frozenset[str]) -> Statement:
+    """`direct` names the parameters whose values come straight from the caller."""
+    direct -= {"args", *(node[1] for node in walk(helper.body) if node[0] in ("let", "for", "each"))}
+
+    def marked(node: Node) -> Node | None:
+        return ("given", node[1]) if node[0] == "var" and node[1] in direct else None
+
+    return _block([rewrite(statement, marked) for statement in helper.body])
+
+
 _EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     "lit": lambda value: lambda run: value,
     "var": lambda name: lambda run: run.names.get(name, ABSENT),
+    "given": lambda name: lambda run: run.names[name],
+    "use": _use,
     "row": _row,
     "rows": _rows,
     "dict": _dict,
@@ -278,6 +329,19 @@ _EXPRESSIONS: dict[str, Callable[..., Expression]] = {
 
 
 def block(statements: Block) -> Statement:
+    body = _block(statements)
+
+    def run_rule(run: Run) -> Returned | None:
+        try:
+            return body(run)
+        except _Ended as ended:
+            returned: Returned = ended.args[0]
+            return returned
+
+    return run_rule
+
+
+def _block(statements: Block) -> Statement:
     steps = [_STATEMENTS[statement[0]](*statement[1:]) for statement in statements]
 
     def run_block(run: Run) -> Returned | None:
@@ -296,7 +360,7 @@ def _let(name: str, node: Node) -> Statement:
 
 
 def _for(name: str, source: Node, statements: Block) -> Statement:
-    items_of, body = expression(source), block(statements)
+    items_of, body = expression(source), _block(statements)
 
     def loop(run: Run) -> Returned | None:
         items = items_of(run)
@@ -312,7 +376,7 @@ def _for(name: str, source: Node, statements: Block) -> Statement:
 
 
 def _when(condition: Node, then: Block, otherwise: Block) -> Statement:
-    test, first, second = expression(condition), block(then), block(otherwise)
+    test, first, second = expression(condition), _block(then), _block(otherwise)
     if then and then[-1][:2] == ("return", "refuse"):
         # A reason to refuse cannot be trusted once a record that it may rest on has turned out to be unknown.
         return lambda run: first(run) if test(run) and not run.blind else second(run)
@@ -339,7 +403,16 @@ def _write(removes: bool) -> Callable[[str, Node], Statement]:
     return build
 
 
-def _return(kind: str, layout: int, node: Node) -> Statement:
+def _do(node: Node) -> Statement:
+    value = expression(node)
+
+    def do(run: Run) -> None:
+        value(run)
+
+    return do
+
+
+def _return(kind: str, layout: int | str, node: Node) -> Statement:
     value = expression(node)
     return lambda run: Returned(kind, layout, value(run))
 
@@ -351,5 +424,8 @@ _STATEMENTS: dict[str, Callable[..., Statement]] = {
     "put": _write(removes=False),
     "delete": _write(removes=True),
     "return": _return,
+    "give": lambda node: _return("give", 0, node),
+    "do": _do,
+    "keep": lambda: Run.keep,
     "doubt": lambda: lambda run: setattr(run, "doubt", True),
 }

@@ -7,19 +7,20 @@ import difflib
 import functools
 import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.environments.rules.run import RUN_FUNCTIONS
-from toolfarm.environments.rules.syntax import NOTHING, SPREAD, Block, Node, call, get, join, lit, var
+from toolfarm.environments.rules.syntax import NOTHING, SPREAD, Block, Helper, Node, call, get, join, lit, var
 from toolfarm.errors import RuleError
 
 _SIGNS: dict[type, str] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Eq: "==", ast.NotEq: "!=",
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Eq: "==", ast.NotEq: "!=",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "in", ast.NotIn: "in",
 }  # fmt: skip
+_RESERVED = ("answer", "refuse", "miss", "put", "delete", "doubt", "keep")
 _SEE = "The forms that a rule may use are in docs/rules.md."
 
 
@@ -28,22 +29,69 @@ class ParsedRule:
     operation: str
     statements: Block
     line: int
+    source: str = ""
 
 
 def parse_rules(text: str, source: str, tables: Collection[str]) -> list[ParsedRule]:
-    """The rules in a text. `source` names it in errors."""
+    """The rules in a text, each holding the helpers that it uses. `source` names the text in errors."""
+    return parse_files({source: text}, tables)
+
+
+def parse_files(texts: Mapping[str, str], tables: Collection[str]) -> list[ParsedRule]:
+    """The rules in several texts, by file name, which share their helpers."""
+    source = ""
     try:
-        return [_Reader(source, tables).rule(node) for node in ast.parse(text).body]
+        helpers, rules = _Helpers(tables), []
+        for source, text in texts.items():
+            for node in ast.parse(text).body:
+                reader = _Reader(source, helpers)
+                match node:
+                    case ast.FunctionDef(decorator_list=[ast.Name("helper")]):
+                        helpers.declare(reader, node)
+                    case _:
+                        rules.append((reader, node))
+        for name in helpers.declared:
+            helpers.get(name)
+        return [reader.rule(node) for reader, node in rules]
     except SyntaxError as error:
         raise RuleError(f"{source}:{error.lineno or 1}:{error.offset or 1}: {error.msg}.", _SEE) from None
     except (ValueError, RecursionError, MemoryError):
         raise RuleError(f"{source}: it is nested too deeply, or is not text.", _SEE) from None
 
 
+class _Helpers:
+    """Helpers may stand in any order, so each is read when it is first used."""
+
+    def __init__(self, tables: Collection[str]) -> None:
+        self.tables = tables
+        self.declared: dict[str, tuple[_Reader, ast.FunctionDef]] = {}
+        self.reading: list[str] = []
+        self._read: dict[str, Helper] = {}
+
+    def declare(self, reader: _Reader, node: ast.FunctionDef) -> None:
+        if node.name in self.declared:
+            other, first = self.declared[node.name]
+            reader.fail(node, f"the helper {node.name} is also at {other.source}:{first.lineno}", "Rename one.")
+        if node.name in _RESERVED:
+            reader.fail(node, f"`{node.name}` is a word of the rule language", "Give the helper another name.")
+        self.declared[node.name] = reader, node
+
+    def get(self, name: str) -> Helper:
+        if name not in self._read:
+            reader, node = self.declared[name]
+            self.reading.append(name)
+            self._read[name] = reader.helper(node)
+            self.reading.pop()
+        return self._read[name]
+
+
 class _Reader:
-    def __init__(self, source: str, tables: Collection[str]) -> None:
-        self.source, self.tables = source, tables
+    """Reads one rule or helper."""
+
+    def __init__(self, source: str, helpers: _Helpers) -> None:
+        self.source, self.helpers, self.tables = source, helpers, helpers.tables
         self.names = {"args"}
+        self.is_helper = False
 
     def fail(self, node: ast.expr | ast.stmt, cause: str, hint: str = _SEE) -> NoReturn:
         raise RuleError(f"{self.source}:{node.lineno}:{node.col_offset + 1}: {cause}.", hint)
@@ -65,8 +113,33 @@ class _Reader:
             case [ast.Call(ast.Name("operation"), [ast.Constant(str() as name)])]:
                 pass
             case _:
-                self.fail(node, 'the only decorator is @operation("NAME")')
-        return ParsedRule(name, self.block(node.body), node.lineno)
+                self.fail(node, 'the only decorators are @helper and @operation("NAME")')
+        if len(node.args.args) > 1:
+            self.fail(node, "a rule takes only `args`", "If rules share this, put @helper on the line above.")
+        return ParsedRule(name, self.block(node.body), node.lineno, self.source)
+
+    def helper(self, node: ast.FunctionDef) -> Helper:
+        given = node.args
+        if given.posonlyargs or given.vararg or given.kwonlyargs or given.kwarg or given.defaults:
+            self.fail(node, "a helper's parameters are plain names", "Pass `absent` for one that does not apply.")
+        parameters = tuple(one.arg for one in given.args)
+        self.names.update(parameters)
+        self.is_helper = True
+        return Helper(node.name, parameters, self.block(node.body))
+
+    def use(self, node: ast.expr, name: str, arguments: Sequence[ast.expr]) -> Node:
+        reading = self.helpers.reading
+        if name in reading:
+            circle = " uses ".join([*reading[reading.index(name) :], name])
+            self.fail(node, f"helpers cannot recurse, but {circle}", "Write a second helper for the inner level.")
+        helper = self.helpers.get(name)
+        if len(arguments) != len(helper.parameters):
+            self.fail(
+                node,
+                f"{name} has the wrong number of arguments",
+                f"Call it as {name}({', '.join(helper.parameters)}).",
+            )
+        return ("use", helper, *map(self.expression, arguments))
 
     def block(self, nodes: list[ast.stmt]) -> Block:
         return [self.statement(node) for node in nodes if not isinstance(node, ast.Pass)]
@@ -82,17 +155,27 @@ class _Reader:
                 return ("for", name, self.expression(source), self.block(body))
             case ast.If(test, body, otherwise):
                 return ("when", self.expression(test), self.block(body), self.block(otherwise))
-            case ast.Expr(ast.Call(ast.Name("doubt"), [], [])):
-                return ("doubt",)
+            case ast.Expr(ast.Call(ast.Name("doubt" | "keep" as kind), [], [])):
+                return (kind,)
+            case ast.Expr(ast.Call(ast.Name(name), arguments, []) as used) if name in self.helpers.declared:
+                return ("do", self.use(used, name, arguments))
             case ast.Expr(ast.Call(ast.Name("put" | "delete" as kind), [ast.Attribute(ast.Name("db"), table), row])):
                 return (kind, self.known(row, "table", table, self.tables), self.expression(row))
             case ast.Return(ast.Call(ast.Name("answer" | "refuse" | "miss" as kind), [value], keywords)):
                 match keywords:
                     case []:
                         return ("return", kind, 0, self.expression(value))
-                    case [ast.keyword("layout", ast.Constant(int() as layout))]:
+                    case [ast.keyword("layout", ast.Constant(int() | str() as layout))]:
                         return ("return", kind, layout, self.expression(value))
-        self.fail(node, "a statement is `NAME = ...`, if, for, put, delete, doubt, or `return answer(...)`")
+            case ast.Return(value) if self.is_helper:
+                return ("give", NOTHING if value is None else self.expression(value))
+            case ast.Return():
+                self.fail(
+                    node,
+                    "a rule returns answer(...), refuse(...) or miss(...)",
+                    "Only a helper, with @helper on the line above its `def`, returns a plain value.",
+                )
+        self.fail(node, "a statement is `NAME = ...`, if, for, put, delete, doubt, keep, a helper's call or a return")
 
     def expression(self, node: ast.expr) -> Node:
         read = self.expression
@@ -133,8 +216,11 @@ class _Reader:
             case ast.ListComp(body, [ast.comprehension(ast.Name(name), source, conditions, 0)]):
                 self.names.add(name)
                 return ("each", name, read(source), join("and", list(map(read, conditions))), read(body))
+            case ast.Call(ast.Name(name), arguments, []) if name in self.helpers.declared:
+                return self.use(node, name, arguments)
             case ast.Call(ast.Name(name), arguments, []):
-                if not _takes(self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS]), len(arguments)):
+                self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS, *self.helpers.declared])
+                if not _takes(name, len(arguments)):
                     self.fail(node, f"{name} has the wrong number of arguments")
                 if name == "added" and isinstance(arguments[0], ast.Constant):
                     self.known(arguments[0], "table", str(arguments[0].value), self.tables)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import keyword
 import math
+from collections.abc import Mapping
 
 from toolfarm.common.values import ABSENT, Json
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Node
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Helper, Node, helpers_used, rewrite, walk
 
 _WIDTH = 110
 _INDENT = "    "
@@ -18,6 +19,7 @@ _INFIX = {
     "-": _SUM,
     "*": _PRODUCT,
     "/": _PRODUCT,
+    "%": _PRODUCT,
 }
 
 
@@ -78,6 +80,8 @@ def _show(node: Node) -> tuple[str, int]:
         return f"{show(parts[1], _OR)} if {show(parts[0], _OR)} else {show(parts[2])}", _IF
     if kind in ("and", "or"):
         return f" {kind} ".join(show(part, _NOT) for part in parts), _AND if kind == "and" else _OR
+    if kind == "use":
+        return _bracket(f"{parts[0].name}(", [show(argument) for argument in parts[1:]], ")"), _ATOM
     return _show_call(parts[0], parts[1:])
 
 
@@ -105,15 +109,59 @@ def _statement(node: Node) -> str:
     if kind == "when":
         return f"if {show(parts[0])}:\n{_block(parts[1])}" + (f"\nelse:\n{_block(parts[2])}" if parts[2] else "")
     if kind == "return":
-        return f"return {parts[0]}({show(parts[2])}{f', layout={parts[1]}' if parts[1] else ''})"
-    return "doubt()" if kind == "doubt" else f"{kind}(db.{parts[0]}, {show(parts[1])})"
+        return f"return {parts[0]}({show(parts[2])}{f', layout={_literal(parts[1])}' if parts[1] else ''})"
+    if kind in ("give", "do"):
+        return "return " * (kind == "give") + show(parts[0])
+    return f"{kind}()" if kind in ("doubt", "keep") else f"{kind}(db.{parts[0]}, {show(parts[1])})"
 
 
 def _block(statements: Block) -> str:
     return _INDENT + ("\n".join(map(_statement, statements)) or "pass").replace("\n", "\n" + _INDENT)
 
 
-def show_rule(operation: str, statements: Block) -> str:
+def show_definition(operation: str, statements: Block) -> str:
+    """One rule, without its helpers."""
     if _is_name(operation):
         return f"def {operation}(args):\n{_block(statements)}\n"
     return f"@operation({_literal(operation)})\ndef rule(args):\n{_block(statements)}\n"
+
+
+def show_helper(helper: Helper) -> str:
+    return f"@helper\ndef {helper.name}({', '.join(helper.parameters)}):\n{_block(helper.body)}\n"
+
+
+def show_rule(operation: str, statements: Block) -> str:
+    """One rule, and then the helpers that it uses."""
+    return show_rules({operation: statements})
+
+
+def show_rules(rules: Mapping[str, Block]) -> str:
+    """Rules by operation, and then the helpers that they use, each once."""
+    rules = with_distinct_helpers(rules)
+    helpers = helpers_used([statement for rule in rules.values() for statement in rule])
+    return "\n\n".join([*map(show_definition, rules, rules.values()), *map(show_helper, helpers)])
+
+
+def with_distinct_helpers(rules: Mapping[str, Block]) -> Mapping[str, Block]:
+    """Rules from several texts may use one name for two helpers, or for an operator too. Later ones get a number."""
+    statements = [statement for rule in rules.values() for statement in rule]
+    helpers = helpers_used(statements)
+    if not helpers:
+        return rules
+    taken = {node[1] for node in walk(statements) if node[0] == "call"}
+    renamed: dict[Helper, Helper] = {}
+
+    def replace(node: Node) -> Node | None:
+        if node[0] != "use":
+            return None
+        helper = node[1]
+        if helper not in renamed:
+            name, number = helper.name, 1
+            while name in taken:
+                number += 1
+                name = f"{helper.name}_{number}"
+            taken.add(name)
+            renamed[helper] = Helper(name, helper.parameters, [rewrite(one, replace) for one in helper.body])
+        return ("use", renamed[helper], *(rewrite(argument, replace) for argument in node[2:]))
+
+    return {name: [rewrite(statement, replace) for statement in rule] for name, rule in rules.items()}

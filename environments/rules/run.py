@@ -28,11 +28,11 @@ class Run:
         "db",
         "doubt",
         "given",
+        "kept",
         "minted",
         "names",
         "salt",
         "unsure",
-        "viewed",
         "work",
         "written",
     )
@@ -50,9 +50,15 @@ class Run:
         self.minted: list[Json] = []
         self.given: dict[int, Json] = {}
         """Values to mint in place of made-up ones, by position: a recording's own, when it is replayed."""
-        self.viewed: list[Json] | None = None
-        """If it is a list, it gathers the records that the rule shows."""
         self.written: dict[tuple[str, Key], None] = {}
+        self.kept: tuple[State, dict[tuple[str, Key], None]] | None = None
+
+    def keep(self) -> None:
+        """The writes so far will last even if the call is refused."""
+        self.kept = self.after.fork(), dict(self.written)
+
+    def roll_back(self) -> None:
+        self.after, self.written = self.kept or (self.db, {})
 
     def writable(self, table: str, key: Key) -> State:
         if self.after is self.db:
@@ -102,8 +108,6 @@ def _view(run: Run, row: Json, *fields: str) -> Json:
 
     With no fields, all but the hidden ones, in the record's own order.
     """
-    if run.viewed is not None:
-        run.viewed.append(row)
     if UNSURE in row and (row[UNSURE] is True or not fields or any(one[1] in row[UNSURE] for one in _columns(fields))):
         run.doubt = run.unsure = True
     if not fields:

@@ -6,16 +6,19 @@ Expressions
     ("dict", key, value, key, value, ...)   the key SPREAD copies an object's fields in
     ("list", *items)                        ("each", name, source, condition, body)
     ("if", condition, then, otherwise)      ("and", *parts)    ("or", *parts)
-    ("call", function, *arguments)
+    ("call", function, *arguments)          ("use", helper, *arguments)
 
 Statements
     ("let", name, value)                    ("for", name, source, block)
     ("when", condition, block, block)       ("put", table, row)    ("delete", table, row)
     ("return", kind, layout, value)         ("doubt",)             `kind` is "answer", "refuse" or "miss"
+    ("keep",)                               ("do", use)            ("give", value), which ends a helper
 """
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -28,6 +31,25 @@ SPREAD: Node = ("spread",)
 TRUE: Node = ("lit", True)
 NOTHING: Node = ("lit", ABSENT)
 ARGS: Node = ("var", "args")
+
+
+class Helper:
+    """A part that rules share. A node that uses one holds it, so a rule is complete by itself and cannot recurse."""
+
+    __slots__ = ("_digest", "body", "name", "parameters")
+
+    def __init__(self, name: str, parameters: tuple[str, ...], body: Block) -> None:
+        self.name, self.parameters, self.body = name, parameters, body
+        self._digest = hashlib.sha256(json.dumps([name, parameters, body], default=repr).encode()).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"<Helper {self.name} {self._digest}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Helper) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
 
 
 def lit(value: Json) -> Node:
@@ -65,15 +87,23 @@ def join(word: str, parts: list[Node]) -> Node:
     return (word, *parts) if len(parts) > 1 else parts[0] if parts else lit(word == "and")
 
 
-def walk(node: Node | Block) -> Iterator[Node]:
-    """A node, or the statements of a block, and all that is below."""
+def walk(node: Node | Block, entered: set[Helper] | None = None) -> Iterator[Node]:
+    """A node, or the statements of a block, and all that is below. Each helper's body comes once."""
+    entered = set() if entered is None else entered
     if isinstance(node, tuple):
         yield node
         if node[0] == "lit":
             return
+        if node[0] == "use" and node[1] not in entered:
+            entered.add(node[1])
+            yield from walk(node[1].body, entered)
     for part in node:
         if isinstance(part, tuple | list):
-            yield from walk(part)
+            yield from walk(part, entered)
+
+
+def helpers_used(node: Node | Block) -> list[Helper]:
+    return list(dict.fromkeys(part[1] for part in walk(node) if part[0] == "use"))
 
 
 def rewrite(node: Node, replace: Callable[[Node], Node | None]) -> Node:

@@ -5,12 +5,18 @@ from __future__ import annotations
 import ast
 import base64
 import difflib
+import functools
 import hashlib
+import itertools
 import json
 import operator
 import re
+import urllib.parse
 import zlib
 from collections.abc import Callable
+from typing import Any
+
+import re2
 
 from toolfarm.common.values import Json, is_number
 
@@ -21,6 +27,8 @@ _SIGNS: dict[type, Callable[[float, float], float]] = {
 _NUMBER_FORMAT = re.compile(r"\+?(0\d{1,2})?,?(\.\d{1,2})?[dfg]")
 
 DIGESTS = ("md5", "sha1", "sha256", "crc32")
+MAX_MATCHES = 1000
+"""Each match may take a pass over the text, so their number is bounded."""
 
 
 def text(*parts: Json) -> str:
@@ -116,3 +124,53 @@ def digest(value: str, method: str, spelling: str = "hex") -> str:
         zlib.crc32(data).to_bytes(4) if method == "crc32" else hashlib.new(method, data, usedforsecurity=False).digest()
     )
     return made.hex() if spelling == "hex" else base64.b64encode(made).decode()
+
+
+def to_base64(value: str) -> str:
+    return base64.b64encode(value.encode()).decode()
+
+
+def from_base64(value: str) -> str:
+    """The UTF-8 text that it holds. White space is passed over."""
+    return base64.b64decode("".join(value.split()), validate=True).decode()
+
+
+def url_encode(value: str, safe: str = "") -> str:
+    return urllib.parse.quote(value, safe)
+
+
+def url_decode(value: str) -> str:
+    return urllib.parse.unquote(value)
+
+
+@functools.lru_cache(maxsize=256)
+def compiled_pattern(pattern: str) -> Any:
+    """RE2 never backtracks, so a search takes time in proportion to the text, whatever the pattern."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
+
+
+def _matched(match: Any) -> Json:
+    groups = match.groups()
+    return match[0] if not groups else groups[0] if len(groups) == 1 else list(groups)
+
+
+def find(value: str, pattern: str) -> Json:
+    """The first match: its text, its one group, or the list of its groups."""
+    match = compiled_pattern(pattern).search(value)
+    if match is None:
+        raise ValueError("no match")
+    return _matched(match)
+
+
+def find_all(value: str, pattern: str) -> list[Json]:
+    return [_matched(match) for match in itertools.islice(compiled_pattern(pattern).finditer(value), MAX_MATCHES)]
+
+
+def replace_pattern(value: str, pattern: str, new: str) -> str:
+    replaced: str = compiled_pattern(pattern).sub(lambda _: new, value, MAX_MATCHES)
+    return replaced

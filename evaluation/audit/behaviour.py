@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.synth.compare import Compared
-from toolfarm.synth.compare.values import meaning
+from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.priors import READS, verb
 
 _REFUSAL = re.compile(r"\W*(\w*error|\w*exception|failed|invalid|cannot|unable)\b|[^\n]{0,80}\bnot found\b", re.I)

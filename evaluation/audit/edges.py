@@ -13,10 +13,10 @@ from toolfarm.evaluation.audit.behaviour import is_refusal
 from toolfarm.evaluation.audit.transfer import Rehearsal
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.compare import Compared
-from toolfarm.synth.compare.values import meaning, texts
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.graph.links import find_links
 from toolfarm.synth.learn import Step
+from toolfarm.synth.learn.judge.values import meaning, texts
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ from toolfarm.replay.definitions import GivenTools, resolve_tools
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.compare import Compared, find_fresh
-from toolfarm.synth.compare.values import TIME, tokens_in
+from toolfarm.synth.learn.judge.values import TIME, tokens_in
 
 FORMAT = 1
 

@@ -14,7 +14,7 @@ from toolfarm.evaluation.audit.behaviour import Mismatch, mismatches
 from toolfarm.evaluation.audit.schemas import Member
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.compare import Compared
-from toolfarm.synth.compare.values import tokens_in
+from toolfarm.synth.learn.judge.values import tokens_in
 
 
 @dataclass(frozen=True, slots=True)

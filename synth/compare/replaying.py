@@ -11,8 +11,8 @@ from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import SOURCE, Answer
 from toolfarm.replay.trace import Call, Trace, text_result
-from toolfarm.synth.compare.equivalence import Difference, Matcher
-from toolfarm.synth.compare.generated import find_fresh
+from toolfarm.synth.learn.judge.equivalence import Difference, Matcher
+from toolfarm.synth.learn.judge.generated import find_fresh
 
 Respond: TypeAlias = Callable[[str, str, JsonObject], Answer | JsonObject]
 """From a service, a tool and arguments to a farm's answer or a server's CallToolResult."""

@@ -7,7 +7,7 @@ import pytest
 from toolfarm.replay.reading import read_traces
 from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.synth.compare import find_fresh
-from toolfarm.synth.compare.equivalence import Matcher
+from toolfarm.synth.learn.judge.equivalence import Matcher
 
 
 def result(value):

@@ -111,6 +111,13 @@ EXAMPLES = {
     '[view(db.pets[1], "called=name", "id", "age?"), keys(view(db.pets[1]))]': [
         *({"called": "Rex", "id": 1}, ["id", "name", "kind", "home"])
     ],
+    "7 % 3": 1,
+    "[base64('é'), from_base64('w6k=\\n'), from_base64('!')]": ["w6k=", "é"],
+    "[url_encode('a b/c'), url_encode('a b/c', '/'), url_decode('a%20b')]": ["a%20b%2Fc", "a%20b/c", "a b"],
+    "[find('see #12, #7', '#([0-9]+)'), find('x', 'y'), find('x', '(')]": ["12"],
+    "find_all('a=1 b=2', '(.)=(.)')": [["a", "1"], ["b", "2"]],
+    "replace_pattern('a  b c', ' +', '-')": "a-b-c",
+    f"exists(find('{'a' * 60}!', '^(a+)+$'))": False,
     '[known(0), step(), added("pets")]': [0, 1, 0],
     '[shape(fresh("T-[0-9]{4}")), kind(fresh("[1-9][0-9]", True)), now("%Y-%m-%d %H:%M", 86400)]': [
         *("a-9999", "number", "1970-01-02 00:00")

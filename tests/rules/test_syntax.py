@@ -81,7 +81,7 @@ def rule(args):
         ("return answer(default())", "3:19", "default has the wrong number of arguments"),
         ("return answer(select(db.pets))", "3:19", "select has the wrong number of arguments"),
         ("return answer(added('pest'))", "3:25", "no table named 'pest'"),
-        ("return 1", "3:5", "a statement is"),
+        ("return 1", "3:5", "a rule returns"),
         ("import os", "3:5", "a statement is"),
         ("while True: pass", "3:5", "a statement is"),
         ("x = args.name.lower()", "3:9", "not an expression of the rule language"),

@@ -17,7 +17,7 @@ from toolfarm.common.times import read_time, seconds
 from toolfarm.common.values import Json
 from toolfarm.replay.canonical import encoded
 from toolfarm.replay.trace import Call, Trace
-from toolfarm.synth.compare.values import TIME, TOKEN, meaning, texts
+from toolfarm.synth.learn.judge.values import TIME, TOKEN, meaning, texts
 from toolfarm.synth.learn.priors import READS, is_id, verb
 
 _ONLY_READS = READS - {"convert", "report", "check"}
