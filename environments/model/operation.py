@@ -66,6 +66,12 @@ class Operation:
             if isinstance(value, str) and _SLOT.search(value)
         }
 
+    def forget(self) -> None:
+        """Drop the recordings, and all that was worked out from the rule, which may have been replaced."""
+        self.replay = ReplayTable()
+        for name in ("reads", "writes", "depends", "run", "encoders"):
+            vars(self).pop(name, None)
+
     def text(self) -> str:
         return show_rule(self.name, self.rule)
 

@@ -1,6 +1,6 @@
 """The learner: from recorded calls to tables, rules and replay tables. docs/fidelity.md describes the method."""
 
-from toolfarm.synth.learn.emit.replay_tables import Step
 from toolfarm.synth.learn.loop import Learned, learn
+from toolfarm.synth.learn.trust import Step
 
 __all__ = ["Learned", "Step", "learn"]

@@ -11,12 +11,12 @@ from toolfarm.environments.store.state import Key, Row
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn.effects.rounds import Progress, Rounds
-from toolfarm.synth.learn.emit.codegen import TRUSTED, write_rules
+from toolfarm.synth.learn.emit.codegen import write_rules
 from toolfarm.synth.learn.emit.evidence import evidence_of
 from toolfarm.synth.learn.emit.overrides import apply_override, read_overrides
-from toolfarm.synth.learn.emit.replay_tables import ReplayTableBuilder, Step
 from toolfarm.synth.learn.schema.describe import describe_tables
 from toolfarm.synth.learn.schema.infer import infer_schema, open_dataset
+from toolfarm.synth.learn.trust import Reading, Step, finish
 
 
 @dataclass
@@ -51,20 +51,20 @@ def learn(
     for op, rule in given.items():
         apply_override(op, rule)
     model = Model(describe_tables(dataset), {op.name: op.operation for op in dataset.ops})
-    builder = ReplayTableBuilder(dataset, model, rounds.history)
-    steps = builder.play(traces)
+    rows = {name: dataset.rows.get(name, {}) for name in dataset.tables}
+    readings = {(one.trace, one.position): Reading(one.value, one.outcome.refused) for one in dataset.events()}
+    steps = finish(model, rows, traces, tools, readings)
     for op in dataset.ops:
-        op.operation.evidence = evidence_of(op, builder.wrong[op])
+        if op not in given:
+            op.operation.evidence |= evidence_of(op)
     for op, rule in given.items():
-        wrong, tested = builder.wrong[op], sum(event.held_out for event in op.events)
-        share = round(1 - sum(event.held_out for event in wrong) / tested, 4) if tested else None
-        is_trusted = len(wrong) <= (1 - TRUSTED) * len(op.events)
-        op.operation.evidence |= {"override": True, "held_out": share, "trusted": is_trusted, "advice": []}
-        op.operation.rule = [("doubt",)] * (not is_trusted) + op.operation.rule
+        evidence = op.operation.evidence
+        evidence["override"] = True
+        op.operation.rule = [("doubt",)] * (bool(op.events) and not evidence["trusted"]) + op.operation.rule
         vars(op.operation).pop("run", None)
-        if wrong and overrides:
+        if overrides and (wrong := evidence["calls"] - evidence["agrees"]):
             dataset.notes.append(
-                f"{overrides[0]}:{rule.line}: the rule for {op.name} disagrees with {len(wrong)} of {len(op.events)} "
-                f"recorded calls, first with call {wrong[0].position + 1} of episode {traces[wrong[0].trace].id}."
+                f"{overrides[0]}:{rule.line}: the rule for {op.name} disagrees with {wrong} of {evidence['calls']} "
+                f"recorded calls, first with {evidence['first_disagreement']}."
             )
-    return Learned(model, {name: dataset.rows.get(name, {}) for name in dataset.tables}, dataset.notes, steps)
+    return Learned(model, rows, dataset.notes, steps)

@@ -30,7 +30,7 @@ def _is_volatile(op: Op) -> bool:
     return varies(op) or (distinct < 0.5 * len(op.events) and len(op.events) - distinct < _FEW)
 
 
-def evidence_of(op: Op, wrong: list[Event]) -> JsonObject:
+def evidence_of(op: Op) -> JsonObject:
     right, tested = op.held_out
     advice = []
     if not op.events and not op.behind:
@@ -50,10 +50,8 @@ def evidence_of(op: Op, wrong: list[Event]) -> JsonObject:
     if op.events and not any(outcome.refused for outcome in op.outcomes) and op.properties:
         advice.append("Record a call that it refuses, if there is such a call.")
     return {
-        "calls": len(op.events),
         "held_out": round(right / tested, 4) if tested else None,
         "held_out_calls": tested,
-        "agrees": len(op.events) - len(wrong),
         "trusted": op.main is not None and is_trusted(op.main),
         "volatile": _is_volatile(op),
         "advice": list(dict.fromkeys(advice)),
