@@ -20,7 +20,7 @@ from toolfarm.environments.rules.run import Run
 from toolfarm.environments.store.state import Key, Row, State, TableSpec
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.trace import Call, Trace
-from toolfarm.synth.compare.values import meaning
+from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.state.unify import substitute, unify
 from toolfarm.synth.learn.trust.readings import Place, Reader
 
@@ -127,7 +127,7 @@ def _respelled(value: Json, found: dict[Json, Json]) -> Json:
     if type(value) is not str or value in found:
         return substitute(value, found)
     for made, real in found.items():
-        value = re.sub(rf"(?<![0-9A-Za-z]){re.escape(str(made))}(?![0-9A-Za-z])", lambda _, r=real: str(r), value)
+        value = str(real).join(re.split(rf"(?<![0-9A-Za-z]){re.escape(str(made))}(?![0-9A-Za-z])", value))
     return value
 
 
@@ -148,8 +148,10 @@ def _alike(said: Json, real: Json, instants: set[str]) -> bool:
 def _settle(one: Played, said: JsonObject | None, reader: Reader) -> None:
     """Fill in what the recorded call said and did."""
     run, specs = one.run, one.before.base.specs
-    succeeded = one.returned.kind == "answer"
-    changes: Changes = [(table, key, State.get(run.after, table, key)) for table, key in run.written if succeeded]
+    if one.returned.kind == "refuse":
+        run.roll_back()
+    written = {} if one.returned.kind == "miss" else run.written
+    changes: Changes = [(table, key, State.get(run.after, table, key)) for table, key in written]
     one.value, one.refused = one.returned.value, one.returned.kind == "refuse"
     if one.call.damaged:
         one.changes = changes
@@ -163,7 +165,7 @@ def _settle(one: Played, said: JsonObject | None, reader: Reader) -> None:
         instants = {found for value in _written_texts(one, changes) for found in _INSTANT.findall(value)}
         one.right = _alike(said, real, instants) or _alike(_respelled(said, numbered), real, instants)
         changes = [_corrected(specs[table], key, row, one, numbered) for table, key, row in changes]
-    one.changes = [] if one.refused else changes
+    one.changes = [] if one.refused and one.returned.kind != "refuse" else changes
 
 
 def _numbered(one: Played, changes: Changes) -> set[Json]:
