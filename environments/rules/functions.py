@@ -1,4 +1,4 @@
-"""The table of operators. To give every rule and the learner a new ability, add a row here.
+"""The table of operators. To give every rule and the learner a new ability, add a row here and a signature.
 
 An operator gives `absent` where it does not apply, and when an argument is absent unless it is in LENIENT.
 """

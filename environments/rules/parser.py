@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import ast
 import difflib
-import functools
-import inspect
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from toolfarm.environments.rules.functions import FUNCTIONS
-from toolfarm.environments.rules.run import RUN_FUNCTIONS
+from toolfarm.environments.rules.signatures import SIGNATURES, Signature
 from toolfarm.environments.rules.syntax import NOTHING, SPREAD, Block, Helper, Node, call, get, join, lit, var
+from toolfarm.environments.rules.texts import compiled_pattern
 from toolfarm.errors import RuleError
 
 _SIGNS: dict[type, str] = {
@@ -219,24 +217,55 @@ class _Reader:
             case ast.Call(ast.Name(name), arguments, []) if name in self.helpers.declared:
                 return self.use(node, name, arguments)
             case ast.Call(ast.Name(name), arguments, []):
-                self.known(node, "function", name, [*FUNCTIONS, *RUN_FUNCTIONS, *self.helpers.declared])
-                if not _takes(name, len(arguments)):
-                    self.fail(node, f"{name} has the wrong number of arguments")
-                if name == "added" and isinstance(arguments[0], ast.Constant):
-                    self.known(arguments[0], "table", str(arguments[0].value), self.tables)
+                self.known(node, "function", name, [*SIGNATURES, *self.helpers.declared])
+                self.check_arguments(node, SIGNATURES[name], arguments)
                 return call(name, *map(read, arguments))
-        self.fail(node, f"`{ast.unparse(node)[:60]}` is not an expression of the rule language")
+        self.fail(node, f"`{ast.unparse(node)[:60]}` is not an expression of the rule language", _instead(node))
+
+    def check_arguments(self, node: ast.expr, signature: Signature, arguments: Sequence[ast.expr]) -> None:
+        kinds = signature.kinds(len(arguments))
+        if kinds is None:
+            self.fail(node, f"{signature.name} has the wrong number of arguments", f"Call it as {signature}.")
+        for kind, argument in zip(kinds, arguments):
+            if kind == "table" and isinstance(argument, ast.Constant):
+                self.known(argument, "table", str(argument.value), self.tables)
+            elif kind == "pattern" and isinstance(argument, ast.Constant):
+                try:
+                    compiled_pattern(str(argument.value))
+                except ValueError as error:
+                    self.fail(argument, f"this is no RE2 pattern ({error})", "RE2 has no lookaround or backreferences.")
 
 
-@functools.cache
-def _takes(name: str, count: int) -> bool:
-    try:
-        inspect.signature(FUNCTIONS.get(name) or RUN_FUNCTIONS[name]).bind(*range(count + (name in RUN_FUNCTIONS)))
-    except TypeError:
-        return False
-    except ValueError:  # Some of Python's own functions have no signature.
-        pass
-    return count > 0 or name in RUN_FUNCTIONS or name == "text"
+def _instead(node: ast.expr) -> str:
+    """What to write in place of a form that only Python has."""
+    match node:
+        case ast.JoinedStr():
+            return 'Write text("Issue ", x.id) in place of an f-string.'
+        case ast.Call(ast.Attribute(_, "get")):
+            return "Write x[key], or default(x[key], other)."
+        case ast.Call(ast.Attribute()):
+            return (
+                "There are no methods. Write a function's call, such as lower(x), starts(x, start) or items + [item]."
+            )
+        case ast.Call():
+            return "Give arguments by position."
+        case ast.Slice():
+            return "Write slice(x, start, stop)."
+        case ast.Tuple() | ast.Set() | ast.GeneratorExp() | ast.SetComp():
+            return "Write a list, in square brackets."
+        case ast.DictComp():
+            return 'Write object([{"key": ..., "value": ...} for x in items]).'
+        case ast.ListComp():
+            return "A comprehension has one `for` and one name. Nest two in flatten(...)."
+        case ast.Compare(_, [ast.Is() | ast.IsNot()]):
+            return "Write exists(x), or x == None."
+        case ast.Compare():
+            return "Join single comparisons with `and`."
+        case ast.BinOp(_, ast.FloorDiv()):
+            return "Write int(a / b)."
+        case ast.Starred():
+            return "Join lists with +."
+    return _SEE
 
 
 def _folded(node: Node) -> Node:

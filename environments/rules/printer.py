@@ -111,7 +111,7 @@ def _statement(node: Node) -> str:
     if kind == "return":
         return f"return {parts[0]}({show(parts[2])}{f', layout={_literal(parts[1])}' if parts[1] else ''})"
     if kind in ("give", "do"):
-        return "return " * (kind == "give") + show(parts[0])
+        return f"return {show(parts[0])}" if kind == "give" else show(parts[0])
     return f"{kind}()" if kind in ("doubt", "keep") else f"{kind}(db.{parts[0]}, {show(parts[1])})"
 
 

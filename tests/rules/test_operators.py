@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from toolfarm.common.times import read_time, seconds, write_time
 from toolfarm.common.values import ABSENT
 from toolfarm.environments.rules.functions import FUNCTIONS, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS
+from toolfarm.environments.rules.signatures import SIGNATURES
 
 ITEMS = [{"n": 2, "t": "b", "tags": ["x", "y"]}, {"n": 10, "t": "A", "tags": ["x"]}, {"t": "c", "tags": []}]
 ROW = {"Full_Name": "Ann O'Neil", "age": 31, "on": True, "tags": ["red", "Blue"], "gone": None, "home": {"zip": "LS1"}}
@@ -114,7 +116,7 @@ EXAMPLES = {
     "7 % 3": 1,
     "[base64('é'), from_base64('w6k=\\n'), from_base64('!')]": ["w6k=", "é"],
     "[url_encode('a b/c'), url_encode('a b/c', '/'), url_decode('a%20b')]": ["a%20b%2Fc", "a%20b/c", "a b"],
-    "[find('see #12, #7', '#([0-9]+)'), find('x', 'y'), find('x', '(')]": ["12"],
+    "[find('see #12, #7', '#([0-9]+)'), find('x', 'y'), find('x', '(' + '')]": ["12"],
     "find_all('a=1 b=2', '(.)=(.)')": [["a", "1"], ["b", "2"]],
     "replace_pattern('a  b c', ' +', '-')": "a-b-c",
     f"exists(find('{'a' * 60}!', '^(a+)+$'))": False,
@@ -138,6 +140,18 @@ JSON = st.recursive(
 @pytest.mark.parametrize("expression", EXAMPLES)
 def test_an_operator_gives_its_value_or_absent_where_it_does_not_apply(evaluate, expression):
     assert repr(evaluate(expression, items=ITEMS, row=ROW, meanings=MEANINGS)) == repr(EXAMPLES[expression])
+
+
+def test_every_operator_has_a_signature_that_its_function_accepts():
+    assert {*SIGNATURES} == {*FUNCTIONS, *RUN_FUNCTIONS}
+    for name, function in {**FUNCTIONS, **RUN_FUNCTIONS}.items():
+        for count in range(6) if inspect.isfunction(function) and name != "default" else ():
+            try:
+                inspect.signature(function).bind(*range(count + (name in RUN_FUNCTIONS)))
+            except TypeError:
+                assert SIGNATURES[name].kinds(count) is None, name
+            else:
+                assert SIGNATURES[name].kinds(count) is not None, name
 
 
 def test_every_operator_has_an_example():

@@ -87,7 +87,8 @@ class Matcher:
         elif isinstance(wanted, str) and isinstance(got, str):
             if not self._texts(wanted, got):
                 carried = self.carried(wanted)
-                found.append(Difference(path, *_excerpts(carried, got), _differing_lines(carried, got)))
+                expected, actual = _excerpts(carried, got)
+                found.append(Difference(path, expected, actual, _differing_lines(carried, got)))
         else:
             if type(wanted) in (int, float) and type(got) in (int, float):
                 same = self._pair(str(wanted), str(got)) if str(wanted) in self._fresh else _equal_numbers(wanted, got)

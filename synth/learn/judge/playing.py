@@ -62,7 +62,9 @@ class Judge:
                 calls.append(_Recorded(*place, call, expected, matcher.has_fresh(expected)))
             self._chains.append(_Chain(calls, matcher))
 
-    def play(self, model: Model, rows: Rows, episodes: Iterable[int] | None = None) -> Verdict:
+    def play(
+        self, model: Model, rows: Rows, episodes: Iterable[int] | None = None, *, results: bool = False
+    ) -> Verdict:
         """Judge these episodes, or all. Earlier sessions of a continuous service are played too, for their writes."""
         chosen = set(range(len(self.traces)) if episodes is None else episodes)
         chains = []
@@ -72,7 +74,7 @@ class Judge:
                 chains.append(dataclasses.replace(chain, calls=chain.calls[:end]))
         count = max(1, min(len(chains), sum(len(chain.calls) for chain in chains) // _BATCH))
         batches = [range(first, len(chains), count) for first in range(count)]
-        played = [call for batch in spread(_play_batch, (model, rows, chains), batches) for call in batch]
+        played = [call for batch in spread(_play_batch, (model, rows, chains, results), batches) for call in batch]
         by_episode: dict[int, list[Played]] = {episode: [] for episode in sorted(chosen)}
         for call in sorted(played, key=lambda call: call[:2]):
             if call.episode in chosen:
@@ -105,17 +107,17 @@ def run_call(operation: Operation, state: State, arguments: JsonObject) -> tuple
     return run, returned
 
 
-def _play_batch(shared: tuple[Model, Rows, list[_Chain]], numbers: range) -> list[Played]:
-    model, rows, chains = shared
+def _play_batch(shared: tuple[Model, Rows, list[_Chain], bool], numbers: range) -> list[Played]:
+    model, rows, chains, results = shared
     base = Base(model.tables, lambda table: cast("dict[Key, Row]", rows.get(table, {})))
     played = []
     for number in numbers:
         state, matcher = State(base), chains[number].matcher.restarted()
-        played += [_play(model, state, matcher, recorded) for recorded in chains[number].calls]
+        played += [_play(model, state, matcher, recorded, results) for recorded in chains[number].calls]
     return played
 
 
-def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded) -> Played:
+def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, results: bool) -> Played:
     call, expected = recorded.call, recorded.expected
     arguments = matcher.carried(call.arguments)
     operation = model.operation_for(call.service, call.tool, arguments)
@@ -126,6 +128,7 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded) -> 
         run, returned = Run(state, {}), Returned("miss", 0, "no such operation")
     else:
         run, returned = run_call(operation, state, arguments)
+    result = None
     if call.damaged:
         found = []
     elif operation is None or returned.kind == "miss":
@@ -134,4 +137,5 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded) -> 
         result = operation.encoders[returned.layout](returned.value)
         is_same = not recorded.has_fresh and "structuredContent" not in result and result == call.result
         found = [] if is_same else matcher.differences(expected, meaning(result))
-    return Played(*place, name, returned.kind, run.doubt, tuple(run.written), tuple(found), not call.damaged)
+    kept = result if results else None
+    return Played(*place, name, returned.kind, run.doubt, tuple(run.written), tuple(found), not call.damaged, kept)

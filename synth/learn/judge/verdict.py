@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from toolfarm.common.values import leaves
+from toolfarm.common.values import JsonObject, leaves
 from toolfarm.environments.model.model import Model
+from toolfarm.environments.rules.signatures import SIGNATURES
 from toolfarm.environments.rules.syntax import Node, walk
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn.judge.equivalence import Difference
@@ -38,6 +39,8 @@ class Played(NamedTuple):
     """Every place where the answer differs from the recording, in order."""
     judged: bool = True
     """False for a damaged recording, which is played since it may write, but is not compared."""
+    result: JsonObject | None = None
+    """What the rule answered, if the judge was asked to keep that."""
 
     @property
     def right(self) -> bool:
@@ -96,7 +99,7 @@ class Verdict:
 
 
 def description_length(model: Model, rows: Rows) -> int:
-    """One for each table, key field, stored scalar and node of a rule. A helper counts once, however often used."""
+    """One for each table, key field, stored scalar and node, or an operator's own cost. A helper counts once."""
     rules = [statement for operation in model.operations.values() for statement in operation.rule]
     stored = sum(1 for table in model.tables for row in rows.get(table, {}).values() for _ in leaves(row))
     return sum(1 + len(spec.key) for spec in model.tables.values()) + stored + sum(map(_size, walk(rules)))
@@ -105,4 +108,4 @@ def description_length(model: Model, rows: Rows) -> int:
 def _size(node: Node) -> int:
     if node[0] == "lit" and type(node[1]) in (dict, list):
         return 1 + (1 + (type(node[1]) is dict)) * sum(1 for _ in leaves(node[1]))
-    return 1
+    return SIGNATURES[node[1]].cost if node[0] == "call" else 1
