@@ -7,6 +7,7 @@ least again and again, and so is a counter's. One that was made up is born after
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,6 +32,8 @@ _PURE = 0.9
 _VARIED = 0.25
 """Below this share of distinct ids, a role hands out a fixed series."""
 _FEW = 5
+_CACHED = 400
+"""Texts up to this length recur often enough to keep their tokens."""
 _DAY = 86_400
 
 
@@ -196,13 +199,23 @@ def _name(call: Call) -> str:
 
 def _tokens(value: Json) -> Iterator[tuple[str, str]]:
     """Each token with its label: the word before it in a text, or else its field's name."""
-    for field, text in texts(value):
-        for found in TOKEN.finditer(text):
-            if len(found[0]) > 3:
-                word = found.start() and _LABEL.search(text, max(0, found.start() - 40), found.start())
-                yield word[1] if word else field, found[0]
+    for field, text in dict.fromkeys(texts(value)):
+        yield from _labelled(field, text) if len(text) > _CACHED else _cached_labelled(field, text)
 
 
+def _labelled(field: str, text: str) -> list[tuple[str, str]]:
+    tokens = []
+    for found in TOKEN.finditer(text):
+        if len(found[0]) > 3:
+            word = found.start() and _LABEL.search(text, max(0, found.start() - 40), found.start())
+            tokens.append((word[1] if word else field, found[0]))
+    return tokens
+
+
+_cached_labelled = functools.lru_cache(maxsize=1 << 15)(_labelled)
+
+
+@functools.lru_cache(maxsize=1 << 15)
 def _kind(label: str, token: str) -> str | None:
     if TIME.fullmatch(token):
         return "date" if len(token) == 10 else "time"
