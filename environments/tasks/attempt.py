@@ -5,7 +5,7 @@ from __future__ import annotations
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.tasks.grading import Diff, Edit, grade
+from toolfarm.environments.tasks.grading import Diff, grade
 from toolfarm.environments.tasks.task import Task
 
 
@@ -45,14 +45,7 @@ class Attempt:
         """`passed`, `reward`, `checks`, `turns` and `doubtful_calls`. The attempt can go on afterwards."""
         now = self.episode.diff()
         diffs = [*self._ended, *[now] * (len(self.task.turns) + 1 - self.turn)]
-        changed = {(change["table"], change["key"]): change["before"] for change in now}
-
-        def initial(table: str, key: str) -> JsonObject | None:
-            row: JsonObject | None = changed[table, key] if (table, key) in changed else self._row(table, key)
-            return row
-
-        trail = [Edit(change.table, change.key, change.before, change.after) for change in self.episode.history]
-        return grade(self.task, diffs, answer, initial, trail) | {"doubtful_calls": self.episode.doubtful_calls}
+        return grade(self.task, self.episode, diffs, answer) | {"doubtful_calls": self.episode.doubtful_calls}
 
     def reset(self) -> None:
         self.episode.reset()
@@ -62,10 +55,3 @@ class Attempt:
         twin = Attempt(self.task, self.episode.fork())
         twin._ended = list(self._ended)
         return twin
-
-    def _row(self, table: str, key: str) -> JsonObject | None:
-        for name in self.episode.environments:
-            state = self.episode.state(name)
-            if table in state.base.specs:
-                return state.get(table, key)
-        return None

@@ -1,24 +1,27 @@
-"""Grading: each turn's changes against that turn's assertions. The calls that made them do not matter."""
+"""Grading: each turn's changes against that turn's assertions. The route to them does not matter."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.episode.episode import Episode
+from toolfarm.environments.tasks.answer_checks import answer_checks
+from toolfarm.environments.tasks.leeway import Leeway, moves_only_a_timestamp
 from toolfarm.environments.tasks.patterns import (
     Bindings,
+    Path,
     changed_fields,
     covers,
     fits,
     match,
-    mentions,
     mismatches,
     operator,
     show,
 )
-from toolfarm.environments.tasks.task import AnswerAssertion, RecordAssertion, Task
+from toolfarm.environments.tasks.task import RecordAssertion, Task
 
 Diff: TypeAlias = list[JsonObject]
 Place: TypeAlias = tuple[str, str]
@@ -59,23 +62,18 @@ def edits_between(earlier: Diff, later: Diff) -> list[Edit]:
     return edits
 
 
-def grade(task: Task, diffs: Sequence[Diff], answer: str | None, initial: Lookup, trail: Sequence[Edit]) -> JsonObject:
-    """The verdict, given the diff at the end of each turn, the initial rows, and every version that a record had."""
-    checks: list[JsonObject] = []
-    bound: Bindings = {}
-    for turn, diff in enumerate(diffs):
-        earlier = diffs[turn - 1] if turn else []
-        wanted = {
-            index: each
-            for index, each in enumerate(task.assertions)
-            if isinstance(each, RecordAssertion) and task.turn_of(each) == turn
-        }
-        judge = _Turn(edits_between(earlier, diff), _by_place(earlier), initial, trail)
-        bound, results = judge.run(wanted, bound)
-        checks += [result | {"turn": turn} for result in results]
-    for index, assertion in enumerate(task.assertions):
-        if isinstance(assertion, AnswerAssertion):
-            checks.append(_check_answer(assertion, answer) | {"assertion": index, "turn": len(task.turns)})
+def same_outcome(one: Diff, other: Diff) -> bool:
+    """Whether two diffs differ in nothing but the times of their writes."""
+    return all(moves_only_a_timestamp(edit.before, edit.after) for edit in edits_between(one, other))
+
+
+def grade(task: Task, episode: Episode, diffs: Sequence[Diff], answer: str | None) -> JsonObject:
+    """The verdict on an episode, given its diff at the end of each turn."""
+    leeway = Leeway(task, episode)
+    checks = _record_checks(task, episode, diffs, leeway, settle=False)
+    if _failed(checks):
+        checks = min(checks, _record_checks(task, episode, diffs, leeway, settle=True), key=_failed)
+    checks += [check | {"turn": len(task.turns)} for check in answer_checks(task, episode, answer)]
     counted = [check["passed"] for check in checks if check["earns"] or not check["passed"]]
     return {
         "passed": bool(counted) and all(counted),
@@ -85,9 +83,51 @@ def grade(task: Task, diffs: Sequence[Diff], answer: str | None, initial: Lookup
     }
 
 
+def _failed(checks: list[JsonObject]) -> int:
+    """How many fields and records are wrong."""
+    return sum(
+        len(check.get("fields") or [0]) + len(check.get("others", ())) for check in checks if not check["passed"]
+    )
+
+
+def _record_checks(
+    task: Task, episode: Episode, diffs: Sequence[Diff], leeway: Leeway, *, settle: bool
+) -> list[JsonObject]:
+    """With `settle`, the choices that the request leaves to the agent are taken out of the records first."""
+    changed = _by_place(diffs[-1])
+
+    def initial(table: str, key: str) -> JsonObject | None:
+        if (table, key) in changed:
+            row: JsonObject | None = changed[table, key]["before"]
+            return row
+        states = map(episode.state, episode.environments)
+        return next((state.get(table, key) for state in states if table in state.base.specs), None)
+
+    trail = [Edit(change.table, change.key, change.before, change.after) for change in episode.history]
+    checks: list[JsonObject] = []
+    bound: Bindings = {}
+    for turn, diff in enumerate(diffs):
+        earlier = diffs[turn - 1] if turn else []
+        wanted = {
+            index: each
+            for index, each in enumerate(task.assertions)
+            if isinstance(each, RecordAssertion) and task.turn_of(each) == turn
+        }
+        edits = edits_between(earlier, diff)
+        if settle:
+            settled = (replace(edit, after=leeway.settled(edit.before, edit.after)) for edit in edits)
+            edits = [edit for edit in settled if edit.before != edit.after]
+        bound, results = _Turn(edits, _by_place(earlier), initial, trail, leeway).run(wanted, bound)
+        checks += [result | {"turn": turn} for result in results]
+    return checks
+
+
 class _Turn:
-    def __init__(self, edits: list[Edit], earlier: dict[Place, JsonObject], initial: Lookup, trail: Sequence[Edit]):
+    def __init__(
+        self, edits: list[Edit], earlier: dict[Place, JsonObject], initial: Lookup, trail: list[Edit], leeway: Leeway
+    ) -> None:
         self.edits, self.earlier, self.initial, self.trail = edits, earlier, initial, trail
+        self.leeway = leeway
         self.budget = _SEARCH_LIMIT
 
     def run(self, assertions: dict[int, RecordAssertion], bound: Bindings) -> tuple[Bindings, list[JsonObject]]:
@@ -158,11 +198,8 @@ class _Turn:
         if met:
             verb = {"reached": "passed through the expected state", "kept": "was left as it should be"}
             return check | {"message": f"{record} {verb.get(kind, f'was {kind} as expected')}"}
-        if edit is not None:
-            for path, expected, actual in mismatches(assertion.fields, edit.row, bound):
-                field = ".".join(path)
-                message = f"{record}: {field} {_contrast(expected, actual, 'be')}"
-                return check | {"field": field, "expected": expected, "actual": actual, "message": message}
+        if edit is not None and (wrong := list(mismatches(assertion.fields, edit.row, bound))):
+            return check | _wrong(record, [(*each, _contrast(each[1], each[2], "be")) for each in wrong])
         problem = {"kept": "should have been left as it was", "reached": "never had the expected state"}
         message = f"{record} {problem.get(kind, f'should have been {kind}, but was not')}"
         message += f" (expected {show(_plain(assertion.fields))})" if assertion.fields else ""
@@ -175,11 +212,16 @@ class _Turn:
             patterns = [assertion.fields for assertion, claimed in claims if claimed is edit]
             place, record = {"table": edit.table, "record": edit.key}, f"{edit.table} record {edit.key}".rstrip()
             if edit.kind == "updated":
-                for path, before, after in changed_fields(edit.before, edit.after):
-                    if not any(covers(pattern, path) for pattern in patterns):
-                        field = ".".join(path)
-                        message = f"{record}: {field} {_contrast(before, after, 'have stayed')}"
-                        strays.append(place | {"field": field, "expected": before, "actual": after, "message": message})
+                wrong = [
+                    (path, before, after, _contrast(before, after, "have stayed"))
+                    for path, before, after in changed_fields(edit.before, edit.after)
+                    if not any(covers(pattern, path) for pattern in patterns)
+                ]
+                strays += [place | _wrong(record, wrong)] if wrong else []
+            elif edit.kind == "created" and patterns:
+                extras = self.leeway.extras(edit.row, patterns)
+                wrong = [(path, None, value, f"is {show(value)}, which was not asked for") for path, value in extras]
+                strays += [place | _wrong(record, wrong)] if wrong else []
             elif not patterns:
                 message = f"{record} was {edit.kind}, which was not asked for: {show(edit.row)}"
                 strays.append(place | {"expected": edit.before, "actual": edit.after, "message": message})
@@ -189,11 +231,11 @@ class _Turn:
         return [_check("unchanged", False, earns=False) | strays[0] | ({"others": others} if others else {})]
 
 
-def _check_answer(assertion: AnswerAssertion, answer: str | None) -> JsonObject:
-    met = answer is not None and mentions(answer, assertion.contains)
-    wanted = show(assertion.contains) + (f" ({assertion.about})" if assertion.about else "")
-    message = f"the answer gives {wanted}" if met else f"the answer should give {wanted}, but is {show(answer)}"
-    return _check("answer", met, earns=True, expected=assertion.contains, actual=answer, message=message)
+def _wrong(record: str, fields: list[tuple[Path, Json, Json, str]]) -> JsonObject:
+    """Every wrong field of a record, given with its expected value, its actual value and the problem in words."""
+    listed = [{"field": ".".join(path), "expected": want, "actual": have} for path, want, have, _ in fields]
+    problems = [f"{'.'.join(path)} {problem}" for path, _, _, problem in fields]
+    return listed[0] | {"fields": listed, "message": f"{record}: {'; '.join(problems)}"}
 
 
 def _contrast(expected: Json, actual: Json, verb: str) -> str:

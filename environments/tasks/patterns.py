@@ -1,7 +1,7 @@
 """Expected values. A pattern is JSON that matches every value a valid route could leave behind.
 
 Objects match on the keys that they name, lists in any order, text up to spacing and a last full stop, and
-numbers and moments however they are spelled.
+numbers, phone numbers and moments however they are spelled.
 An object with one of the OPERATORS as its only key stands for a value that cannot be known beforehand.
 """
 
@@ -16,19 +16,27 @@ from datetime import datetime
 from typing import TypeAlias
 
 from toolfarm.common.values import Json
+from toolfarm.environments.tasks.answers import objection
+from toolfarm.environments.tasks.spelling import ADDRESS, as_number, phone_digits
+from toolfarm.environments.tasks.spelling import mentions as mentions
 
 Bindings: TypeAlias = dict[str, str]
 """The ids that an episode made up, by the names that `$new` gives them."""
 Path: TypeAlias = tuple[str, ...]
 
-OPERATORS = {"$any": bool, "$new": str, "$text": list, "$contains": list, "$values": list}
+OPERATORS = {
+    "$any": bool,
+    "$new": str,
+    "$text": list,
+    "$contains": list,
+    "$values": list,
+    "$one_of": list,
+    "$not": object,
+}
 ANY = {"$any": True}
 
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
-_ZONED = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)")
-_ORDINAL = re.compile(r"\b(\d\d?)(?:st|nd|rd|th)\b")
-_MONTHS = re.findall(r"\w+", "january february march april may june july august september october november december")
-_NUMBER_IN_TEXT = re.compile(r"(?<![\w.])(-?)[$€£]?((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?!\w|\.\d)")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?")
+_LABELLED = re.compile(r"(?:(?:row|line|no\.?|number|id|[A-Z]{3}) ?)?[#$€£]?([\d,.]+)(?: [A-Z]{3})?|(?i:row) (\d+)")
 
 
 def operator(pattern: Json) -> str | None:
@@ -49,50 +57,32 @@ def check_pattern(pattern: Json) -> None:
             check_pattern(part)
 
 
-def as_number(value: Json) -> float | None:
-    if type(value) is float or (type(value) is int and abs(value) < 10**15):
-        return float(value)
-    return float(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else None
-
-
 def same(expected: Json, actual: Json) -> bool:
     """Whether two scalars say the same."""
     if isinstance(expected, bool) or isinstance(actual, bool):
         return expected is actual
     if expected == actual:
         return True
-    if (first := as_number(expected)) is not None and (second := as_number(actual)) is not None:
+    if (first := as_number(expected)) is not None and (second := _number_in(actual)) is not None:
         return math.isclose(first, second, rel_tol=0, abs_tol=1e-7)
     if not (isinstance(expected, str) and isinstance(actual, str)):
         return False
-    if _ZONED.fullmatch(expected) and _ZONED.fullmatch(actual):
+    if (digits := phone_digits(expected)) is not None:
+        return digits == phone_digits(actual)
+    if "@" in expected and ADDRESS.fullmatch(expected):
+        return expected.casefold() == actual.strip().casefold()
+    if _MOMENT.fullmatch(expected) and _MOMENT.fullmatch(actual):
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(expected) == datetime.fromisoformat(actual)
     # Nobody can tell whether a full stop just inside a closing quote belongs to the text.
     return expected.rstrip().removesuffix(".").split() == actual.rstrip().removesuffix(".").split()
 
 
-def mentions(text: str, value: Json) -> bool:
-    """Whether prose gives a value as a whole word or number, whatever the case and the way of writing it."""
-    if (number := as_number(value)) is not None:
-        found = (float(sign + digits.replace(",", "")) for sign, digits in _NUMBER_IN_TEXT.findall(text))
-        return any(abs(number - other) < 0.005 for other in found)
-    prose = _spaced(_ORDINAL.sub(r"\1", text))
-    return any(spelling.strip() and spelling in prose for spelling in _spellings(_ORDINAL.sub(r"\1", str(value))))
-
-
-def _spaced(text: str) -> str:
-    words = re.findall(r"[^\W_]+", text.casefold())
-    return f" {' '.join(word.lstrip('0') or '0' if len(word) == 2 else word for word in words)} "
-
-
-def _spellings(text: str) -> Iterator[str]:
-    """A text, and if it is an ISO date, the ways in which people write that day."""
-    yield _spaced(text)
-    if (date := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)", text)) is not None:
-        name = _MONTHS[int(date[2]) - 1]
-        for month in (name, name[:3]):
-            yield from map(_spaced, (f"{month} {date[3]} {date[1]}", f"{date[3]} {month} {date[1]}"))
+def _number_in(value: Json) -> float | None:
+    """A number, also where a text labels it: `row 3`, `#3`, `$1,200`."""
+    if isinstance(value, str) and (found := _LABELLED.fullmatch(value)):
+        return as_number(re.sub(r",(?=\d{3}\b)", "", found[1] or found[2]))
+    return as_number(value)
 
 
 def match(pattern: Json, value: Json, bound: Bindings) -> Iterator[Bindings]:
@@ -150,17 +140,18 @@ def show(value: Json, limit: int = 160) -> str:
 def _match_operator(name: str, operand: Json, value: Json, bound: Bindings) -> Iterator[Bindings]:
     if name == "$any":
         yield bound
+    elif name == "$one_of":
+        for option in operand:
+            yield from match(option, value, bound)
+    elif name == "$not":
+        if not fits(operand, value, bound):
+            yield bound
     elif name == "$values":
         if isinstance(value, dict):
             yield from match(operand, list(value.values()), bound)
     elif name == "$contains":
-        if isinstance(value, list):
-            if all(any(fits(part, item, bound) for item in value) for part in operand):
-                yield bound
-        elif isinstance(value, str):
-            wanted = [bound.get(part["$new"], "") if operator(part) == "$new" else part for part in operand]
-            if all(mentions(value, part) for part in wanted):
-                yield bound
+        if isinstance(value, list | str) and all(_has(value, part, operand, bound) for part in operand):
+            yield bound
     elif type(value) in (str, int, float):
         if name == "$text":
             yield from _match_text(operand, str(value), bound)
@@ -168,6 +159,24 @@ def _match_operator(name: str, operand: Json, value: Json, bound: Bindings) -> I
             yield {**bound, operand: str(value)}
         elif same(bound[operand], value):
             yield bound
+
+
+def _has(value: list[Json] | str, part: Json, parts: list[Json], bound: Bindings) -> bool:
+    """Whether a list has an item, or a text states a fact. `parts` are all that it has to have."""
+    if operator(part) == "$not":
+        return not _has(value, part["$not"], [], bound)
+    if isinstance(value, list):
+        return any(fits(part, item, bound) for item in value)
+    if not parts:
+        return any(mentions(value, each) for each in _spellings(part, bound))
+    facts = [each for other in parts if operator(other) != "$not" for each in _spellings(other, bound)]
+    return objection(value, _spellings(part, bound), wanted_too=facts) is None
+
+
+def _spellings(fact: Json, bound: Bindings) -> list[Json]:
+    if operator(fact) == "$one_of":
+        return [each for option in fact["$one_of"] for each in _spellings(option, bound)]
+    return [bound.get(fact["$new"], "") if operator(fact) == "$new" else fact]
 
 
 def _match_text(parts: list[Json], text: str, bound: Bindings) -> Iterator[Bindings]:

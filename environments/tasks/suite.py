@@ -13,11 +13,11 @@ from pydantic import ValidationError
 
 from toolfarm.common.values import Json
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.tasks.patterns import as_number
+from toolfarm.environments.tasks.spelling import as_number
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import NotFoundError, SuiteError
 
-FORMAT = 1
+FORMAT = 2
 _SHAPE = "A suite has one JSON object a line, as `toolfarm tasks` writes; docs/tasks.md lists the fields."
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.tasks.patterns import check_pattern
@@ -65,21 +65,33 @@ class RecordAssertion(_Part):
 
 
 class AnswerAssertion(_Part):
-    """A value that the final answer must give."""
+    """A value that the final answer must give, and not deny or list among other candidates."""
 
     kind: Literal["answer"]
     contains: Json
     about: str = ""
+    also: list[Json] = []
+    """Other ways to give it, such as a record's name for its id."""
+    rivals: list[Json] = []
+    """Wrong values to watch for, besides those that look like it or share its column."""
 
-    @field_validator("contains")
-    @classmethod
-    def _is_a_scalar(cls, value: Json) -> Json:
-        if type(value) not in (str, int, float) or value == "":
-            raise ValueError("`contains` is a text or a number")
-        return value
+    @model_validator(mode="after")
+    def _are_scalars(self) -> Self:
+        if any(type(each) not in (str, int, float) or each == "" for each in (self.contains, *self.also, *self.rivals)):
+            raise ValueError("`contains`, and each of `also` and `rivals`, is a text or a number")
+        return self
 
 
-Assertion = Annotated[RecordAssertion | AnswerAssertion, Field(discriminator="kind")]
+class DeclinedAssertion(_Part):
+    """Work that the final answer must say was not done."""
+
+    kind: Literal["declined"]
+    verbs: list[str] = []
+    """Words for doing it, such as `cancel`. The answer may not say that it `cancelled` one of the subjects."""
+    subjects: list[str] = []
+
+
+Assertion = Annotated[RecordAssertion | AnswerAssertion | DeclinedAssertion, Field(discriminator="kind")]
 
 
 class Task(BaseModel):
@@ -133,7 +145,7 @@ class Task(BaseModel):
     def served_environments(self) -> list[str]:
         return list(dict.fromkeys([*self.environments, *self.distractors]))
 
-    def turn_of(self, assertion: RecordAssertion | AnswerAssertion) -> int:
+    def turn_of(self, assertion: Assertion) -> int:
         turn = assertion.turn if isinstance(assertion, RecordAssertion) else None
         return len(self.turns) if turn is None else turn
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from toolfarm.environments.episode.episode import FAULT
+from toolfarm.environments.tasks.claims import undone_work
 from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agent import Agent, Session
 
@@ -39,4 +40,6 @@ class ReferenceAgent(Agent):
 
 
 def reference_reply(task: Task, turn: int) -> str:
-    return task.answer if task.answer and turn == len(task.turns) else "Done."
+    if task.answer and turn == len(task.turns):
+        return task.answer
+    return "I have done what I could, but some of this is not possible." if undone_work(task) else "Done."

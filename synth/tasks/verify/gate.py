@@ -14,6 +14,7 @@ from toolfarm.environments.episode.episode import FAULT
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Answer
 from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.grading import same_outcome
 from toolfarm.environments.tasks.patterns import show
 from toolfarm.environments.tasks.task import AnswerAssertion, Step, Task
 from toolfarm.errors import ToolfarmError
@@ -94,7 +95,8 @@ class Gate:
 
         def passes(start: Attempt, variant: Sequence[Step], *, even_if_alike: bool = False) -> bool:
             trial = play(start.fork(), variant)
-            return (even_if_alike or trial.episode.diff() != solved) and bool(trial.grade(task.answer)["passed"])
+            differs = even_if_alike or not same_outcome(trial.episode.diff(), solved)
+            return differs and bool(trial.grade(task.answer)["passed"])
 
         for index, step in enumerate(steps):
             if step.write:
@@ -111,7 +113,7 @@ class Gate:
         noticed = 0
         for stray in self._strays(attempt, steps):
             trial = play(attempt.fork(), [stray.model_copy(update={"turn": len(task.turns)})])
-            if trial.episode.diff() != solved:
+            if not same_outcome(trial.episode.diff(), solved):
                 if trial.grade(task.answer)["passed"]:
                     yield Flaw("it passes with a stray write", stray.tool)
                 if (noticed := noticed + 1) == _STRAYS:
