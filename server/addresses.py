@@ -1,4 +1,4 @@
-"""The ids of episodes and the paths of their MCP endpoints. Both start with the number of the worker that made them.
+"""The ids of episodes and the paths of their MCP endpoints. Both start with a number that leads to their worker.
 
 /e/KEY/mcp    a created episode
 /mcp/NAME     an environment's standing episode; /mcp is that of the whole farm
@@ -41,8 +41,14 @@ def is_mcp_path(path: str) -> bool:
     return path.startswith(("/e/", "/mcp/")) or path == "/mcp"
 
 
+def number_of(path: str) -> int | None:
+    """The number that the id or the key in this path starts with."""
+    found = _WORKER.match(path)
+    return int(found[1]) if found else None
+
+
 def owner_of(path: str, workers: int) -> int | None:
     """The worker that must answer a request for this path, or None if any may."""
-    if found := _WORKER.match(path):
-        return int(found[1]) % workers
+    if (number := number_of(path)) is not None:
+        return number % workers
     return 0 if is_mcp_path(path) or path.startswith(f"/episodes/{_STANDING}") else None

@@ -39,7 +39,7 @@ class Runs(Protocol):
 class Limits:
     """What one process allows. Each is a flag of `toolfarm serve`."""
 
-    max_episodes: int = 50_000
+    max_episodes: int = 250_000
     idle_timeout: float = 3600.0
     """Seconds without a request after which an episode is deleted."""
     max_calls: int = 10_000
@@ -49,7 +49,9 @@ class Limits:
     max_depth: int = 32
     """Levels of nesting in a call's arguments."""
     max_call_seconds: float = 5.0
-    """CPU time for one call."""
+    """CPU time for one call, grading or diff."""
+    cache_mb: float = 128.0
+    """Memory for the episodes in use. The others are only in the database."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -71,6 +73,8 @@ class Settings:
     standing: bool = True
     """Whether to serve the standing episodes, in which an agent under test could rehearse unseen."""
     state_dir: Path | None = None
+    sync: bool = False
+    """Whether a call must reach the disk itself before it is answered, so as to outlast a loss of power."""
     runs: Runs | None = None
     limits: Limits = Limits()
 
@@ -86,6 +90,8 @@ class Settings:
                 f"Serving on {self.host} would open the control API to other machines.",
                 "Give --token or set TOOLFARM_TOKEN, or leave --host at 127.0.0.1.",
             )
+        if self.sync and self.state_dir is None:
+            raise ServerError("--sync needs a folder to keep episodes in.", "Give --state-dir too.")
         if self.public_url is not None and not self.public_host:
             raise ServerError(f"{self.public_url!r} is not an HTTP URL.", "Write --public-url as https://HOST[/PATH].")
 

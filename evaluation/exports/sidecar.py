@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import signal
 import socket
 import sys
 
-import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
@@ -21,6 +21,7 @@ from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.run.serving import guarded
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.http.app import FarmApp
+from toolfarm.server.http.listener import HttpServer
 from toolfarm.server.workers.worker import listen, load
 
 
@@ -43,17 +44,19 @@ async def serve(farm: Farm, task: Task, listener: socket.socket) -> None:
             verdict, last = registry.grade(hosted, ending.answer), len(rewards) == len(task.turns)
             passed = verdict["passed"] if last else verdict["turns"][len(rewards)]
             rewards.append({"reward": float(passed), "partial_reward": verdict["reward"] if last else float(passed)})
-            hosted.end_turn()
+            registry.end_turn(hosted)
         return rewards[turn]
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] == "/mcp":
-            scope["path"] = registry.mcp_path(hosted)
+            scope["path"] = hosted.path
         await (verifier if scope["path"] == "/finish" else app.asgi)(scope, receive, send)
 
-    config = uvicorn.Config(route, lifespan="off", ws="none", log_level="warning", timeout_keep_alive=600)
+    server = HttpServer(app, route)
+    # As a container's first process, it would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: server.stop())
     async with app.running():
-        await uvicorn.Server(config).serve([listener])
+        await server.serve(listener)
 
 
 def main(farm: str, suite: str, host: str, port: str) -> None:

@@ -1,17 +1,21 @@
-"""The calls that a worker could not answer. They outlive their episodes, since they say what to record next."""
+"""The calls that a worker could not answer, or could only guess at.
+
+They outlive their episodes, since they say what to record next.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from toolfarm.common.values import JsonObject
+from toolfarm.environments.episode.episode import FAULT
 from toolfarm.environments.model.model import Answer
 from toolfarm.environments.model.toolset import Route
 from toolfarm.replay.canonical import encoded
 from toolfarm.replay.trace import result_text
 
 KEPT = 20
-"""How many different calls are kept for each operation. Further ones are only counted."""
+"""How many different calls are kept for each operation and source. Further ones are only counted."""
 _MAX_BYTES = 4096
 
 
@@ -23,11 +27,14 @@ class _Tally:
 
 class Misses:
     def __init__(self) -> None:
-        self._tallies: dict[tuple[Route, str], _Tally] = {}
+        self._tallies: dict[tuple[Route, str, str], _Tally] = {}
 
     def add(self, route: Route, arguments: JsonObject, answer: Answer) -> None:
-        """`arguments` must be redacted already."""
-        tally = self._tallies.setdefault((route, answer.operation), _Tally())
+        """`arguments` must be redacted already. A fault that the episode asked for is no gap in the farm."""
+        if FAULT in answer.result["_meta"]:
+            return
+        place = route, answer.operation, answer.source
+        tally = self._tallies.get(place) or self._tallies.setdefault(place, _Tally())
         tally.count += 1
         key = encoded(arguments)
         if key in tally.calls:
@@ -38,16 +45,17 @@ class Misses:
 
     def to_json(self) -> list[JsonObject]:
         return [
-            {**route._asdict(), "operation": operation, "count": tally.count, "calls": list(tally.calls.values())}
-            for (route, operation), tally in self._tallies.items()
+            route._asdict()
+            | {"operation": operation, "source": source, "count": tally.count, "calls": list(tally.calls.values())}
+            for (route, operation, source), tally in self._tallies.items()
         ]
 
 
 def ranked(entries: list[JsonObject]) -> list[JsonObject]:
     """The lists of one or more workers as one, with the most frequent operations and calls first."""
-    merged: dict[tuple[str, str, str], JsonObject] = {}
+    merged: dict[tuple[str, ...], JsonObject] = {}
     for entry in entries:
-        place = entry["service"], entry["tool"], entry["operation"]
+        place = entry["service"], entry["tool"], entry["operation"], entry["source"]
         total = merged.setdefault(place, entry | {"count": 0, "calls": {}})
         total["count"] += entry["count"]
         for call in entry["calls"]:

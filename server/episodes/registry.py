@@ -5,28 +5,32 @@ It is synchronous and belongs to one thread, so each operation is atomic, and an
 
 from __future__ import annotations
 
-import heapq
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.suite import find_task
 from toolfarm.environments.tasks.task import Task
-from toolfarm.errors import FarmError, NotFoundError, ToolfarmError
+from toolfarm.errors import NotFoundError, ToolfarmError
 from toolfarm.server import addresses
-from toolfarm.server.episodes.journal import Journal
+from toolfarm.server.episodes.arguments import check_arguments
+from toolfarm.server.episodes.loader import Loader
+from toolfarm.server.episodes.migration import migrate
 from toolfarm.server.episodes.misses import Misses
-from toolfarm.server.episodes.session import TURN, Origin, Session, check_arguments
-from toolfarm.server.episodes.statedir import JournalFile, StateDir, digest
+from toolfarm.server.episodes.session import Loading, Play, Session, episode_of
+from toolfarm.server.episodes.sessions import Outcome, Sessions
+from toolfarm.server.episodes.statedir import StateDir
 from toolfarm.server.episodes.watchdog import Overrun, Watchdog
 from toolfarm.server.logs import log, logger
 from toolfarm.server.metrics import Metrics
 from toolfarm.server.refusals import RefusalError, http_status
 from toolfarm.server.settings import Settings, is_loopback
+
+T = TypeVar("T")
 
 
 class Registry:
@@ -47,72 +51,69 @@ class Registry:
         self.misses = Misses()
         self._limits = settings.limits
         self._worker = worker
-        self._clock = clock
-        self._started = clock()
-        self._by_id: dict[str, Session] = {}
-        self._by_path: dict[str, Session] = {}
-        self._task_digests: dict[str, str] = {}
+        self._loader = Loader(farm, self.tasks)
         names = [None, *farm.environments] if settings.standing else []
         self._standing = {addresses.standing_id(name): name for name in names}
-        self._standing_ids = {self.standing_path(name): id for id, name in self._standing.items()}
-        # Episodes of an earlier run stay on disk until they are asked for, so that a restart is quick.
-        self._dormant: dict[str, JournalFile] = {}
-        self._dormant_ids: dict[str, str] = {}
-        self._folder = StateDir(settings.state_dir, farm.fingerprint, worker) if settings.state_dir else None
-        standing = {digest(id): id for id in self._standing}
-        for journal in self._folder.journals() if self._folder else ():
-            id = standing.get(journal.key_digest, "") if addresses.is_standing(journal.stem) else journal.stem
-            if addresses.owner_of(f"/episodes/{id}", workers) == worker:
-                self._dormant[id], self._dormant_ids[journal.key_digest] = journal, id
+        standing_paths = {id: self.standing_path(name) for id, name in self._standing.items()}
+        self._standing_ids = {path: id for id, path in standing_paths.items()}
+        self._folder = StateDir(settings.state_dir, farm.fingerprint, worker, workers, sync=settings.sync)
+        try:
+            with self._folder.explained():
+                self._leftovers = migrate(self._folder, self._loader, worker, workers)
+        except BaseException:
+            self._folder.close()
+            raise
+        self.sessions = Sessions(self._folder, standing_paths, self._load, self._limits.cache_mb * 1e6, clock)
         self._watchdog = Watchdog(self._limits.max_call_seconds)
+        self._closed = False
 
     def __len__(self) -> int:
-        return len(self._by_id) + len(self._dormant)
+        return len(self.sessions)
 
     def close(self) -> None:
-        self._watchdog.close()
-        if self._folder:
-            self._folder.close()
+        if not self._closed:
+            self._closed = True
+            self._watchdog.close()
+            with contextlib.closing(self._folder), self._noting_refusals():
+                self.sessions.close()
 
     def standing_path(self, environment: str | None) -> str:
         return addresses.standing_path(environment, None if is_loopback(self.settings.host) else self.settings.token)
 
-    def mcp_path(self, session: Session) -> str:
-        return session.origin["path"] or self.standing_path(self._standing[session.id])
-
     def get(self, id: str) -> Session:
-        session = self._by_id.get(id) or self._wake(id)
-        session.used = self._clock()
-        return session
-
-    def awake_at(self, path: str) -> Session | None:
-        if session := self._by_path.get(path):
-            session.used = self._clock()
-        return session
+        """The episode with this id. A standing one is begun if need be."""
+        if session := self.sessions.with_id(id):
+            return self.sessions.use(session)
+        self._leftovers.refuse(id)
+        if id not in self._standing:
+            raise self._gone(f"There is no episode {id[:80]!r}")
+        name = self._standing[id]
+        origin = self._origin(None if name is None else [name])
+        return self._admit(id, None, origin, self._loader.start(origin))
 
     def at(self, path: str) -> Session:
-        """The episode whose MCP endpoint this is, restored or begun if need be."""
-        if session := self.awake_at(path):
-            return session
-        if path.endswith("/"):
-            return self.at(path.rstrip("/"))
-        if id := self._standing_ids.get(path) or self._dormant_ids.get(digest(path)):
+        """The episode whose MCP endpoint this is."""
+        path = path.rstrip("/")
+        if id := self._standing_ids.get(path):
             return self.get(id)
+        if session := self.sessions.with_path(path):
+            return self.sessions.use(session)
+        self._leftovers.refuse(path)
         if path.startswith("/e/"):
             raise self._gone("There is no episode at this URL")
         raise NotFoundError("No environment is served at this URL.", "GET /environments gives their URLs.")
 
-    def recent(self, limit: int) -> list[Session]:
-        found = heapq.nlargest(limit, self._by_id.values(), key=lambda session: session.used)
-        for id in list(self._dormant)[: limit - len(found)]:
-            try:
-                found.append(self._wake(id))
-            except ToolfarmError as error:
-                self.note_refusal(error)
-        return found
-
-    def idle_seconds(self, session: Session) -> float:
-        return self._clock() - session.used
+    def summary(self, session: Session) -> JsonObject:
+        """Facts that need none of the episode's rows."""
+        fresh = episode_of(self._loader.start(session.origin))
+        return {
+            "environments": fresh.environments,
+            "task": session.origin["task"],
+            "seed": fresh.seed,
+            "calls": session.log.calls,
+            "doubtful_calls": session.log.doubtful_calls,
+            "idle_seconds": round(max(0.0, self.sessions.now() - session.used), 3),
+        }
 
     def create(
         self,
@@ -131,87 +132,96 @@ class Registry:
                     f"The task brings its own environments and its own seed, {chosen.seed}.",
                     "Leave out `environments` and `seed`.",
                 )
-        origin = self._origin(addresses.new_id(self._worker), addresses.new_path(self._worker), environments, task)
-        origin["seed"], origin["faults"] = seed or 0, faults
+        origin = self._origin(environments, task) | {"seed": seed or 0, "faults": faults}
         self._require_room()
-        return self._admit(origin, self._start(origin), "created")
+        id, path = addresses.new_id(self._worker), addresses.new_path(self._worker)
+        return self._admit(id, path, origin, self._loader.start(origin))
 
     def fork(self, parent: Session) -> Session:
         self._require_room()
-        origin = parent.origin.copy()
-        origin["id"], origin["path"] = addresses.new_id(self._worker), addresses.new_path(self._worker)
-        return self._admit(origin, parent.play.fork(), "forked", parent.journal)
+        self.sessions.commit()
+        # It shares steps with its parent, and so goes in the same database.
+        number = addresses.number_of(f"/episodes/{parent.id}") or 0
+        id, path = addresses.new_id(number), addresses.new_path(number)
+        return self._admit(id, path, parent.origin, parent.play.fork(), parent)
 
     def reset(self, session: Session) -> None:
-        session.reset()
+        self.sessions.reset(session, self._loader.start(session.origin))
         self._note(session.id, "reset")
 
-    def delete(self, id: str, event: str = "deleted") -> None:
-        if session := self._by_id.get(id):
-            session.journal.delete()
-            del self._by_id[id], self._by_path[self.mcp_path(session)]
-        elif journal := self._dormant.get(id):
-            journal.delete()
-            del self._dormant[id], self._dormant_ids[journal.key_digest]
-        elif id not in self._standing:
+    def delete(self, id: str) -> None:
+        if session := self.sessions.with_id(id):
+            self.sessions.delete(session.log.database, [session])
+        elif not self._leftovers.delete(id) and id not in self._standing:
             raise self._gone(f"There is no episode {id[:80]!r}")
-        self._note(id, event)
+        self._note(id, "deleted")
 
-    def expire(self) -> Iterator[None]:
-        """Delete the episodes that have been idle for too long, pausing after each."""
-        oldest = self._clock() - self._limits.idle_timeout
-        idle = [id for id, session in self._by_id.items() if session.used < oldest]
-        for id in idle + list(self._dormant if self._started < oldest else ()):
-            session = self._by_id.get(id)
-            if id not in self._standing and (session.used < oldest if session else id in self._dormant):
-                try:
-                    self.delete(id, "expired")
-                except ToolfarmError as error:
-                    self.note_refusal(error)
+    def tidy(self) -> Iterator[None]:
+        """Delete the episodes that have been idle for too long, and free memory and disk, pausing often."""
+        with self._noting_refusals():
+            for expired in self.sessions.tidy(self._limits.idle_timeout):
+                for session in expired:
+                    self._note(session.id, "expired")
                 yield
 
+    def diff(self, session: Session) -> list[JsonObject]:
+        return self._bounded(session, "the diff", session.episode.diff)
+
     def grade(self, session: Session, answer: str | None) -> JsonObject:
+        self.sessions.commit()
         if session.attempt is None:
             raise RefusalError(409, "This episode has no task to be graded on.", 'Create one with {"task": ID}.')
-        verdict = session.attempt.grade(answer)
+        verdict = self._bounded(session, "grading", session.attempt.grade, answer)
         self.metrics.grades[verdict["passed"]] += 1
         return verdict
 
+    def end_turn(self, session: Session) -> str | None:
+        """The next instruction, if there is one."""
+        self.sessions.commit()
+        attempt = session.attempt
+        if attempt is None or attempt.turn == len(attempt.task.turns):
+            return None
+        instruction = self._bounded(session, "ending the turn", attempt.end_turn)
+        session.log.add_turn()
+        outcomes: list[Outcome] = []
+        self.sessions.waiting.append((session, {}, outcomes.append))
+        self._committed(outcomes)
+        return instruction
+
     def call(self, session: Session, tool: str, arguments: JsonObject) -> JsonObject:
-        """The tool's result. If this raises, the episode is as it was."""
-        started = time.perf_counter()
-        episode, journal, limits = session.episode, session.journal, self._limits
-        if tool not in episode.routes:
-            return episode.call(tool).result  # raises, with the names that come closest
+        """The tool's result, once the call is committed. If this raises, the episode is as it was."""
+        if tool not in session.episode.routes:
+            return session.episode.call(tool).result  # raises, with the names that come closest
+        outcomes: list[Outcome] = []
         try:
-            if session.id not in self._by_id:
-                raise self._gone("The episode is gone")
-            if episode.call_count >= limits.max_calls:
-                raise RefusalError(
-                    429,
-                    f"This episode has had its {limits.max_calls} calls.",
-                    "Reset it, or start the server with a larger --max-calls.",
-                )
-            check_arguments(arguments, limits.max_depth)
-            arguments = episode.redact(arguments)
-            mark = journal.size
-            journal.append((tool, arguments))
-            try:
-                answer = self._watchdog.run(episode.take, tool, arguments)
-            except (Exception, Overrun) as error:
-                refusal = self._explain(error, session.id, tool)
-                journal.truncate(mark)
-                session.hold(self._replay(journal)[1])
-                raise refusal from None
+            self.stage(session, tool, arguments, outcomes.append)
+            return self._committed(outcomes)
         except ToolfarmError as error:
             self.note_refusal(error)
             raise
-        self.metrics.count_call(tool, answer.source, time.perf_counter() - started)
-        if answer.source == "miss":
-            self.misses.add(episode.routes[tool], episode.redact(arguments), answer)
+
+    def stage(self, session: Session, tool: str, arguments: JsonObject, tell: Callable[[Outcome], object]) -> None:
+        """`call` of a known tool, without the commit. `tell` gets the outcome at the next `sessions.commit`."""
+        started = time.perf_counter()
+        episode, limits = session.episode, self._limits
+        if session.deleted:
+            raise self._gone("The episode is gone")
+        if episode.call_count >= limits.max_calls:
+            raise RefusalError(
+                429,
+                f"This episode has had its {limits.max_calls} calls.",
+                "Reset it, or start the server with a larger --max-calls.",
+            )
+        check_arguments(arguments, limits.max_depth)
+        arguments = episode.redact(arguments)
+        answer = self._bounded(session, tool, episode.take, tool, arguments)
+        self.sessions.waiting.append((self.sessions.use(session), answer.result, tell))
+        source = answer.source
+        self.metrics.count_call(tool, source, time.perf_counter() - started)
+        if source == "miss" or source == "guess":
+            self.misses.add(episode.routes[tool], arguments, answer)
         if logger.isEnabledFor(logging.DEBUG):
-            log(logging.DEBUG, "call", episode=session.id, tool=tool, source=answer.source, refused=answer.refused)
-        return answer.result
+            log(logging.DEBUG, "call", episode=session.id, tool=tool, source=source, refused=answer.refused)
 
     def note_refusal(self, error: ToolfarmError) -> int:
         """Count and log a refusal, and give its HTTP status."""
@@ -224,29 +234,44 @@ class Registry:
             log(logging.DEBUG, "request refused", status=status)
         return status
 
-    def _origin(self, id: str, path: str, environments: Sequence[str] | None, task: str | None = None) -> Origin:
-        return Origin(
-            id=id,
-            path=path,
-            farm=self.farm.fingerprint,
-            environments=None if environments is None else list(dict.fromkeys(environments)),
-            task=task,
-            task_digest=self._task_digest(task),
-            seed=0,
-            faults=None,
-        )
+    @contextlib.contextmanager
+    def _noting_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except ToolfarmError as error:
+            self.note_refusal(error)
 
-    def _task_digest(self, task: str | None) -> str | None:
-        if task is None or task not in self.tasks:
-            return None
-        if task not in self._task_digests:
-            self._task_digests[task] = digest(self.tasks[task].model_dump_json(exclude_defaults=True))
-        return self._task_digests[task]
+    def _committed(self, outcomes: list[Outcome]) -> JsonObject:
+        self.sessions.commit()
+        if isinstance(outcomes[0], ToolfarmError):
+            raise outcomes[0]
+        return outcomes[0]
 
-    def _start(self, origin: Origin) -> Episode | Attempt:
-        if origin["task"] is not None:
-            return Attempt.start(self.farm, self.tasks[origin["task"]], faults=origin["faults"])
-        return self.farm.episode(origin["environments"], seed=origin["seed"], faults=origin["faults"])
+    def _bounded(self, session: Session, name: str, work: Callable[..., T], *arguments: object) -> T:
+        """Do some work on an episode within the time limit. If it fails midway, it is undone."""
+        end = session.log.end
+        try:
+            return self._watchdog.run(work, *arguments)
+        except (Exception, Overrun) as error:
+            self.sessions.undo(session, end)
+            raise self._explain(error, session.id, name) from None
+
+    def _load(self, session: Session) -> Loading:
+        self.sessions.commit()
+        if session.deleted:
+            raise self._gone("The episode is gone")
+        yield from self._loader.load(session)
+        self.sessions.use(session)
+        self._note(session.id, "restored")
+
+    def _origin(self, environments: Sequence[str] | None, task: str | None = None) -> JsonObject:
+        return {
+            "environments": None if environments is None else list(dict.fromkeys(environments)),
+            "task": task,
+            "task_digest": self._loader.task_digest(task),
+            "seed": 0,
+            "faults": None,
+        }
 
     def _require_room(self) -> None:
         if len(self) >= self._limits.max_episodes:
@@ -256,70 +281,26 @@ class Registry:
                 "Delete some, or start it with a larger --max-episodes or a shorter --idle-timeout.",
             )
 
-    def _admit(self, origin: Origin, play: Episode | Attempt, event: str, parent: Journal | None = None) -> Session:
-        id, path = origin["id"], origin["path"]
-        stem = id if path else addresses.standing_id(None)
-        journal = JournalFile(self._folder, stem, digest(path or id)) if self._folder else Journal()
-        journal.begin(origin, parent)
-        self._note(id, event)
-        return self._hold(Session(origin, journal, play), self._clock())
-
-    def _hold(self, session: Session, used: float) -> Session:
-        session.used = used
-        self._by_id[session.id] = self._by_path[self.mcp_path(session)] = session
+    def _admit(
+        self, id: str, path: str | None, origin: JsonObject, play: Play, parent: Session | None = None
+    ) -> Session:
+        session = self.sessions.add(id, path, origin, play, parent)
+        self._note(id, "forked" if parent else "created")
         return session
 
-    def _wake(self, id: str) -> Session:
-        if journal := self._dormant.get(id):
-            origin, play = self._replay(journal)
-            if origin["id"] != id:
-                raise journal.damaged("it is another episode's")
-            del self._dormant[id], self._dormant_ids[journal.key_digest]
-            self._note(id, "restored")
-            return self._hold(Session(origin, journal, play), self._started)
-        if id not in self._standing:
-            raise self._gone(f"There is no episode {id[:80]!r}")
-        name = self._standing[id]
-        origin = self._origin(id, "", None if name is None else [name])
-        return self._admit(origin, self._start(origin), "created")
-
-    def _replay(self, journal: Journal) -> tuple[Origin, Episode | Attempt]:
-        (_, origin), *events = journal.read()
-        if origin["farm"] != self.farm.fingerprint:
-            raise journal.damaged("it was made with another farm")
-        if origin["task_digest"] != self._task_digest(origin["task"]):
-            raise journal.damaged(f"the server's --suite lacks its task, {origin['task']!r}, or has changed it")
-        play = self._start(origin)
-        episode = play.episode if isinstance(play, Attempt) else play
-        for offset, event in events:
-            try:
-                if event != TURN:
-                    self._watchdog.run(episode.take, *event)
-                elif isinstance(play, Attempt):
-                    play.end_turn()
-            except FarmError:
-                raise
-            except (Exception, Overrun) as error:
-                if offset != events[-1][0]:
-                    raise journal.damaged(f"a call that was answered before now fails ({error!r})") from None
-                # The server was killed during a call that was going to fail.
-                journal.truncate(offset)
-                return self._replay(journal)
-        return origin, play
-
-    def _explain(self, error: BaseException, episode: str, tool: str) -> ToolfarmError:
+    def _explain(self, error: BaseException, episode: str, work: str) -> ToolfarmError:
         if isinstance(error, ToolfarmError):
             return error
         if isinstance(error, Overrun):
-            log(logging.WARNING, "call stopped", episode=episode, tool=tool)
+            log(logging.WARNING, "call stopped", episode=episode, tool=work)
             return RefusalError(
                 422,
-                f"The call was stopped after {self._limits.max_call_seconds:g} s of work, and changed nothing.",
+                f"The request was stopped after {self._limits.max_call_seconds:g} s of work, and changed nothing.",
                 "Ask for less, or start the server with a larger --max-call-seconds.",
             )
-        log(logging.ERROR, "call crashed", trace=True, episode=episode, tool=tool)
+        log(logging.ERROR, "call crashed", trace=True, episode=episode, tool=work)
         return RefusalError(
-            500, f"toolfarm failed while answering {tool}, and changed nothing.", "The server's log has the details."
+            500, f"toolfarm failed while working on {work}, and changed nothing.", "The server's log has the details."
         )
 
     def _gone(self, opening: str) -> NotFoundError:

@@ -1,85 +1,92 @@
-"""An episode as a server holds it: with an address, a journal, and perhaps a task."""
+"""An episode as a server holds it: with an address, a log in the database, and perhaps a task."""
 
 from __future__ import annotations
 
-import math
-from typing import TypedDict
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeAlias
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import JsonObject
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.tasks.attempt import Attempt
-from toolfarm.environments.tasks.task import Task
-from toolfarm.server.episodes.journal import Journal
-from toolfarm.server.refusals import RefusalError
+from toolfarm.server.episodes.storedlog import StoredLog
 
-TURN = "turn"
-"""In a journal, the end of a turn. Every other event is a call: `[tool, arguments]`."""
+Play: TypeAlias = Episode | Attempt
+Loading: TypeAlias = Generator[None, None, None]
 
 
-class Origin(TypedDict):
-    """How an episode began: the header of its journal."""
-
-    id: str
-    path: str
-    farm: str
-    environments: list[str] | None
-    task: str | None
-    task_digest: str | None
-    seed: int
-    faults: Json
+def episode_of(play: Play) -> Episode:
+    return play.episode if isinstance(play, Attempt) else play
 
 
 class Session:
-    __slots__ = ("attempt", "episode", "id", "journal", "origin", "used")
+    """Its rows may or may not be in memory. Whatever needs them loads them, so a session never goes stale."""
 
-    def __init__(self, origin: Origin, journal: Journal, play: Episode | Attempt) -> None:
-        self.id = origin["id"]
-        self.origin = origin
-        self.journal = journal
-        self.used = 0.0
-        self.hold(play)
-
-    def hold(self, play: Episode | Attempt) -> None:
-        self.attempt = play if isinstance(play, Attempt) else None
-        self.episode = play.episode if isinstance(play, Attempt) else play
-
-    @property
-    def play(self) -> Episode | Attempt:
-        return self.attempt or self.episode
-
-    @property
-    def task(self) -> Task | None:
-        return self.attempt.task if self.attempt else None
-
-    def end_turn(self) -> str | None:
-        if self.attempt is None or self.attempt.turn == len(self.attempt.task.turns):
-            return None
-        self.journal.append(TURN)
-        return self.attempt.end_turn()
-
-    def reset(self) -> None:
-        self.journal.truncate(self.journal.start)
-        self.play.reset()
-
-
-def check_arguments(arguments: JsonObject, max_depth: int) -> None:
-    """Refuse what is nested too deeply, and numbers that JSON has no way to write into a journal."""
-    level: list[Json] = list(arguments.values())
-    for _ in range(max_depth):
-        below: list[Json] = []
-        for value in level:
-            kind = type(value)
-            if kind is dict:
-                below += value.values()
-            elif kind is list:
-                below += value
-            elif kind is float and not math.isfinite(value):
-                raise RefusalError(422, f"The arguments hold {value}, which is no JSON number.", "Send a finite one.")
-        if not below:
-            return
-        level = below
-    raise RefusalError(
-        422,
-        f"The arguments are nested more than {max_depth} levels deep.",
-        "Flatten them, or start the server with a larger --max-depth.",
+    __slots__ = (
+        "__weakref__",
+        "_episode",
+        "_load",
+        "_loading",
+        "_play",
+        "deleted",
+        "id",
+        "log",
+        "origin",
+        "path",
+        "used",
     )
+
+    def __init__(
+        self, id: str, path: str, origin: JsonObject, log: StoredLog, used: float, load: Callable[[Session], Loading]
+    ) -> None:
+        self.id = id
+        self.path = path
+        """Of its MCP URL."""
+        self.origin = origin
+        """How it began: `environments`, `task`, `task_digest`, `seed` and `faults`."""
+        self.log = log
+        self.used = used
+        self.deleted = False
+        self._load = load
+        self._loading: Loading | None = None
+        self._play: Play | None = None
+        self._episode: Episode | None = None
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._episode is not None
+
+    @property
+    def play(self) -> Play:
+        while self._play is None:
+            for _ in self.load():
+                pass
+        return self._play
+
+    @property
+    def episode(self) -> Episode:
+        return self._episode or episode_of(self.play)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return play if isinstance(play := self.play, Attempt) else None
+
+    def load(self) -> Iterator[None]:
+        """Bring the rows into memory, pausing now and then. Those who ask at the same time share the work."""
+        while self._play is None:
+            loading = self._loading = self._loading or self._load(self)
+            try:
+                next(loading, None)
+            except BaseException:
+                self._loading = None
+                raise
+            if self._play is None:
+                yield
+
+    def hold(self, play: Play) -> None:
+        """Take this as the episode that the log leads to."""
+        self._play, self._episode, self._loading = play, episode_of(play), None
+        self._episode.log = self.log
+        self._episode.call_count, self._episode.doubtful_calls = self.log.calls, self.log.doubtful_calls
+
+    def unload(self) -> None:
+        self._play = self._episode = self._loading = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,13 @@ class Overrun(BaseException):
 
 def _raise_in(thread: int, exception: type[BaseException] | None) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception and ctypes.py_object(exception))
+
+
+def _cpu_seconds(thread: int) -> float:
+    """The thread's own where the system tells it, so that work in other threads counts against no call."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.pthread_getcpuclockid(thread))
+    return time.process_time()
 
 
 class Watchdog:
@@ -50,10 +58,12 @@ class Watchdog:
 
     def _watch(self) -> None:
         watched, since = 0, 0.0
-        while not self._closed.wait(min(0.25, self._seconds / 4)):
+        while not self._closed.wait(min(0.1, self._seconds / 20)):
             with self._lock:
+                if self._thread is None:
+                    continue
                 if self._serial != watched:
-                    watched, since = self._serial, time.process_time()
-                elif self._thread is not None and time.process_time() - since > self._seconds:
+                    watched, since = self._serial, _cpu_seconds(self._thread)
+                elif _cpu_seconds(self._thread) - since > self._seconds:
                     thread, self._thread, self._fired = self._thread, None, True
                     _raise_in(thread, Overrun)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import re
+import time
+from collections.abc import AsyncIterator, Callable
 from typing import cast
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -15,8 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolfarm.common.values import to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.server.addresses import is_mcp_path, owner_of
-from toolfarm.server.console import add_console
 from toolfarm.server.episodes.registry import Registry
+from toolfarm.server.episodes.session import Session
 from toolfarm.server.http.access import Access, hostname
 from toolfarm.server.http.asgi import JSON_TYPE, Headers, read_body, replaying, respond
 from toolfarm.server.http.control import control_api
@@ -27,6 +29,15 @@ from toolfarm.server.refusals import control_error, rpc_error
 from toolfarm.server.settings import http_url
 
 _CHALLENGE = (b"www-authenticate", b'Basic realm="toolfarm"')
+_NEEDS_ROWS = re.compile(r"/episodes/([^/]+)/(?!reset$)")
+_BATCH_SECONDS = 0.004
+"""Calls that arrive together share a commit, but the first waits no longer than this for more to join it."""
+
+
+async def _load(session: Session) -> None:
+    """Bring a long episode into memory without holding up the others."""
+    for _ in session.load():
+        await asyncio.sleep(0)
 
 
 class FarmApp:
@@ -36,9 +47,10 @@ class FarmApp:
     """
 
     def __init__(self, registry: Registry, relay: Relay | None = None, *, direct: bool = True) -> None:
-        self._registry = registry
+        self.registry = registry
         self._relay = relay
         self._settings = settings = registry.settings
+        self._batch_began = 0.0
         self._access = Access(settings)
         server = mcp_server(registry, lambda context: cast(Request, context.request).scope["toolfarm.session"])
         self._fast_path = FastPath(registry, server.server_info_stamp) if direct else None
@@ -46,7 +58,6 @@ class FarmApp:
             server, json_response=True, stateless=True, max_request_body_size=settings.limits.max_body
         )
         self.api = control_api()
-        add_console(self.api)
         self.api.state.registry, self.api.state.relay, self.api.state.base_url = registry, relay, self._base_url
         self.asgi: ASGIApp = self._gate
         if settings.allow_origins:
@@ -55,33 +66,40 @@ class FarmApp:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        expiry = asyncio.create_task(self._expire())
+        tidying = asyncio.create_task(self._tidy())
         try:
             async with self._sdk.run():
                 yield
         finally:
-            expiry.cancel()
+            tidying.cancel()
             if self._relay:
                 await self._relay.close()
 
-    async def _expire(self) -> None:
+    async def _tidy(self) -> None:
         while True:
             await asyncio.sleep(min(10.0, self._settings.limits.idle_timeout / 4))
-            # One at a time, so that calls go on while a large run's episodes expire together.
-            for _ in self._registry.expire():
+            # A little at a time, so that calls go on while a large run's episodes expire together.
+            for _ in self.registry.tidy():
                 await asyncio.sleep(0)
 
-    def answer_at_once(self, path: str, headers: Headers, body: bytes) -> bytes | None:
-        """The fast path's reply to a POST for a live episode. None, with nothing done, leaves it to `asgi`."""
-        session = self._registry.awake_at(path)
+    def answer_at_once(self, path: str, headers: Headers, body: bytes, reply: Callable[[bytes], None]) -> bool:
+        """Give a POST for an episode in memory to the fast path. False, with nothing done, leaves it to `asgi`."""
+        sessions = self.registry.sessions
+        if sessions.waiting and time.perf_counter() - self._batch_began > _BATCH_SECONDS:
+            sessions.commit()
+        session = sessions.cache.by_path.get(path)
         # A page's request may need CORS headers in its reply.
-        if session is None or self._fast_path is None or b"origin" in headers:
-            return None
+        if session is None or not session.is_loaded or self._fast_path is None or b"origin" in headers:
+            return False
         try:
             self._access.check_place(headers.get(b"host", b""), None)
-            return self._fast_path.answer(session, headers, body)
         except ToolfarmError:
-            return None
+            return False
+        if not sessions.waiting:
+            self._batch_began = time.perf_counter()
+            # The loop comes to this after the other connections that have something to read.
+            asyncio.get_running_loop().call_soon(sessions.commit)
+        return self._fast_path.answer(session, headers, body, reply)
 
     async def _gate(self, scope: Scope, receive: Receive, send: Send) -> None:
         path: str = scope["path"]
@@ -96,13 +114,19 @@ class FarmApp:
             body = await read_body(headers, receive, self._settings.limits.max_body)
             if self._relay and await self._handed_on(self._relay, scope, headers, body, send):
                 return
-            session = self._registry.at(path) if is_mcp else None
+            session = self.registry.at(path) if is_mcp else None
+            if session:
+                await _load(session)
+            elif found := _NEEDS_ROWS.match(path):
+                await _load(self.registry.get(found[1]))
             plain = scope["method"] == "POST" and len(headers) == len(scope["headers"])
-            if session and plain and self._fast_path and (answer := self._fast_path.answer(session, headers, body)):
-                await respond(send, 200, answer)
+            replies: list[bytes] = []
+            if session and plain and self._fast_path and self._fast_path.answer(session, headers, body, replies.append):
+                self.registry.sessions.commit()
+                await respond(send, 200, replies[0])
                 return
         except ToolfarmError as error:
-            status = self._registry.note_refusal(error)
+            status = self.registry.note_refusal(error)
             problem = {"jsonrpc": "2.0", "id": None, "error": rpc_error(error)} if is_mcp else control_error(error)
             await respond(send, status, to_json(problem), [JSON_TYPE, _CHALLENGE] if status == 401 else [JSON_TYPE])
             return

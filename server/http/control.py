@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from asyncio import to_thread
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
@@ -104,22 +105,14 @@ def mcp_url(request: Request, path: str) -> str:
 
 
 def _created(request: Request, session: Session) -> JsonObject:
-    found: JsonObject = {"id": session.id, "mcp_url": mcp_url(request, registry_of(request).mcp_path(session))}
-    if task := session.task:
+    found: JsonObject = {"id": session.id, "mcp_url": mcp_url(request, session.path)}
+    if task := registry_of(request).tasks.get(session.origin["task"]):
         found |= {"instruction": task.instruction, "context": task.context}
     return found
 
 
 def _summary(request: Request, session: Session) -> JsonObject:
-    episode = session.episode
-    return _created(request, session) | {
-        "environments": list(episode.environments),
-        "task": session.task.id if session.task else None,
-        "seed": episode.seed,
-        "calls": episode.call_count,
-        "doubtful_calls": episode.doubtful_calls,
-        "idle_seconds": round(registry_of(request).idle_seconds(session), 3),
-    }
+    return _created(request, session) | registry_of(request).summary(session)
 
 
 @router.post("/episodes", status_code=201, response_model=Created)
@@ -146,7 +139,8 @@ async def fork_episode(id: str, request: Request) -> Response:
 @router.post("/episodes/{id}/turn", response_model=NextTurn)
 async def end_turn(id: str, request: Request) -> Response:
     """End the turn, and get the next instruction if there is one."""
-    return reply({"instruction": registry_of(request).get(id).end_turn()})
+    registry = registry_of(request)
+    return reply({"instruction": registry.end_turn(registry.get(id))})
 
 
 @router.post("/episodes/{id}/grade", response_model=Verdict)
@@ -159,7 +153,8 @@ async def grade_episode(id: str, request: Request, final: FinalAnswer | None = N
 @router.get("/episodes/{id}/diff", response_model=list[JsonObject])
 async def read_diff(id: str, request: Request) -> Response:
     """The changes to records since the initial state."""
-    return reply(registry_of(request).get(id).episode.diff())
+    registry = registry_of(request)
+    return reply(registry.diff(registry.get(id)))
 
 
 @router.get("/episodes/{id}/database", response_class=Response, responses={200: {"content": {_SQLITE_TYPE: {}}}})
@@ -192,7 +187,10 @@ async def delete_episode(id: str, request: Request) -> Response:
 @router.get("/episodes", response_model=list[Summary])
 async def list_episodes(request: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     """The episodes that were used last. Being listed does not keep one from expiring."""
-    found = [_summary(request, session) for session in registry_of(request).recent(limit)]
+    found = []
+    for session in registry_of(request).sessions.used_last(limit):
+        with contextlib.suppress(RefusalError):  # Its task has left the suite.
+            found.append(_summary(request, session))
     if relay := request.app.state.relay:
         found = sorted(found + await relay.others(request.scope), key=lambda entry: entry["idle_seconds"])
     return reply(found[:limit])

@@ -6,7 +6,8 @@ protocol error, to the SDK. A differential test holds the two to the same answer
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import orjson
 from mcp.shared.inbound import x_mcp_header_map
@@ -26,6 +27,7 @@ from toolfarm.common.values import Json, JsonObject, to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.session import Session
+from toolfarm.server.episodes.sessions import Outcome
 from toolfarm.server.http.asgi import Headers
 from toolfarm.server.refusals import rpc_error
 
@@ -93,15 +95,18 @@ class FastPath:
         self._server_info = server_info
         self._mirrored: dict[object, bool] = {}
 
-    def answer(self, session: Session, headers: Headers, body: bytes) -> bytes | None:
-        """The reply to a POST whose headers are all different, or None if the SDK must see it."""
+    def answer(self, session: Session, headers: Headers, body: bytes, reply: Callable[[bytes], object]) -> bool:
+        """Take on a POST whose headers are all different. False, with nothing done, if the SDK must see it.
+
+        `reply` is given the answer at once if the call is refused, and otherwise when the registry next commits.
+        """
         version = _VERSIONS.get(headers.get(b"mcp-protocol-version"))
         if version is None or not _speaks_json(headers.get(b"content-type", b""), headers.get(b"accept", b"")):
-            return None
+            return False
         try:
             request = from_json(body, allow_inf_nan=False)
         except ValueError:
-            return None
+            return False
         if not (
             type(request) is dict
             and request.get("method") == "tools/call"
@@ -114,20 +119,30 @@ class FastPath:
             and type(arguments := params.get("arguments", {})) is dict
             and name in session.episode.routes
         ):
-            return None
+            return False
         modern = version in MODERN_PROTOCOL_VERSIONS
         if (modern or "_meta" in params) and not _valid_meta(version, params.get("_meta")):
-            return None
+            return False
         if modern and not self._headers_agree(session, name, headers):
-            return None
-        reply = {"jsonrpc": "2.0", "id": request["id"]}
+            return False
+        tell = partial(self._tell, reply, request["id"], version, modern)
         try:
-            reply["result"] = self._shaped(self._registry.call(session, name, arguments), version, modern)
+            self._registry.stage(session, name, arguments, tell)
         except ToolfarmError as error:
-            reply["error"] = rpc_error(error)
-        except ValidationError:
-            reply["error"] = _INVALID_RESULT
-        return to_json(reply)
+            tell(error)
+        return True
+
+    def _tell(self, reply: Callable[[bytes], object], id: Json, version: str, modern: bool, outcome: Outcome) -> None:
+        message = {"jsonrpc": "2.0", "id": id}
+        if isinstance(outcome, ToolfarmError):
+            self._registry.note_refusal(outcome)
+            message["error"] = rpc_error(outcome)
+        else:
+            try:
+                message["result"] = self._shaped(outcome, version, modern)
+            except ValidationError:
+                message["error"] = _INVALID_RESULT
+        reply(to_json(message))
 
     def _headers_agree(self, session: Session, name: str, headers: Headers) -> bool:
         if headers.get(b"mcp-method") != b"tools/call" or headers.get(b"mcp-name") != name.encode():

@@ -14,9 +14,10 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import ServerError, ToolfarmError
 from toolfarm.extras import require
+from toolfarm.server.http.listener import DRAIN_SECONDS
 from toolfarm.server.logs import log, log_to_stderr, logger
 from toolfarm.server.settings import Settings
-from toolfarm.server.workers.worker import DRAIN_SECONDS, Worker, in_background, listen, tune_process
+from toolfarm.server.workers.worker import Worker, in_background, listen, tune_process
 
 _PLACING_SECONDS = 120
 _LOOK_SECONDS = 1.0

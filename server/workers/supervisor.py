@@ -18,11 +18,12 @@ from toolfarm.distributed.cluster import Cluster
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import ServerError, ToolfarmError
+from toolfarm.server.http.listener import DRAIN_SECONDS
 from toolfarm.server.http.relay import Relay
 from toolfarm.server.logs import log, log_to_stderr, logger
 from toolfarm.server.settings import Settings, http_url
 from toolfarm.server.workers.placement import Placement
-from toolfarm.server.workers.worker import DRAIN_SECONDS, FarmLike, SuiteLike, Worker, listen, load, tune_process
+from toolfarm.server.workers.worker import FarmLike, SuiteLike, Worker, listen, load, tune_process
 
 _SPAWN = multiprocessing.get_context("spawn")
 _RESTART_PAUSE = 1.0

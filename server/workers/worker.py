@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
-import functools
 import gc
 import logging
 import os
@@ -15,25 +14,23 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TypeAlias, cast
-
-import uvicorn
+from typing import TypeAlias
 
 from toolfarm.client import FarmClient
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.suite import read_suite
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import ServerError
+from toolfarm.server.console import add_console
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.http.app import FarmApp
-from toolfarm.server.http.connection import Connection
+from toolfarm.server.http.listener import BACKLOG, HttpServer
 from toolfarm.server.http.relay import Relay
 from toolfarm.server.logs import log
 from toolfarm.server.settings import Settings, http_url
 
 FarmLike: TypeAlias = Farm | str | os.PathLike[str]
 SuiteLike: TypeAlias = Iterable[Task] | str | os.PathLike[str] | None
-DRAIN_SECONDS = 10
 
 
 def load(farm: FarmLike, suite: SuiteLike) -> tuple[Farm, list[Task]]:
@@ -44,7 +41,7 @@ def load(farm: FarmLike, suite: SuiteLike) -> tuple[Farm, list[Task]]:
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=4096)
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             cause, hint = f"Port {port} is in use.", "Stop what is using it, or choose another with --port (0 for any)."
@@ -85,26 +82,9 @@ class Worker:
         self.url = http_url(settings.host, listener.getsockname()[1])
         self.registry = Registry(farm, tasks, settings, worker=index, workers=workers)
         self.app = FarmApp(self.registry, relay)
+        add_console(self.app.api)
         self._listener = listener
-        connection = functools.partial(Connection, self.app.answer_at_once, settings.limits.max_body)
-        self._server = _Uvicorn(
-            uvicorn.Config(
-                self.app.asgi,
-                interface="asgi3",
-                http=cast(type[asyncio.Protocol], connection),
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                backlog=4096,
-                # An agent may think for minutes between calls, and a client that reuses a connection just as the
-                # server closes it cannot tell whether its call was made.
-                timeout_keep_alive=600,
-                timeout_graceful_shutdown=DRAIN_SECONDS,
-            )
-        )
+        self._server = HttpServer(self.app)
 
     def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         """Serve until `stop`, then finish the requests that have begun."""
@@ -117,22 +97,15 @@ class Worker:
 
     def stop(self) -> None:
         """May be called from any thread, or from a signal handler."""
-        self._server.should_exit = True
+        self._server.stop()
 
     async def _serve(self, on_ready: Callable[[], object]) -> None:
         async with self.app.running():
             log(logging.INFO, "started", url=self.url, episodes=len(self.registry))
             # The socket is already listening, so whatever arrives from now on is served.
             on_ready()
-            await self._server.serve([self._listener])
+            await self._server.serve(self._listener)
         log(logging.INFO, "stopped", url=self.url, episodes=len(self.registry))
-
-
-class _Uvicorn(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals are the caller's business: uvicorn would raise them again, and end the process before clean-up."""
-        yield
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -1,9 +1,11 @@
 import contextlib
 import json
 import os
+import random
 import resource
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 from urllib.parse import urlsplit
@@ -12,8 +14,10 @@ import pytest
 from serving.wire import ORDER, serve_process, status, value
 
 from toolfarm.client import FarmClient
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.errors import NotFoundError, ServerError
-from toolfarm.server import Settings
+from toolfarm.server import Limits, Settings
 from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.statedir import StateDir
 
@@ -112,87 +116,206 @@ def files_limited_to(size):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def test_a_full_disk_refuses_the_call_and_harms_nothing(reopen, tmp_path):
+def view(session):
+    episode = session.episode
+    return episode.diff(), episode.calls, episode.history, episode.call_count, episode.doubtful_calls
+
+
+def steps_kept(registry):
+    list(registry.tidy())
+    return registry.sessions._databases[0]._read("SELECT count(*) FROM steps")[0][0]
+
+
+def test_a_full_disk_refuses_every_call_of_the_commit_and_harms_nothing(reopen):
+    registry, outcomes = reopen(), []
+    sessions = [written(registry), written(registry, task="twice")]
+    before = list(map(view, sessions))
+    with files_limited_to(10):
+        for session in sessions * 2:
+            registry.stage(session, "create_order", NEW_ORDER, outcomes.append)
+        registry.sessions.commit()
+        for request in (registry.fork, registry.reset, registry.end_turn, lambda one: registry.delete(one.id)):
+            with pytest.raises(ServerError, match=r"cannot be saved.*Make room"):
+                request(sessions[1])
+    assert [outcome.status for outcome in outcomes] == [507] * 4
+    assert (list(map(view, sessions)), len(registry), sessions[1].attempt.turn) == (before, 2, 0)
+    registry.call(sessions[0], "create_order", NEW_ORDER)
+    before = view(sessions[0])
+    assert view(reopen().get(sessions[0].id)) == before
+
+
+def test_a_restart_runs_no_rule_and_listing_loads_no_episode(reopen, monkeypatch):
     registry = reopen()
-    session = written(registry)
-    with files_limited_to(session.journal.size + 10), pytest.raises(ServerError, match=r"cannot be saved.*Make room"):
-        registry.call(session, "create_order", NEW_ORDER)
-    with files_limited_to(10), pytest.raises(ServerError, match="cannot be saved"):
-        registry.fork(session)
-    assert (len(session.episode.diff()), len(registry), len(list(tmp_path.glob("*.journal")))) == (1, 1, 1)
-    registry.call(session, "create_order", NEW_ORDER)
-    assert reopen().get(session.id).episode.calls == session.episode.calls
+    session = written(registry, faults=0.2, seed=1)
+    fork, before = registry.fork(session), view(session)
+    monkeypatch.setattr(Model, "answer", None)
+    registry = reopen()
+    listed = registry.sessions.used_last(5)
+    assert [(one.id, registry.summary(one)["calls"], one.is_loaded) for one in listed] == [
+        (fork.id, 1, False),
+        (session.id, 1, False),
+    ]
+    assert view(registry.at(fork.path)) == before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_is_dropped_swept_or_restarted_each_episode_stays_like_its_twin_in_memory(reopen, farm, tasks, seed):
+    draw, registry, twins = random.Random(seed), reopen(), {}
+    for _ in range(250):
+        action = draw.choices(
+            ["new", "call", "fork", "turn", "reset", "delete", "drop", "restart"], [1, 20, 4, 1, 1, 3, 3, 0.3]
+        )
+        if not twins or action == ["new"]:
+            twins[registry.create(task="twice", faults=0.3).id] = Attempt.start(farm, tasks[1], faults=0.3)
+        id = draw.choice(list(twins))
+        session, twin = registry.get(id), twins[id]
+        match action[0]:
+            case "call":
+                order = {"order_id": draw.choice(["O501", "O503"])}
+                call = draw.choice([("create_order", NEW_ORDER), ("cancel_order", order), ("get_order", order)])
+                assert registry.call(session, *call) == twin.episode.call(*call).result
+            case "fork":
+                twins[registry.fork(session).id] = twin.fork()
+            case "turn":
+                assert registry.end_turn(session) == twin.end_turn()
+            case "reset":
+                registry.reset(session), twin.reset()
+            case "delete":
+                registry.delete(id), twins.pop(id), list(registry.tidy())
+            case "drop":
+                registry.sessions.cache.drop(session)
+            case "restart":
+                registry = reopen()
+    registry = reopen()
+    for id, twin in twins.items():
+        assert (view(registry.get(id)), registry.grade(registry.get(id), None)) == (view(twin), twin.grade())
+    for id in twins:
+        registry.delete(id)
+    assert (len(registry), steps_kept(registry)) == (0, 0)
+
+
+def test_forks_share_their_past_on_disk_and_after_a_restart_in_memory(reopen):
+    registry = reopen()
+    parent = registry.create()
+    for _ in range(300):
+        registry.call(parent, "create_order", NEW_ORDER)
+    forks = [registry.fork(parent).id for _ in range(3)]
+    registry.call(parent, "create_order", NEW_ORDER)
+    assert steps_kept(registry) == 301
+    registry.delete(parent.id)
+    assert steps_kept(registry) == 300
+    registry = reopen()
+    assert len(list(registry.get(forks[0]).load())) > 0, "a long episode is loaded with pauses"
+    rows = [registry.get(fork).episode.diff()[299]["after"] for fork in forks]
+    assert rows[0] is rows[1] is rows[2]
+
+
+def test_a_table_without_a_spec_and_values_that_json_strains_at_come_back_exactly(reopen, monkeypatch):
+    row, answer = {"b": [2**70, 1.0, True, float("inf"), "\ud800"], "a": None}, Model.answer
+    monkeypatch.setattr(Model, "answer", lambda *given: given[1].put("__own", "\0", row) or answer(*given))
+    session = written(reopen())
+    episode = reopen().get(session.id).episode
+    assert repr(episode.state("shop").rows("__own")) == repr({"\0": row})
+    assert [change["table"] for change in episode.diff()] == ["orders"]
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data.replace(b"O501", b"O503"), lambda data: b"", lambda data: b"\0" * 9 + data[9:]]
+    "damage", ["UPDATE steps SET changes = '{'", "UPDATE steps SET changes = '{\"delta\": 1}'", "DELETE FROM steps"]
 )
-def test_a_damaged_journal_costs_only_its_own_episode(reopen, tmp_path, damage):
+def test_a_damaged_step_costs_only_its_own_episode(reopen, tmp_path, damage):
     registry = reopen()
     spoiled, sound = written(registry), written(registry)
-    file = tmp_path / spoiled.journal.name
-    file.write_bytes(damage(file.read_bytes()))
+    registry.call(spoiled, "get_order", ORDER)
+    registry.close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "episodes-0.sqlite")) as connection, connection:
+        connection.execute(f"{damage} WHERE rowid = 1")
     (tmp_path / "state.json").write_text("{")
     registry = reopen()
-    with pytest.raises(ServerError, match=f"cannot be restored from its journal, {spoiled.id}"):
-        registry.at(spoiled.origin["path"])
-    assert registry.at(sound.origin["path"]).episode.diff() == sound.episode.diff()
-    registry.delete(spoiled.id)
-    assert not file.exists()
+    with pytest.raises(ServerError, match=r"cannot be read from .*Reset it"):
+        registry.diff(registry.at(spoiled.path))
+    assert registry.at(sound.path).episode.diff() == sound.episode.diff()
+    registry.reset(registry.get(spoiled.id))
+    assert registry.at(spoiled.path).episode.diff() == []
 
 
-def test_a_credential_in_a_call_never_reaches_the_journal(reopen, tmp_path):
+def test_a_credential_in_a_call_never_reaches_the_disk_and_only_the_owner_reads_the_rest(reopen, tmp_path):
     registry, secret = reopen(), "ghp_" + "a1B2c3D4e5F6" * 3
     session = registry.create()
     registry.call(session, "move_customer", {"customer_id": "C100", "city": secret})
-    assert secret not in (tmp_path / session.journal.name).read_text()
+    files = list(tmp_path.glob("episodes-*"))
+    content = b"".join(file.read_bytes() for file in files)
+    assert b"move_customer" in content and secret.encode() not in content
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
     assert reopen().get(session.id).episode.diff() == session.episode.diff() != []
-
-
-def test_a_line_cut_short_by_the_kill_is_dropped(reopen, tmp_path):
-    session = written(reopen())
-    with (tmp_path / session.journal.name).open("ab") as file:
-        file.write(b'1234abcd ["create_or')
-    registry = reopen()
-    registry.call(registry.get(session.id), "get_order", ORDER)
-    assert [call["tool"] for call in reopen().get(session.id).episode.calls] == ["cancel_order", "get_order"]
 
 
 def test_an_episode_waits_for_its_task_to_be_served_again(reopen, tasks):
     session = written(reopen(), task="cancel")
     for other in ([], [tasks[0].model_copy(update={"seed": 8})]):
         with pytest.raises(ServerError, match="--suite"):
-            reopen(other).get(session.id)
+            reopen(other).get(session.id).episode.diff()
     assert reopen().get(session.id).attempt.grade()["passed"]
 
 
-def test_episodes_that_nobody_comes_back_for_expire_from_disk(reopen, tmp_path):
+def test_episodes_that_nobody_comes_back_for_expire_from_disk(reopen):
     written(reopen())
     now = [0]
     registry = reopen(clock=lambda: now[0])
-    assert list(registry.expire()) == []
+    assert steps_kept(registry) == 1
     now[0] = 3601
-    list(registry.expire())
-    assert (len(registry), list(tmp_path.glob("*.journal"))) == (0, [])
+    assert (steps_kept(registry), len(registry)) == (0, 0)
 
 
-def test_more_episodes_than_open_files_are_all_saved(reopen):
+@pytest.mark.parametrize("durable", [False, True])
+def test_memory_holds_the_episodes_in_use_and_the_others_load_again(farm, tmp_path, durable):
+    now, settings = [0], Settings(state_dir=tmp_path if durable else None, limits=Limits(cache_mb=0.05))
+    with contextlib.closing(Registry(farm, [], settings, clock=lambda: now[0])) as registry:
+        held, ids = written(registry), [written(registry).id for _ in range(100)]
+        assert (held.is_loaded, len(registry.sessions.cache) < 20) == (False, True)
+        registry.call(held, "create_order", NEW_ORDER)
+        assert registry.get(held.id) is held and len(held.episode.diff()) == 2
+        assert all(registry.get(id).episode.diff() for id in ids)
+        now[0] = 61
+        list(registry.tidy())
+        assert (len(registry.sessions.cache), len(registry)) == (0, 101)
+
+
+def test_with_fewer_workers_each_takes_on_the_episodes_of_others(reopen):
+    session = written(reopen(worker=1, workers=2))
     registry = reopen()
-    episodes = [registry.create() for _ in range(600)]
-    for session in episodes[::50]:
-        registry.call(session, "cancel_order", ORDER)
-    registry = reopen()
-    assert sum(bool(registry.get(session.id).episode.diff()) for session in episodes) == 12
+    fork = registry.fork(registry.at(session.path))
+    assert reopen(worker=1, workers=2).at(fork.path).episode.diff() == session.episode.diff()
+
+
+def test_sync_waits_for_the_disk_and_needs_a_folder(farm, tmp_path):
+    with contextlib.closing(Registry(farm, [], Settings(state_dir=tmp_path, sync=True))) as registry:
+        assert written(registry).log.database._read("PRAGMA synchronous") == [(2,)]
+    with pytest.raises(ServerError, match="--state-dir"):
+        Settings(sync=True)
 
 
 def test_a_state_folder_serves_one_farm_and_one_server(reopen, farm, tmp_path):
-    written(reopen())
+    registry = reopen()
+    written(registry)
     with pytest.raises(ServerError, match="Another server is using"):
         StateDir(tmp_path, farm.fingerprint)
+    registry.close()
     with pytest.raises(ServerError, match="another farm"):
-        StateDir(tmp_path, "another fingerprint", worker=1)
+        StateDir(tmp_path, "another fingerprint")
     with pytest.raises(ServerError, match="--state-dir"):
         StateDir(tmp_path / "state.json" / "below", farm.fingerprint)
+    assert len(reopen()) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "says"),
+    [("state.json", '{"format": 99}', "Upgrade toolfarm"), ("episodes-0.sqlite", "text" * 99, "not a database")],
+)
+def test_a_folder_that_cannot_be_read_is_refused_and_left_as_it_is(farm, tmp_path, name, content, says):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ServerError, match=says):
+        StateDir(tmp_path, farm.fingerprint)
+    assert (tmp_path / name).read_text() == content
 
 
 def test_workers_share_episodes_and_one_that_dies_comes_back_with_its_own(farm, tmp_path):

@@ -92,7 +92,7 @@ def test_an_idle_episode_expires_and_its_url_gives_an_error_rather_than_a_fresh_
     with pytest.raises(NotFoundError, match="expired"):
         status(episode)
     assert status(standing) == "cancelled"
-    assert len(list(tmp_path.glob("*.journal"))) == 1
+    assert "toolfarm_episodes 1.0" in http.get("/metrics").text
 
 
 @pytest.fixture
@@ -108,10 +108,10 @@ def test_use_by_either_address_keeps_an_episode_from_expiring(timed):
     registry, now = timed
     called, controlled, _ = registry.create(), registry.create(), registry.create()
     now[0] = 8
-    registry.at(registry.mcp_path(called)), registry.get(controlled.id)
+    registry.at(called.path), registry.get(controlled.id)
     now[0] = 12
-    assert len(list(registry.expire())) == 1
-    assert set(registry.recent(9)) == {called, controlled}
+    list(registry.tidy())
+    assert set(registry.sessions.used_last(9)) == {called, controlled}
 
 
 def test_memory_levels_off_when_nobody_closes_anything(timed):
@@ -122,7 +122,7 @@ def test_memory_levels_off_when_nobody_closes_anything(timed):
             for _ in range(40):
                 registry.call(registry.create(), "cancel_order", ORDER)
             now[0] += 6
-            list(registry.expire())
+            list(registry.tidy())
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -40,6 +40,9 @@ def command(
     suite: Annotated[Path | None, typer.Option(help="Tasks to offer and grade.")] = None,
     runs: Annotated[Path | None, typer.Option(help="A folder of evaluation runs, for the console to show.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Keep episodes here, so that they outlive the server.")] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Wait for the disk before answering, to outlast a loss of power too.")
+    ] = False,
     workers: Annotated[int, typer.Option(help="Processes to serve from, on consecutive ports.")] = 1,
     ray: RayAddress = None,
     log_level: Annotated[
@@ -57,6 +60,7 @@ def command(
     max_body: Annotated[int, _limit("Bytes in a request.")] = _LIMITS.max_body,
     max_depth: Annotated[int, _limit("Levels of nesting in a call's arguments.")] = _LIMITS.max_depth,
     max_call_seconds: Annotated[float, _limit("CPU time for one call.")] = _LIMITS.max_call_seconds,
+    cache_mb: Annotated[float, _limit("Memory for the episodes in use.")] = _LIMITS.cache_mb,
 ) -> None:
     """Serve every environment of a farm over HTTP, until stopped."""
     settings = Settings(
@@ -68,6 +72,7 @@ def command(
         allow_origins=tuple(allow_origin or ()),
         standing=standing,
         state_dir=state_dir,
+        sync=sync,
         runs=runs_in(runs) if runs else None,
         limits=Limits(
             max_episodes=max_episodes,
@@ -76,6 +81,7 @@ def command(
             max_body=max_body,
             max_depth=max_depth,
             max_call_seconds=max_call_seconds,
+            cache_mb=cache_mb,
         ),
     )
     if public_url and not token:
