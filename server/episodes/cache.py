@@ -56,7 +56,7 @@ class Cache:
 
     def surplus(self, idle_since: float) -> list[Session]:
         """Some to drop: those that are idle, and enough of the oldest to make room for a while."""
-        chosen = []
+        chosen: list[Session] = []
         excess = self._weight - 0.98 * self._max_bytes if self.is_full() else 0
         for session, weight in islice(self._weights.items(), _DROPPED_AT_ONCE):
             if session.used >= idle_since and (excess <= 0 or len(self) - len(chosen) <= _FEWEST):

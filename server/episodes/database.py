@@ -11,7 +11,7 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -221,15 +221,15 @@ class Database:
                 yield Span(branch, start, length)
             branch, length = parent, min(start, length)
 
-    def changes(self, span: Span) -> Iterator[str | None]:
+    def changes(self, span: Span) -> Generator[str | None, None, None]:
         """The `changes` of each step, in order. Close the iterator before anything is written."""
-        yield from self._column("changes", span, "ASC")
+        return self._column("changes", span, "ASC")
 
-    def calls(self, span: Span) -> Iterator[str | None]:
+    def calls(self, span: Span) -> Generator[str | None, None, None]:
         """The `call` of each step, the latest first."""
-        yield from self._column("call", span, "DESC")
+        return self._column("call", span, "DESC")
 
-    def _column(self, name: str, span: Span, order: str) -> Iterator[str | None]:
+    def _column(self, name: str, span: Span, order: str) -> Generator[str | None, None, None]:
         query = (
             f"SELECT {name} FROM steps WHERE branch = ? AND position >= ? AND position < ? ORDER BY position {order}"
         )
