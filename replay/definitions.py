@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from toolfarm.common.values import Json, JsonObject
@@ -13,7 +13,9 @@ from toolfarm.replay.files.records import END_OF_LIST, read_records
 from toolfarm.replay.formats.reader import dig
 from toolfarm.replay.formats.tools import as_tools, split_name
 from toolfarm.replay.report import FileReport
+from toolfarm.replay.schemas import output_problem, valid_definition, validator
 from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.unknown_tools import is_made_up
 
 Tools: TypeAlias = dict[str, list[JsonObject]]
 GivenTools: TypeAlias = "str | os.PathLike[str] | Mapping[str, Sequence[JsonObject]] | Sequence[JsonObject] | None"
@@ -25,13 +27,14 @@ _SHAPE = 'It should hold {"SERVICE": [MCP Tool, ...]}, or a plain list of tools.
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
-def resolve_tools(traces: Sequence[Trace], given: GivenTools = None) -> Tools:
-    """MCP definitions by service: those given, then those recorded, then ones inferred from the calls.
+def resolve_tools(traces: Sequence[Trace], given: GivenTools = None, notes: list[str] | None = None) -> Tools:
+    """Valid MCP definitions by service: those given, else the last recorded, else ones inferred from the calls.
 
-    `given` is a tools file or its content. Afterwards every call has a service, and so do the keys of each trace's
-    `tools` and `instructions`. Tools that are defined but never called are included.
+    `given` is a tools file or its content. Tools that are defined but never called are included. The traces are
+    changed: every call gets a service, as do the keys of `tools` and `instructions`, and calls to tools that do not
+    exist are taken out. What was mended or left out is added to `notes`.
     """
-    declared = read_tools(given)
+    declared, notes = read_tools(given), [] if notes is None else notes
     _name_services(traces, declared)
     calls: dict[str, dict[str, list[Call]]] = defaultdict(lambda: defaultdict(list))
     tools: dict[str, dict[str, JsonObject]] = defaultdict(dict)
@@ -42,20 +45,76 @@ def resolve_tools(traces: Sequence[Trace], given: GivenTools = None) -> Tools:
         for tool in definitions:
             for owner in [service] if service else _owners(tool["name"], calls):
                 tools[owner].setdefault(tool["name"], tool)
+    recorded = _newest(traces)
+    for service, by_name in recorded.items():
+        for name, tool in by_name.items():
+            tools[service].setdefault(name, tool)
+    made_up = []
+    for service, by_tool in calls.items():
+        is_listed = any("inputSchema" in tool for tool in recorded.get(service, {}).values())
+        for name, made in by_tool.items():
+            if name not in tools.get(service, ()) and is_made_up(made, others_defined=is_listed):
+                made_up.append((service, name))
+            else:
+                tools[service].setdefault(name, {"name": name})
+    if made_up:
+        for trace in traces:
+            trace.drop_calls(lambda call: (call.service, call.tool) in made_up)
+        notes.append(f"Left out the calls to {_some(name for _, name in made_up)}: the recordings show no such tool.")
+    return _completed(tools, calls, notes)
+
+
+def _newest(traces: Sequence[Trace]) -> dict[str, dict[str, JsonObject]]:
+    """The last definition of each tool. One without a schema, as a tracer logs it, only adds to the one before."""
+    tools: dict[str, dict[str, JsonObject]] = defaultdict(dict)
     for trace in traces:
         for service, definitions in trace.tools.items():
             for tool in definitions:
-                tools[service].setdefault(tool["name"], tool)
-    for service, by_tool in calls.items():
-        for name in by_tool:
-            tools[service].setdefault(name, {"name": name})
-    return {
-        service: [
-            tool if "inputSchema" in tool else {**tool, "inputSchema": infer_schema(calls[service][name])}
-            for name, tool in by_name.items()
-        ]
-        for service, by_name in tools.items()
-    }
+                earlier = {} if "inputSchema" in tool else tools[service].get(tool["name"], {})
+                tools[service][tool["name"]] = earlier | tool
+    return tools
+
+
+def _completed(
+    tools: Mapping[str, Mapping[str, JsonObject]], calls: Mapping[str, Mapping[str, list[Call]]], notes: list[str]
+) -> Tools:
+    completed: Tools = {service: [] for service in tools}
+    mended, unmet = [], {}
+    for service, by_name in tools.items():
+        for name, tool in by_name.items():
+            valid = valid_definition(tool)
+            if valid != {field: value for field, value in tool.items() if value is not None}:
+                mended.append(name)
+            if "inputSchema" not in valid:
+                valid["inputSchema"] = infer_schema(calls[service][name])
+            if "outputSchema" in valid and (problem := _unmet(valid["outputSchema"], calls[service][name])):
+                del valid["outputSchema"]
+                unmet[name] = problem
+            completed[service].append(valid)
+    if mended:
+        notes.append(f"Mended the definition of {_some(mended)}, which MCP clients would reject as given.")
+    if unmet:
+        name, problem = next(iter(unmet.items()))
+        notes.append(
+            f"Left out the outputSchema of {_some(unmet)}, which clients would enforce. For {name}, {problem}."
+        )
+    return completed
+
+
+def _unmet(schema: JsonObject, calls: Sequence[Call]) -> str | None:
+    """Why the recorded results cannot be served under this output schema, if they cannot."""
+    check = validator(schema)
+    if check is None:
+        return "it is not valid JSON Schema"
+    for call in calls:
+        if not (call.damaged or call.result.get("isError")) and (problem := output_problem(check, call.result)):
+            return f"a recorded result breaks it: {problem}"
+    return None
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(dict.fromkeys(names))
+    return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")
 
 
 def _owners(tool: str, calls: Mapping[str, Mapping[str, list[Call]]]) -> list[str]:
@@ -93,6 +152,8 @@ def _name_services(traces: Sequence[Trace], declared: Tools) -> None:
     for trace in traces:
         for call in trace.calls:
             call.service = home(call.service, call.tool)
+        for lookup in trace.lookups:
+            lookup.service = renamed.get(lookup.service, lookup.service) or fallback
         regrouped: Tools = {}
         for service, definitions in trace.tools.items():
             for definition in definitions:

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from toolfarm.common.values import JsonObject
+
+LOOKUP_METHODS = {
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+    "resources/read": "contents",
+    "prompts/list": "prompts",
+    "prompts/get": "messages",
+    "completion/complete": "completion",
+}
+"""The MCP requests that are recorded beside tool calls, each with the field that its result must have."""
 
 
 @dataclass(slots=True)
@@ -26,6 +37,20 @@ class Call:
 
 
 @dataclass(slots=True)
+class Lookup:
+    """One answered request for a server's resources or prompts."""
+
+    method: str
+    """A key of LOOKUP_METHODS."""
+    params: JsonObject
+    result: JsonObject
+    """The method's MCP result, or `{"error": ...}` with the JSON-RPC error."""
+    service: str = ""
+    after: int = 0
+    """How many of the trace's calls came before it."""
+
+
+@dataclass(slots=True)
 class Trace:
     """One recorded episode."""
 
@@ -38,6 +63,17 @@ class Trace:
     user_messages: list[str] = field(default_factory=list)
     stand_ins: set[str] = field(default_factory=set)
     """Values that redaction made up in the shape of real ones, which nothing else would tell apart."""
+    lookups: list[Lookup] = field(default_factory=list)
+
+    def drop_calls(self, is_unwanted: Callable[[Call], bool]) -> int:
+        """Takes calls out, leaves the lookups in their places among the others, and returns how many went."""
+        dropped = {position for position, call in enumerate(self.calls) if is_unwanted(call)}
+        if dropped:
+            self.calls = [call for position, call in enumerate(self.calls) if position not in dropped]
+            self.lookups = [
+                replace(each, after=each.after - sum(n < each.after for n in dropped)) for each in self.lookups
+            ]
+        return len(dropped)
 
 
 def text_result(text: str, *, is_error: bool = False) -> JsonObject:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool
@@ -19,22 +18,6 @@ from toolfarm.synth.prepare.training import Place
 
 FAULTS_KEPT = 5
 """How many different transient failures a tool keeps."""
-
-
-def transient_failures(traces: Sequence[Trace]) -> list[Place]:
-    """The calls that gave an error and then, sent again at once and unchanged, succeeded."""
-    places = []
-    for episode, trace in enumerate(traces):
-        failures: list[Place] = []
-        for position, (call, again) in enumerate(pairwise(trace.calls)):
-            same = (call.service, call.tool, call.arguments) == (again.service, again.tool, again.arguments)
-            if not (same and call.result.get("isError")) or call.damaged:
-                failures = []
-                continue
-            failures.append((episode, position))
-            if not again.result.get("isError"):
-                places += failures
-    return places
 
 
 def assemble(

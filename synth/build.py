@@ -18,13 +18,14 @@ from toolfarm.replay.definitions import GivenTools, Tools, resolve_tools
 from toolfarm.replay.reading import ReadReport, read_traces
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.assembly import assemble, transient_failures
+from toolfarm.synth.assembly import assemble
 from toolfarm.synth.data.exports import read_export
 from toolfarm.synth.data.growth import grow_tables
 from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import learn
 from toolfarm.synth.prepare.continuity import Continuity, find_worlds
+from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import arrange
 
 Source: TypeAlias = str | os.PathLike[str]
@@ -58,13 +59,15 @@ def build(
 
     advance("Redacting", 0, 0)
     traces = list(redactor.traces(traces))
-    definitions = redactor.tools(resolve_tools(traces, tools))
+    mended: list[str] = []
+    definitions = redactor.tools(resolve_tools(traces, tools, mended))
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
 
     advance("Comparing episodes", 0, 0)
-    worlds = find_worlds(traces, definitions, continuity)
     faults = transient_failures(traces)
-    training = arrange(traces, worlds, faults)
+    marked = marked_as_failed(traces, faults)
+    worlds = find_worlds(marked, definitions, continuity)
+    training = arrange(marked, worlds)
     learned = learn(training.traces, definitions, overrides=overrides, progress=advance)
     steps = training.restore(learned.steps, traces)
 
@@ -87,7 +90,7 @@ def build(
         "state": imported.tables,
         "synthetic": grown.counts,
         "operations": {name: operation.evidence for name, operation in learned.model.operations.items()},
-        "notes": [*worlds.notes, *learned.notes, *imported.notes, *grown.notes],
+        "notes": [*mended, *worlds.notes, *learned.notes, *imported.notes, *grown.notes],
     }
     advance("Writing the farm", 0, 0)
     kept = _with_definitions(traces, definitions)

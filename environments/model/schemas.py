@@ -13,6 +13,7 @@ from itertools import islice
 import jsonschema_rs
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.replay.schemas import validator
 
 MAX_PROBLEMS = 20
 
@@ -26,11 +27,7 @@ class ArgumentCheck:
 
     @cached_property
     def _validator(self) -> jsonschema_rs.Validator:
-        try:
-            # Offline, since a recorded schema must not make us fetch its `$ref`s. Few servers enforce formats.
-            return jsonschema_rs.validator_for(self._schema or {}, offline=True, validate_formats=False)
-        except (ValueError, jsonschema_rs.ReferencingError):
-            return jsonschema_rs.validator_for({})
+        return validator(self._schema) or jsonschema_rs.validator_for({})
 
     def breaches(self, arguments: JsonObject) -> dict[str, str]:
         """A message for each clause of the schema that the arguments break."""

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.damage import CUT_MARK
-from toolfarm.replay.exchange import Exchange, Request, Server
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import NO_CALL, NO_RESULT
+from toolfarm.replay.formats.exchange import Exchange, Request, Server
 from toolfarm.replay.formats.native import dump
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.tools import service_name

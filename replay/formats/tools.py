@@ -7,9 +7,10 @@ import re
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import first, objects
+from toolfarm.replay.schemas import valid_definition
 
 _QUALIFIED = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
-_SCHEMA_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema", "params")
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema", "params")
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -49,26 +50,11 @@ def _as_tool(definition: JsonObject) -> JsonObject:
     if isinstance(description := first(definition, "description", "doc"), str):
         tool["description"] = description
     if isinstance(schema := unpacked(first(definition, *_SCHEMA_KEYS)), dict):
-        tool["inputSchema"] = {"type": "object", **_lower_types(schema)}
+        tool["inputSchema"] = {"type": "object", **schema}
     if isinstance(definition.get("annotations"), dict):
         tool["annotations"] = definition["annotations"]
-    return tool
-
-
-def _lower_types(schema: Json) -> Json:
-    """Gemini spells types in capitals, which JSON Schema does not allow."""
-    if not isinstance(schema, dict):
-        return schema
-    lowered = dict(schema)
-    if isinstance(schema.get("type"), str):
-        lowered["type"] = schema["type"].lower()
-    if isinstance(schema.get("properties"), dict):
-        lowered["properties"] = {name: _lower_types(part) for name, part in schema["properties"].items()}
-    if "items" in schema:
-        lowered["items"] = _lower_types(schema["items"])
-    if isinstance(schema.get("anyOf"), list):
-        lowered["anyOf"] = list(map(_lower_types, schema["anyOf"]))
-    return lowered
+    # Gemini spells types in capitals.
+    return valid_definition(tool)
 
 
 def service_name(name: str) -> str:

@@ -16,8 +16,8 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from toolfarm.errors import ServerError
-from toolfarm.replay.exchange import Exchange
 from toolfarm.replay.files.events import EventSplitter
+from toolfarm.replay.formats.exchange import Exchange
 from toolfarm.replay.record.recorder import Recorder
 from toolfarm.replay.redaction.credentials import is_secret
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import ToolfarmError
-from toolfarm.replay.exchange import Exchange, Server
 from toolfarm.replay.files.values import parse_json, too_deep
+from toolfarm.replay.formats.exchange import Exchange, Server
 from toolfarm.replay.formats.native import dump, trace_to_json
 from toolfarm.replay.formats.reader import dig, objects
 from toolfarm.replay.formats.tools import service_name

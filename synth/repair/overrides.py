@@ -8,10 +8,10 @@ from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.errors import RuleError
 from toolfarm.replay.definitions import resolve_tools
 from toolfarm.replay.reading import replacing
-from toolfarm.synth.assembly import transient_failures
 from toolfarm.synth.build import read_overrides
 from toolfarm.synth.learn import learn
 from toolfarm.synth.prepare.continuity import Worlds
+from toolfarm.synth.prepare.outages import transient_failures
 from toolfarm.synth.prepare.training import arrange
 
 
