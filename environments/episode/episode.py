@@ -12,7 +12,7 @@ from toolfarm.environments.episode.faults import Faults, fault_result
 from toolfarm.environments.model.model import SOURCE, Answer
 from toolfarm.environments.model.toolset import Route, Toolset, did_you_mean
 from toolfarm.environments.store.deltas import apply, delta
-from toolfarm.environments.store.export import open_database
+from toolfarm.environments.store.export import Export
 from toolfarm.environments.store.state import Change, State
 from toolfarm.errors import NotFoundError, SuiteError
 from toolfarm.replay.trace import text_result
@@ -173,8 +173,8 @@ class Episode:
     def database(self, environment: str | None = None) -> bytes:
         """A SQLite file with the tables of one environment, or of them all, as they are now."""
         names = self.environments if environment is None else [environment]
-        with contextlib.closing(open_database({name: self.state(name) for name in names})) as connection:
-            return connection.serialize()
+        with contextlib.closing(Export({name: self.state(name) for name in names})) as export:
+            return export.connection.serialize()
 
     def restore(self, steps: Sequence[JsonObject]) -> None:
         """Go on as if the calls with these steps had been made. The log and the counters are left to the caller."""

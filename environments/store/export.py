@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from toolfarm.common.values import Json
-from toolfarm.environments.store.state import Key, Row, State, TableSpec
+from toolfarm.environments.store.state import RESERVED, Key, Row, State, TableSpec
 from toolfarm.environments.store.storage import KEY, MAX_COLUMNS, MORE, SqlNames, as_json
 
 _DECLARED = {(int,): "INTEGER", (float,): "REAL", (float, int): "REAL", (str,): "TEXT"}
 
 
 @dataclass(slots=True)
-class _Table:
+class Table:
     name: str
     spec: TableSpec
     columns: dict[str, str]
@@ -24,31 +25,73 @@ class _Table:
     cells: dict[str, list[Any]]
     """By column."""
     primary: list[str]
+    positions: dict[Key, int]
+    """Where each record is in `cells`."""
 
 
-def open_database(states: Mapping[str, State], wanted: Callable[[str], bool] = lambda _: True) -> sqlite3.Connection:
-    """A database in memory with a table for each record type of these environments whose SQL name is `wanted`.
+class Export:
+    """A database in memory, with a table for each record type of these environments whose SQL name is `wanted`.
 
     Where two environments have a table of one name, both become `ENVIRONMENT__TABLE`.
     """
-    uses, names = Counter(table for state in states.values() for table in state.base.specs), SqlNames()
-    connection = sqlite3.connect(":memory:")
-    connection.execute("PRAGMA user_version = 1")  # Without a first page, a database of no tables is no file.
-    for environment, state in states.items():
-        tables = {}
-        for table, spec in state.base.specs.items():
-            name = names.claim(table if uses[table] == 1 else f"{environment}__{table}")
-            if not table.startswith("__") and wanted(name):
-                tables[table] = _lay_out(name, spec, state.base.rows(table), state.rows(table))
-        for one in tables.values():
-            connection.execute(_definition(one, tables))
-            slots = ", ".join("?" * len(one.cells))
-            connection.executemany(f'INSERT INTO "{one.name}" VALUES ({slots})', zip(*one.cells.values()))
-    connection.commit()
-    return connection
+
+    def __init__(self, states: Mapping[str, State], wanted: Callable[[str], bool] = lambda _: True) -> None:
+        self.tables: dict[str, Table] = {}
+        """By their names in the episode."""
+        self.connection = sqlite3.connect(":memory:", isolation_level=None, cached_statements=0)
+        self.connection.execute("BEGIN")
+        self.connection.execute("PRAGMA user_version = 1")  # Without a first page, a database of no tables is no file.
+        shown = {environment: _specs(state) for environment, state in states.items()}
+        uses, names = Counter(table for specs in shown.values() for table in specs), SqlNames()
+        for environment, state in states.items():
+            tables = {}
+            for table, spec in shown[environment].items():
+                name = names.claim(table if uses[table] == 1 else f"{environment}__{table}")
+                if wanted(name):
+                    tables[table] = _lay_out(name, spec, state.base.rows(table), state.rows(table))
+            for one in tables.values():
+                self.connection.execute(_definition(one, tables))
+                self.connection.executemany(_insertion(one), zip(*one.cells.values()))
+            self.tables |= tables
+        self.connection.execute("COMMIT")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextlib.contextmanager
+    def undone(self, earlier: Iterable[tuple[str, Key, Row | None]]) -> Iterator[None]:
+        """For a while, give some records the rows that they had before, or with None remove them."""
+        self.connection.execute("BEGIN")
+        try:
+            for name, key, row in earlier:
+                if table := self.tables.get(name):
+                    self._replace(table, key, row)
+            yield
+        finally:
+            self.connection.rollback()
+
+    def _replace(self, table: Table, key: Key, row: Row | None) -> None:
+        if (at := table.positions.get(key)) is not None:
+            same = " AND ".join([f'"{column}" = ?' for column in table.primary]) or "1"
+            now = [table.cells[column][at] for column in table.primary]
+            self.connection.execute(f'DELETE FROM "{table.name}" WHERE {same}', now)
+        if row is not None:
+            cells = {column: _cell(row.get(field)) for field, column in table.columns.items()} | {KEY: _cell(key)}
+            with contextlib.suppress(sqlite3.IntegrityError):  # Its key no longer fits the table.
+                self.connection.execute(_insertion(table), [cells.get(column) for column in table.cells])
 
 
-def _lay_out(name: str, spec: TableSpec, initial: Mapping[Key, Row], rows: Mapping[Key, Row]) -> _Table:
+def _specs(state: State) -> dict[str, TableSpec]:
+    """With the tables that the episode's own SQL made, and without toolfarm's notes."""
+    specs = {table: state.base.specs.get(table) or TableSpec(table, ()) for table in (*state.base.specs, *state.layers)}
+    return {table: spec for table, spec in specs.items() if not table.startswith(RESERVED)}
+
+
+def _insertion(table: Table) -> str:
+    return f'INSERT INTO "{table.name}" VALUES ({", ".join("?" * len(table.cells))})'
+
+
+def _lay_out(name: str, spec: TableSpec, initial: Mapping[Key, Row], rows: Mapping[Key, Row]) -> Table:
     # A column stays when the last row that had it is gone, so that a query of it still runs.
     seen = (field for some in (initial, rows) for row in some.values() for field in row)
     fields, names = list(dict.fromkeys([*spec.key, *seen])), SqlNames(KEY, MORE)
@@ -60,7 +103,7 @@ def _lay_out(name: str, spec: TableSpec, initial: Mapping[Key, Row], rows: Mappi
     keys = set(zip(*(cells[column] for column in primary)))
     if not cells or (len(rows) > (0 if primary else 1) and (len(keys) < len(rows) or any(None in key for key in keys))):
         cells[KEY], primary = list(map(_cell, rows)), [KEY]
-    return _Table(name, spec, columns, cells, primary)
+    return Table(name, spec, columns, cells, primary, {key: at for at, key in enumerate(rows)})
 
 
 def _cell(value: Json) -> Any:
@@ -73,7 +116,7 @@ def _cell(value: Json) -> Any:
     return value if value is None or kind is float else as_json(value)
 
 
-def _definition(table: _Table, tables: Mapping[str, _Table]) -> str:
+def _definition(table: Table, tables: Mapping[str, Table]) -> str:
     parts = [f'"{column}" {_declared_type(cells)}'.rstrip() for column, cells in table.cells.items()]
     if table.primary:
         parts.append("PRIMARY KEY ({})".format(", ".join(f'"{column}"' for column in table.primary)))

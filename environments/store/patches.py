@@ -13,7 +13,8 @@ Applying a patch gives the new value exactly, with the order of its fields, and 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from itertools import compress, count
+from operator import is_not
 
 from toolfarm.common.values import Json, JsonObject
 
@@ -69,7 +70,7 @@ def _patch_object(old: JsonObject, new: JsonObject) -> Json:
 
 def _patch_list(old: list[Json], new: list[Json]) -> Json:
     head = _common_items(old, new)
-    tail = _common_items(reversed(old[head:]), reversed(new[head:]))
+    tail = _common_items(old[head:][::-1], new[head:][::-1])
     if len(old) == len(new) == head + tail + 1:
         return [head, patch(old[head], new[head])]
     return [head, tail, new[head : len(new) - tail]] if head or tail else [new]
@@ -79,13 +80,10 @@ def _identical(left: Json, right: Json) -> bool:
     return bool(left == right) and repr(left) == repr(right)
 
 
-def _common_items(old: Iterable[Json], new: Iterable[Json]) -> int:
-    count = 0
-    for left, right in zip(old, new):
-        if left is not right and not _identical(left, right):
-            break
-        count += 1
-    return count
+def _common_items(old: list[Json], new: list[Json]) -> int:
+    # Most items are the very same objects, and those are passed over without a turn of Python's loop.
+    others = compress(count(), map(is_not, old, new))
+    return next((at for at in others if not _identical(old[at], new[at])), min(len(old), len(new)))
 
 
 def _common_text(old: str, new: str) -> int:

@@ -16,6 +16,9 @@ from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, dig, key_text
 Row: TypeAlias = dict[str, Json]
 Key: TypeAlias = str
 
+RESERVED = "__"
+"""How the names of toolfarm's own tables start. They last like any other, but are in no diff and no export."""
+
 # Up to this size a table's merged rows are kept with its layer; beyond it they would cost each episode a copy.
 _KEEP_MERGED = 256
 
@@ -188,9 +191,11 @@ class State:
         self.ticks += 1
 
     def is_change(self, change: Change) -> bool:
-        """Whether this belongs in a diff. A table without a spec holds toolfarm's own notes, and never does."""
+        """Whether this belongs in a diff."""
         spec, before, after = self.base.specs.get(change.table), change.before, change.after
-        if spec is None or spec.incidental or before == after:
+        if spec is None:  # toolfarm's own, or made by the episode's SQL
+            return before != after and not change.table.startswith(RESERVED)
+        if spec.incidental or before == after:
             return False
         if not spec.marks or before is None or after is None:
             return True

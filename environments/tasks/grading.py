@@ -21,7 +21,8 @@ from toolfarm.environments.tasks.patterns import (
     operator,
     show,
 )
-from toolfarm.environments.tasks.task import RecordAssertion, Task
+from toolfarm.environments.tasks.queries import Allowed, check_query
+from toolfarm.environments.tasks.task import QueryAssertion, RecordAssertion, Task
 
 Diff: TypeAlias = list[JsonObject]
 Place: TypeAlias = tuple[str, str]
@@ -70,9 +71,11 @@ def same_outcome(one: Diff, other: Diff) -> bool:
 def grade(task: Task, episode: Episode, diffs: Sequence[Diff], answer: str | None) -> JsonObject:
     """The verdict on an episode, given its diff at the end of each turn."""
     leeway = Leeway(task, episode)
-    checks = _record_checks(task, episode, diffs, leeway, settle=False)
+    queried, allowed = _query_checks(task, episode, diffs)
+    checks = _record_checks(task, episode, diffs, leeway, allowed, settle=False)
     if _failed(checks):
-        checks = min(checks, _record_checks(task, episode, diffs, leeway, settle=True), key=_failed)
+        checks = min(checks, _record_checks(task, episode, diffs, leeway, allowed, settle=True), key=_failed)
+    checks += queried
     checks += [check | {"turn": len(task.turns)} for check in answer_checks(task, episode, answer)]
     counted = [check["passed"] for check in checks if check["earns"] or not check["passed"]]
     return {
@@ -90,8 +93,22 @@ def _failed(checks: list[JsonObject]) -> int:
     )
 
 
+def _query_checks(task: Task, episode: Episode, diffs: Sequence[Diff]) -> tuple[list[JsonObject], list[Allowed]]:
+    """The checks of the SQL assertions, and the changes that they allow in each turn."""
+    checks: list[JsonObject] = []
+    allowed: list[Allowed] = [set() for _ in diffs]
+    for index, assertion in enumerate(task.assertions):
+        if isinstance(assertion, QueryAssertion):
+            turn = task.turn_of(assertion)
+            edits = edits_between(diffs[turn - 1] if turn else [], diffs[turn])
+            check, some = check_query(assertion, episode, edits, edits_between(diffs[turn], diffs[-1]))
+            checks.append(check | {"assertion": index, "turn": turn})
+            allowed[turn] |= some
+    return checks, allowed
+
+
 def _record_checks(
-    task: Task, episode: Episode, diffs: Sequence[Diff], leeway: Leeway, *, settle: bool
+    task: Task, episode: Episode, diffs: Sequence[Diff], leeway: Leeway, allowed: list[Allowed], *, settle: bool
 ) -> list[JsonObject]:
     """With `settle`, the choices that the request leaves to the agent are taken out of the records first."""
     changed = _by_place(diffs[-1])
@@ -103,7 +120,9 @@ def _record_checks(
         states = map(episode.state, episode.environments)
         return next((state.get(table, key) for state in states if table in state.base.specs), None)
 
-    trail = [Edit(change.table, change.key, change.before, change.after) for change in episode.history]
+    watched = {(each.table, each.key) for each in task.assertions if each.kind == "reached"}
+    changes = episode.changes() if watched else ()
+    trail = [Edit(*change) for change in changes if watched & {(change.table, None), (change.table, change.key)}]
     checks: list[JsonObject] = []
     bound: Bindings = {}
     for turn, diff in enumerate(diffs):
@@ -117,7 +136,7 @@ def _record_checks(
         if settle:
             settled = (replace(edit, after=leeway.settled(edit.before, edit.after)) for edit in edits)
             edits = [edit for edit in settled if edit.before != edit.after]
-        bound, results = _Turn(edits, _by_place(earlier), initial, trail, leeway).run(wanted, bound)
+        bound, results = _Turn(edits, _by_place(earlier), initial, trail, leeway).run(wanted, bound, allowed[turn])
         checks += [result | {"turn": turn} for result in results]
     return checks
 
@@ -130,7 +149,9 @@ class _Turn:
         self.leeway = leeway
         self.budget = _SEARCH_LIMIT
 
-    def run(self, assertions: dict[int, RecordAssertion], bound: Bindings) -> tuple[Bindings, list[JsonObject]]:
+    def run(
+        self, assertions: dict[int, RecordAssertion], bound: Bindings, allowed: Allowed
+    ) -> tuple[Bindings, list[JsonObject]]:
         # New records come first, since they settle the ids that the others mention.
         indexes = sorted(assertions, key=lambda index: assertions[index].kind != "created")
         wanted = [assertions[index] for index in indexes]
@@ -144,7 +165,7 @@ class _Turn:
             checks.append(self._report(assertion, edit, met, bound) | {"assertion": index})
             if edit and assertion.kind == edit.kind:
                 claims.append((assertion, edit))
-        return bound, [*checks, *self._strays(claims)]
+        return bound, [*checks, *self._strays(claims, allowed)]
 
     def _start(self, table: str, key: str) -> JsonObject | None:
         row: JsonObject | None = self.earlier[table, key]["after"] if (table, key) in self.earlier else None
@@ -205,10 +226,12 @@ class _Turn:
         message += f" (expected {show(_plain(assertion.fields))})" if assertion.fields else ""
         return check | {"expected": assertion.fields, "actual": None, "message": message}
 
-    def _strays(self, claims: list[tuple[RecordAssertion, Edit]]) -> list[JsonObject]:
+    def _strays(self, claims: list[tuple[RecordAssertion, Edit]], allowed: Allowed) -> list[JsonObject]:
         """Nothing else may change. All strays share one check, so that they cost one share of the reward."""
         strays: list[JsonObject] = []
         for edit in self.edits:
+            if (edit.table, edit.key, None) in allowed:
+                continue
             patterns = [assertion.fields for assertion, claimed in claims if claimed is edit]
             place, record = {"table": edit.table, "record": edit.key}, f"{edit.table} record {edit.key}".rstrip()
             if edit.kind == "updated":
@@ -216,6 +239,7 @@ class _Turn:
                     (path, before, after, _contrast(before, after, "have stayed"))
                     for path, before, after in changed_fields(edit.before, edit.after)
                     if not any(covers(pattern, path) for pattern in patterns)
+                    and (edit.table, edit.key, path[0]) not in allowed
                 ]
                 strays += [place | _wrong(record, wrong)] if wrong else []
             elif edit.kind == "created" and patterns:

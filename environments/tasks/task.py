@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sqlite3
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -91,7 +93,32 @@ class DeclinedAssertion(_Part):
     subjects: list[str] = []
 
 
-Assertion = Annotated[RecordAssertion | AnswerAssertion | DeclinedAssertion, Field(discriminator="kind")]
+class QueryAssertion(_Part):
+    """A read-only SQLite query over the episode's database at the end of a turn."""
+
+    kind: Literal["sql"]
+    query: str
+    rows: list[list[Json]] | None = None
+    """What it must give, in any order. Without them, its first value must be true."""
+    about: str = ""
+    may_change: list[str] = []
+    """Each a `TABLE` or a `TABLE.FIELD` that may change though the query does not need it to."""
+    turn: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _is_one_select(self) -> Self:
+        # Only a query can stand as a view's body, and a view may name tables that do not exist.
+        with contextlib.closing(sqlite3.connect(":memory:")) as empty:
+            try:
+                empty.execute(f"CREATE VIEW assertion AS {self.query}")
+            except sqlite3.Error as error:
+                raise ValueError(f"`query` is not one SELECT in SQLite's dialect: {str(error).rstrip('.')}") from None
+        return self
+
+
+Assertion = Annotated[
+    RecordAssertion | QueryAssertion | AnswerAssertion | DeclinedAssertion, Field(discriminator="kind")
+]
 
 
 class Task(BaseModel):
@@ -146,7 +173,7 @@ class Task(BaseModel):
         return list(dict.fromkeys([*self.environments, *self.distractors]))
 
     def turn_of(self, assertion: Assertion) -> int:
-        turn = assertion.turn if isinstance(assertion, RecordAssertion) else None
+        turn = assertion.turn if isinstance(assertion, RecordAssertion | QueryAssertion) else None
         return len(self.turns) if turn is None else turn
 
     def to_json(self) -> JsonObject:

@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from toolfarm.environments.store.export import open_database
+from toolfarm.environments.store.export import Export
 from toolfarm.environments.store.state import Base, State, TableSpec
 from toolfarm.errors import NotFoundError
 
@@ -17,8 +17,8 @@ def query(content, sql):
 
 
 def exported(rows, **specs):
-    with contextlib.closing(open_database({"": State(Base(specs, lambda name: rows.get(name, {})))})) as connection:
-        return connection.serialize()
+    with contextlib.closing(Export({"": State(Base(specs, lambda name: rows.get(name, {})))})) as export:
+        return export.connection.serialize()
 
 
 def test_the_file_has_the_rows_as_the_episode_has_them_now(pack):
@@ -41,6 +41,9 @@ def test_tables_of_one_name_get_their_environments_and_toolfarms_own_are_left_ou
     assert query(episode.database(), tables) == [("jotter__notes",), ("pad__notes",)]
     assert query(episode.database("pad"), tables) == [("notes",)]
     assert query(exported({}), tables) == []
+    episode.state("pad").put("made by SQL", "1", {"a": 1})
+    assert query(episode.database(), 'SELECT a FROM "made by SQL"') == [(1,)]
+    assert [change["table"] for change in episode.diff()] == ["made by SQL"]
 
 
 def test_keys_and_references_are_declared():
