@@ -11,7 +11,7 @@ from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.schemas import ArgumentCheck
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.graph.clusters import Member, find_clusters
+from toolfarm.synth.graph.clusters import Cluster, Member, find_clusters
 from toolfarm.synth.graph.links import failed
 from toolfarm.synth.learn import Learned, Step
 from toolfarm.synth.prepare.training import Place
@@ -27,14 +27,16 @@ def assemble(
     learned: Learned,
     graph: JsonObject,
     faults: Collection[Place],
+    clusters: Sequence[Cluster] = (),
 ) -> list[PackedEnvironment]:
+    """Without `clusters`, the tables and the graph decide them."""
     tools = _pack_tools(traces, steps, definitions, set(faults))
     tables: dict[Member, frozenset[str]] = dict.fromkeys(tools, frozenset())
     for operation in learned.model.operations.values():
         tables[operation.service, operation.tool] |= operation.reads | operation.writes
     instructions = _instructions(traces)
     environments = []
-    for cluster in find_clusters(tables, graph, traces):
+    for cluster in clusters or find_clusters(tables, graph, traces):
         model = learned.model.select(set(cluster.members))
         own = {service: instructions[service] for service, _ in cluster.members if service in instructions}
         packed = [tools[member] for member in cluster.members]

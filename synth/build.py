@@ -27,6 +27,8 @@ from toolfarm.synth.learn import learn
 from toolfarm.synth.prepare.continuity import Continuity, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import arrange
+from toolfarm.synth.source.merging import with_edits
+from toolfarm.synth.source.stated import Edits
 
 Source: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -54,6 +56,8 @@ def build(
         raise FarmError(f"Cannot grow tables by {grow} records.", "Give --grow a number from 0 up.")
     check_destination(out)
     overrides = read_overrides(out / OVERRIDES)
+    edits = Edits.read(out)
+    stated = edits.stated_tables() if edits else []
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
     traces, reading = _read(sources, out, advance)
 
@@ -68,7 +72,9 @@ def build(
     marked = marked_as_failed(traces, faults)
     worlds = find_worlds(marked, definitions, continuity)
     training = arrange(marked, worlds)
-    learned = learn(training.traces, definitions, overrides=overrides, progress=advance)
+    learned = learn(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
+    if edits:
+        learned = with_edits(learned, edits, training.traces, definitions)
     steps = training.restore(learned.steps, traces)
 
     advance("Adding records", 0, 0)

@@ -35,11 +35,13 @@ def parse_rules(text: str, source: str, tables: Collection[str]) -> list[ParsedR
     return parse_files({source: text}, tables)
 
 
-def parse_files(texts: Mapping[str, str], tables: Collection[str]) -> list[ParsedRule]:
-    """The rules in several texts, by file name, which share their helpers."""
+def parse_files(
+    texts: Mapping[str, str], tables: Collection[str], layouts: Collection[str] | None = None
+) -> list[ParsedRule]:
+    """The rules in several texts, by file name, which share their helpers. Given `layouts`, those go by name."""
     source = ""
     try:
-        helpers, rules = _Helpers(tables), []
+        helpers, rules = _Helpers(tables, layouts), []
         for source, text in texts.items():
             for node in ast.parse(text).body:
                 reader = _Reader(source, helpers)
@@ -60,8 +62,8 @@ def parse_files(texts: Mapping[str, str], tables: Collection[str]) -> list[Parse
 class _Helpers:
     """Helpers may stand in any order, so each is read when it is first used."""
 
-    def __init__(self, tables: Collection[str]) -> None:
-        self.tables = tables
+    def __init__(self, tables: Collection[str], layouts: Collection[str] | None) -> None:
+        self.tables, self.layouts = tables, layouts
         self.declared: dict[str, tuple[_Reader, ast.FunctionDef]] = {}
         self.reading: list[str] = []
         self._read: dict[str, Helper] = {}
@@ -163,8 +165,15 @@ class _Reader:
                 match keywords:
                     case []:
                         return ("return", kind, 0, self.expression(value))
-                    case [ast.keyword("layout", ast.Constant(int() | str() as layout))]:
-                        return ("return", kind, layout, self.expression(value))
+                    case [ast.keyword("layout", ast.Constant(int() | str() as layout) as given)]:
+                        if self.helpers.layouts is not None:
+                            self.known(given, "layout", str(layout), self.helpers.layouts)
+                        return (
+                            "return",
+                            kind,
+                            0 if layout == kind and self.helpers.layouts else layout,
+                            self.expression(value),
+                        )
             case ast.Return(value) if self.is_helper:
                 return ("give", NOTHING if value is None else self.expression(value))
             case ast.Return():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.rules.syntax import tables_read, tables_written
-from toolfarm.environments.store.state import Key, Row
+from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn.effects.rounds import Progress, Rounds
@@ -30,13 +30,18 @@ class Learned:
 
 
 def learn(
-    traces: Sequence[Trace], tools: Tools, *, overrides: tuple[str, str] | None = None, progress: Progress | None = None
+    traces: Sequence[Trace],
+    tools: Tools,
+    *,
+    overrides: tuple[str, str] | None = None,
+    stated: Sequence[TableSpec] = (),
+    progress: Progress | None = None,
 ) -> Learned:
-    """`overrides` is the name and the text of a file of rules."""
+    """`overrides` is the name and the text of a file of rules. `stated` tables must have those names and keys."""
     advance = progress or (lambda *_: None)
     advance("Finding records", 0, 0)
     dataset = open_dataset(traces, tools)
-    infer_schema(dataset)
+    infer_schema(dataset, stated)
     if overrides:
         read_overrides(dataset, *overrides)
     rounds = Rounds(dataset, advance)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from toolfarm.environments.model.model import Model
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Call, Trace
@@ -61,10 +62,10 @@ def open_dataset(traces: Sequence[Trace], tools: Tools) -> Dataset:
     return dataset
 
 
-def infer_schema(dataset: Dataset) -> None:
+def infer_schema(dataset: Dataset, stated: Sequence[TableSpec] = ()) -> None:
     for op in dataset.ops:
         op.hint = hint_of(op)
     decode(dataset)
     group_outcomes(dataset)
     find_writes(dataset)
-    find_tables(dataset)
+    find_tables(dataset, stated)

@@ -7,7 +7,9 @@ from collections import Counter, defaultdict
 from itertools import combinations
 
 from toolfarm.common.values import ABSENT, key_text
+from toolfarm.common.words import words
 from toolfarm.environments.rules.filters import mentions
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import encoded
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.schema.candidates import MAP_KEY, PARENT, CandidatePath, Instance, is_scalar
@@ -122,6 +124,20 @@ def choose_key(candidate: CandidatePath, asked: set[str]) -> tuple[str, ...] | N
     nested = any(not is_scalar(value) for value in candidate.instances[0].shown.values())
     key = (*(name for name in arguments if _is_container(candidate, name)), *stable)
     return key if stable and (not nested or _determines(candidate, key) >= 0.9) else None
+
+
+def stated_key(candidate: CandidatePath, spec: TableSpec) -> tuple[str, ...] | None:
+    """The shown fields and arguments that make up a declared key, if these are that table's records."""
+    if not spec.key or words(candidate.context)[-1:] != words(spec.name)[-1:]:
+        return None
+    always = [name for name, times in candidate.names.items() if times == len(candidate.instances)]
+    key = []
+    for part in spec.key:
+        bare = part.lstrip("_")
+        shortened = (name for name in always if name[:1] == "$" and name[1:] and bare.startswith(name[1:]))
+        key.append(next((name for name in (part, f"${bare}", bare, *shortened) if name in always), ""))
+    is_whole = all(key) and len({*key}) == len(key) and _determines(candidate, tuple(key))
+    return tuple(key) if is_whole else None
 
 
 def _is_foreign(candidate: CandidatePath, name: str) -> bool:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from toolfarm.common.values import Json, key_text
 from toolfarm.common.words import plural
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, NESTED, Dataset, Event, Op, Projection, Table
 from toolfarm.synth.learn.ordering import merge_orders
@@ -22,7 +24,7 @@ from toolfarm.synth.learn.schema.candidates import (
     with_arguments,
 )
 from toolfarm.synth.learn.schema.embeds import Embedding, embeddings, reduce_to_keys
-from toolfarm.synth.learn.schema.keys import choose_key, key_from, scopes
+from toolfarm.synth.learn.schema.keys import choose_key, key_from, scopes, stated_key
 from toolfarm.synth.learn.schema.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.schema.projections import sight, variants_of
 from toolfarm.synth.learn.schema.trees import mark_trees
@@ -39,7 +41,7 @@ class _Gatherer:
         self.parameters = {name for op in dataset.ops for name in op.properties}
         self.asked = {text for event in dataset.events() for text in texts_in(event.args)}
 
-    def gather(self) -> None:
+    def gather(self, stated: Sequence[TableSpec]) -> None:
         outcomes = [outcome for op in self.dataset.ops for outcome in op.outcomes if not outcome.refused]
         candidates = [candidate for outcome in outcomes for candidate in candidate_paths(outcome)]
         candidates = [
@@ -55,8 +57,9 @@ class _Gatherer:
             distinct = len({key_from(one, key) for one in candidate.instances if one.event.clean})
             return candidate.outcome.op.writes, not key, candidate.path.count(ITEM) > 1, -distinct * len(candidate.own)
 
+        candidates = [one for one in sorted(candidates, key=rank) if not self.join_stated(one, stated)]
         waiting = []
-        for candidate in sorted(candidates, key=rank):
+        for candidate in candidates:
             key = keys[candidate]
             if candidate.scalar and MAP_KEY in candidate.names:
                 self.found(candidate, (MAP_KEY,), plural(candidate.context or "record"))
@@ -104,6 +107,17 @@ class _Gatherer:
             table.is_tree = True
             self.add(candidate, table, {FULL: "path"} | {name: name for name in candidate.own if name != listing.name})
         return listing is not None
+
+    def join_stated(self, candidate: CandidatePath, stated: Sequence[TableSpec]) -> bool:
+        """Keep a read's records in the table that a person has declared for them, under its key."""
+        for spec in () if candidate.scalar or candidate.outcome.op.writes else stated:
+            if key := stated_key(candidate, spec):
+                service = candidate.outcome.op.operation.service
+                table = self.dataset.tables.get(spec.name) or self.dataset.add_table(spec.name, spec.key, service)
+                fields = {name: stored_name(name) for name in (*candidate.own, *scopes(candidate, key))}
+                self.add(candidate, table, fields | dict(zip(key, spec.key)))
+                return True
+        return False
 
     def tree_of(self, service: str) -> Table | None:
         return next((table for table in self.known if table.is_tree and table.service == service), None)
@@ -250,9 +264,9 @@ def _arguments(event: Event, but: tuple[str, ...]) -> dict[str, Json]:
     return {f"${name}": value for name, value in event.args.items() if name not in but}
 
 
-def find_tables(dataset: Dataset) -> None:
+def find_tables(dataset: Dataset, stated: Sequence[TableSpec] = ()) -> None:
     gatherer = _Gatherer(dataset)
-    gatherer.gather()
+    gatherer.gather(stated)
     sight(gatherer.candidates)
     mark_trees(dataset)
     for op in dataset.ops:

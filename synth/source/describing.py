@@ -1,0 +1,74 @@
+"""What `check` finds, as text for a person or a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from toolfarm.common.values import Json, JsonObject
+from toolfarm.replay.report import counted
+from toolfarm.synth.source.writing import json_line
+
+_LONGEST = 300
+
+
+def describe_check(found: JsonObject) -> str:
+    """The totals come last, where they stay in view."""
+    parts = ["\n".join(_failure(failure)) for failure in found["failures"]]
+    if found["uncalled"]:
+        parts.append(f"No call to check against: {', '.join(found['uncalled'])}.")
+    if found["warnings"]:
+        parts.append("\n".join(f"warning: {warning}" for warning in found["warnings"]))
+    return "\n\n".join([*parts, describe_totals(found)])
+
+
+def describe_totals(found: JsonObject) -> str:
+    if not found["sealed"]:
+        return f"Right: {describe_shares(found)}."
+    shown, sealed = describe_shares(found), describe_shares(found["sealed"])
+    return f"Right in the open episodes: {shown}.\nRight in the sealed episodes: {sealed}."
+
+
+def describe_shares(totals: JsonObject) -> str:
+    counts = totals["counts"]
+    return " and ".join(
+        f"{counts[noun] - counts[f'wrong_{noun}']:,} of {counted(counts[noun], noun[:-1])} ({totals[noun]:.1%})"
+        for noun in ("calls", "episodes")
+    )
+
+
+def describe_call(found: JsonObject) -> str:
+    lines = [f"{found['operation']} {_shown(found['arguments'], None)}"]
+    lines += [f"recorded: {_shown(found['expected'], None)}", f"answered: {_shown(found['actual'], None)}"]
+    lines += [f"wrote {table}[{key}]" for table, key in found["written"]]
+    return "\n".join([*lines, *map(_difference, found["differences"])] + ["It is right."] * (not found["differences"]))
+
+
+def _failure(failure: JsonObject) -> Iterator[str]:
+    place = f" ({failure['place']})" if failure["place"] else ""
+    first = f", and the first wrong call of {counted(failure['first'], 'episode')}" if failure["first"] else ""
+    yield f"{failure['operation']}{place}: wrong in {failure['wrong']} of {counted(failure['calls'], 'call')}{first}"
+    for example in [failure, *failure["more"]]:
+        if example is not failure:
+            yield ""
+        if example["earlier_writes"]:
+            yield f"  after {counted(example['earlier_writes'], 'earlier write')}"
+        for write in example["writes"]:
+            sent = _shown(write["arguments"], 120) + ("" if write["right"] else " (wrong itself)")
+            yield f"  after {write['episode']}:{write['call']} {write['operation']} {sent}"
+        yield f"  {example['episode']}:{example['call']} {failure['operation']} {_shown(example['arguments'])}"
+        yield from map(_difference, [example, *example["also"]])
+    if len(failure["paths"]) > 1 + len(failure["also"]):
+        yield "  calls by path: " + ", ".join(f"{path or 'a miss'} {count}" for path, count in failure["paths"].items())
+
+
+def _difference(one: JsonObject) -> str:
+    expected, actual = _shown(one["expected"]), _shown(one["actual"])
+    path = one["path"] or "the result"
+    if len(expected) + len(actual) < 60:
+        return f"    {path}: expected {expected}, got {actual}"
+    return f"    {path}:\n      expected {expected}\n      got      {actual}"
+
+
+def _shown(value: Json, longest: int | None = _LONGEST) -> str:
+    text = json_line(value)[:-1]
+    return text if longest is None or len(text) <= longest else text[:longest] + "..."

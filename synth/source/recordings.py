@@ -1,0 +1,134 @@
+"""The episodes that source is judged by. An author sees the open ones, and only the totals of the sealed ones."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from toolfarm.common.values import KEY_SEPARATOR
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.store.state import Key
+from toolfarm.replay.definitions import Tools, resolve_tools
+from toolfarm.replay.trace import Trace, result_text
+from toolfarm.synth.learn.judge import Judge, Rows, Verdict
+from toolfarm.synth.prepare.continuity import Worlds, find_worlds
+from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
+from toolfarm.synth.prepare.training import TrainingTraces, arrange
+
+SEALED_SHARE = 0.2
+_WORD = re.compile(r"\\(?:[nrt]|u[0-9a-f]{4})|([A-Za-z0-9]+)")
+
+
+@dataclass
+class Recordings:
+    traces: list[Trace]
+    """What is no evidence, such as a transient failure, is marked as damaged."""
+    continuous: frozenset[str]
+    """The services whose sessions play on from one another."""
+    sealed: frozenset[int] = frozenset()
+    imported: frozenset[str] = frozenset()
+    """Tables whose rows come from an export of the service's data."""
+
+    @classmethod
+    def of_farm(cls, farm: Farm) -> Recordings:
+        traces, report = farm.traces(), farm.report()
+        traces = marked_as_failed(traces, transient_failures(traces))
+        worlds = Worlds(assumed=report["continuity"])
+        if {"varied", "drifting"} & {*worlds.assumed.values()}:
+            worlds.conflicts = find_worlds(traces, resolve_tools(traces)).conflicts
+        training = arrange(traces, worlds)
+        marked = training.restore([trace.calls for trace in training.traces], traces)
+        for trace, calls in zip(traces, marked):
+            for call, arranged in zip(trace.calls, calls):
+                call.damaged = arranged.damaged
+        continuous = frozenset(service for service, kind in worlds.assumed.items() if kind == "continuous")
+        return cls(traces, continuous, imported=frozenset(report.get("state", ())))
+
+    def sealing(self, share: float = SEALED_SHARE) -> Recordings:
+        """The last sessions of a continuous log, or else episodes chosen by a digest, which later ones hardly change.
+
+        Runs of one request stay together, since one would give the other away.
+        """
+        numbers = [number for number, trace in enumerate(self.traces) if trace.calls]
+        wanted = min(round(share * len(numbers)), len(numbers) - 1)
+        groups: dict[bytes, list[int]] = defaultdict(list)
+        for number in numbers:
+            trace = self.traces[number]
+            request = trace.user_messages[:1] or [[call.tool, call.arguments] for call in trace.calls]
+            groups[hashlib.sha256(json.dumps(request).encode()).digest()].append(number)
+        sealed: list[int] = []
+        for group in [[number] for number in numbers[::-1]] if self.continuous else map(groups.get, sorted(groups)):
+            if group and len(sealed) < wanted and len(sealed) + len(group) < len(numbers):
+                sealed += group
+        return dataclasses.replace(self, sealed=frozenset(sealed))
+
+    def opening(self, ids: Collection[str]) -> Recordings:
+        """With all but these episodes sealed."""
+        sealed = (number for number, trace in enumerate(self.traces) if trace.calls and trace.id not in ids)
+        return dataclasses.replace(self, sealed=frozenset(sealed))
+
+    @property
+    def open(self) -> list[int]:
+        return [number for number in range(len(self.traces)) if number not in self.sealed]
+
+    @cached_property
+    def tools(self) -> Tools:
+        return resolve_tools(self.traces)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.traces, self.continuous)
+
+    def arranged(self) -> TrainingTraces:
+        return arrange(self.traces, Worlds(assumed=dict.fromkeys(self.continuous, "continuous")))
+
+    def play_sealed(self, model: Model, rows: Rows) -> Verdict:
+        """As new episodes would go: without the records that only sealed episodes show, which the learner kept."""
+        shown, hidden = self._mentions
+        known = {
+            table: {
+                key: row
+                for key, row in own.items()
+                if table in self.imported or shown.names(key) or not hidden.names(key)
+            }
+            for table, own in rows.items()
+        }
+        return self.judge.play(model, known, self.sealed)
+
+    @cached_property
+    def _mentions(self) -> tuple[_Mentions, _Mentions]:
+        return _Mentions([self.traces[at] for at in self.open]), _Mentions([self.traces[at] for at in self.sealed])
+
+
+class _Mentions:
+    """For each word, the calls that send or show it."""
+
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        calls = (call for trace in traces for call in trace.calls)
+        self._calls = list(
+            {(json.dumps(call.arguments), result_text(call.result) or str(call.result)) for call in calls}
+        )
+        self._numbers: dict[str, set[int]] = defaultdict(set)
+        for number, (sent, shown) in enumerate(self._calls):
+            for word in _words(f"{sent} {shown}"):
+                self._numbers[word].add(number)
+
+    def names(self, key: Key) -> bool:
+        """Whether one call has all of the key's words. In JSON, a phrase must be a whole value."""
+        having = [self._numbers.get(word, set()) for word in _words(key)]
+        phrases = [json.dumps(part) for part in key.split(KEY_SEPARATOR) if " " in part and part.isascii()]
+        return not having or any(
+            shown[:1] not in "[{" or all(phrase in sent or phrase in shown for phrase in phrases)
+            for sent, shown in map(self._calls.__getitem__, set.intersection(*having))
+        )
+
+
+def _words(text: str) -> Iterable[str]:
+    return {*_WORD.findall(text.lower())} - {""}
