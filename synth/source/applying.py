@@ -86,7 +86,7 @@ def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> 
 
 def _clusters(farm: Farm, model: Model) -> list[Cluster]:
     """Suites and clients name environments, so those stay. Two that have come to share a table become the first."""
-    sets = nx.utils.UnionFind()
+    sets: nx.utils.UnionFind[object] = nx.utils.UnionFind()
     for name, environment in farm.environments.items():
         sets.union(name, *((table,) for table in model.select({*environment.members}).tables))
     clusters: dict[object, Cluster] = {}

@@ -93,7 +93,7 @@ def _with_new_rows(source: Source, new: Source, edits: Edits) -> Source:
 
 def _groups(sources: Sequence[Source]) -> list[set[str]]:
     """Operations that have a service, or in any of the sources a table, in common."""
-    sets = nx.utils.UnionFind()
+    sets: nx.utils.UnionFind[tuple[str, str]] = nx.utils.UnionFind()
     for source in sources:
         for name, operation in source.operations.items():
             tables = (("table", table) for table in _tables(source.rules.get(name, [])))

@@ -171,7 +171,7 @@ def _layout(declared: Declaration) -> JsonObject:
         layout["indent"] = " " * min(layout["indent"], 16)
     try:
         write = encoder(layout)
-        for sample in ({"a": [1]}, [], "a"):
+        for sample in ({"a": [1]}, [{"a": 1}], "a"):
             write(sample)
     except (ToolfarmError, LookupError, TypeError, ValueError, AttributeError) as error:
         fail(place, f"this layout cannot write a result ({error!r})", "Compare it with another of its format.")

@@ -61,8 +61,8 @@ class Recordings:
         groups: dict[bytes, list[int]] = defaultdict(list)
         for number in numbers:
             trace = self.traces[number]
-            request = trace.user_messages[:1] or [[call.tool, call.arguments] for call in trace.calls]
-            groups[hashlib.sha256(json.dumps(request).encode()).digest()].append(number)
+            calls = [[call.tool, call.arguments] for call in trace.calls]
+            groups[hashlib.sha256(json.dumps(trace.user_messages[:1] or calls).encode()).digest()].append(number)
         sealed: list[int] = []
         for group in [[number] for number in numbers[::-1]] if self.continuous else map(groups.get, sorted(groups)):
             if group and len(sealed) < wanted and len(sealed) + len(group) < len(numbers):

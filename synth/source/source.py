@@ -78,7 +78,7 @@ class Source:
 
 
 def _is_result(node: Node) -> bool:
-    return node[0] == "return" and node[1] != "miss"
+    return node[:2] in (("return", "answer"), ("return", "refuse"))
 
 
 def results_of(rule: Block) -> Iterator[Node]:
