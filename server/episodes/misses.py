@@ -17,6 +17,7 @@ from toolfarm.replay.trace import result_text
 KEPT = 20
 """How many different calls are kept for each operation and source. Further ones are only counted."""
 _MAX_BYTES = 4096
+_MAX_REASON = 400
 
 
 @dataclass(slots=True)
@@ -40,7 +41,7 @@ class Misses:
         if key in tally.calls:
             tally.calls[key]["count"] += 1
         elif len(tally.calls) < KEPT and len(key) <= _MAX_BYTES:
-            reason = result_text(answer.result)[:_MAX_BYTES]
+            reason = result_text(answer.result)[:_MAX_REASON]
             tally.calls[key] = {"count": 1, "arguments": arguments, "reason": reason, "nearest": answer.nearest}
 
     def to_json(self) -> list[JsonObject]:

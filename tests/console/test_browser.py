@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, replay_only
+from serving.ruled import write_ruled_shop
 
 from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agent import Agent
@@ -234,6 +235,19 @@ def test_misses_are_ranked_with_their_nearest_recordings_and_can_be_tried_again(
         expect(card(page, "Calls")).to_contain_text(re.compile('"Oslo".*5.*miss'))
 
 
+def test_a_guess_is_listed_with_the_misses_and_the_episodes_database_can_be_downloaded(visit, tmp_path):
+    with running(write_ruled_shop(tmp_path / "farm")) as server, server.client() as client:
+        episode = client.episode()
+        episode.call("shout", {})
+        page = visit(server, "misses")
+        expect(card(page, "shout")).to_contain_text(re.compile("1 guess.*Answered with: Invalid arguments"))
+        page = visit(server, f"episode?id={episode.id}")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download as SQLite").click()
+        assert download.value.suggested_filename == f"{episode.id}.sqlite"
+        assert download.value.path().read_bytes() == episode.database()
+
+
 def test_text_from_traces_tasks_and_agents_stays_text(visit, hostile, tmp_path):
     class Marker(Agent):
         name = MARKUP
@@ -293,7 +307,7 @@ def test_empty_pages_and_a_lost_server_say_what_to_do(visit, shop_farm):
         turn_to(page, "environment", name="shop", tab="connect")
         shows(page, "This server has no standing episodes.")
         follow(page, "Misses")
-        shows(page, "No misses since the server started")
+        shows(page, "No misses or guesses since the server started")
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer.")
 
 

@@ -111,6 +111,15 @@ def test_misses_are_ranked_across_workers_and_outlive_their_episodes(tmp_path):
     assert (missed["calls"][0]["arguments"], missed["calls"][0]["count"]) == ({"page": 2}, 2)
 
 
+def test_guesses_are_listed_beside_the_misses_and_faults_are_not(tmp_path):
+    with running(write_ruled_shop(tmp_path / "farm")) as server, server.client() as client, web(server.url) as http:
+        episode = client.episode(faults={"rate": 1, "tools": ["get_order"]})
+        for tool in ("shout", "shout", "list_products", "get_order"):
+            episode.call(tool, {})
+        listed = [(entry["tool"], entry["source"], entry["count"]) for entry in http.get("/console/misses").json()]
+    assert listed == [("shout", "guess", 2), ("list_products", "miss", 1)]
+
+
 def test_a_run_leads_down_to_the_failed_check_of_one_trial(http):
     listed = {run["name"]: run["pass_rate"] for run in http.get("/console/runs").json()}
     assert listed == {"idle": 0, "nightly/reference": 1}

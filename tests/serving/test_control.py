@@ -1,4 +1,6 @@
+import contextlib
 import random
+import sqlite3
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -20,6 +22,17 @@ def test_a_write_shows_in_its_episode_and_its_fork_and_nowhere_else(client):
     episode.reset()
     assert (episode.diff(), episode.calls()) == ([], [])
     assert (status(episode), status(late)) == ("pending", "cancelled")
+
+
+def test_an_episodes_database_opens_in_sqlite(client, http, tmp_path):
+    episode = client.episode()
+    episode.call("cancel_order", ORDER)
+    (tmp_path / "now.sqlite").write_bytes(episode.database("shop"))
+    with contextlib.closing(sqlite3.connect(tmp_path / "now.sqlite")) as connection:
+        assert connection.execute("SELECT status FROM orders WHERE id = 'O501'").fetchall() == [("cancelled",)]
+    assert http.get(f"/episodes/{episode.id}/database").content == episode.database("shop")
+    with pytest.raises(NotFoundError, match="no environment 'other'"):
+        episode.database("other")
 
 
 def test_each_environment_has_a_standing_episode_at_a_plain_url(client, server, farm):

@@ -25,9 +25,14 @@ export const Instructions = ({ instructions }) =>
       </blockquote>`,
   );
 
-export const Log = ({ progress: { diff, calls } }) => html`
+const Database = ({ id }) =>
+  html`<a href=${episodePath(id, "/database")} download title="Every table as it is now">Download as SQLite</a>`;
+
+export const Log = ({ id, progress: { diff, calls } }) => html`
   <${Card} flush title="Calls" aside=${html`<span class="quiet">latest first</span>`}><${Calls} calls=${calls} /><//>
-  <${Card} flush title="Changes since the start"><${Changes} changes=${diff} /><//>
+  <${Card} flush title="Changes since the start" aside=${html`<${Database} id=${id} />`}>
+    <${Changes} changes=${diff} />
+  <//>
 `;
 
 export function Episodes() {
@@ -71,7 +76,7 @@ export function Episode({ id }) {
     <${Loaded} resource=${progress}>${(data) => html`
       ${episode && html`<${Copyable} text=${episode.mcp_url} label="the MCP URL" />`}
       <${Instructions} instructions=${data.instructions} />
-      <div class="halves"><${Log} progress=${data} /></div>
+      <div class="halves"><${Log} id=${id} progress=${data} /></div>
     `}<//>
   <//>`;
 }

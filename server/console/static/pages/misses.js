@@ -1,4 +1,4 @@
-// What to record next: the calls that the farm could not answer, and the rules that it does not trust.
+// What to record next: the calls that the farm missed or guessed at, and the rules that it does not trust.
 
 import { useResource } from "../api.js";
 import { Arguments, Nearest } from "../calls.js";
@@ -23,19 +23,20 @@ import { counted, html, number } from "../text.js";
 const RECORD =
   "toolfarm record --out more.jsonl -- YOUR_MCP_SERVER\ntoolfarm build FARM/traces.jsonl.gz more.jsonl --out FARM";
 
-function Missed({ entry: { environment, tool, operation, count, calls } }) {
+function Missed({ entry: { environment, tool, operation, source, count, calls } }) {
   const [shown, more] = useFirst(calls, 3);
   const others = count - calls.reduce((sum, call) => sum + call.count, 0);
   const aside = html`<div class="row">
     <${EnvironmentLink} name=${environment} />
-    <${Badge} tone="bad">${counted(count, "miss", "misses")}<//>
+    <${Badge} tone=${source === "miss" ? "bad" : "warn"}>${counted(count, source, `${source}es`)}<//>
   </div>`;
   return html`<${Card} flush title=${operation} aside=${aside}>
     ${shown.map(
       (call) => html`<div class="missed">
       <b>${number(call.count)}×</b>
       <div class="stack">
-        <div><${Arguments} values=${call.arguments} /><p class="quiet">${call.reason}</p></div>
+        <div><${Arguments} values=${call.arguments} />
+          <p class="quiet">${source === "guess" && "Answered with: "}${call.reason}</p></div>
         <${Nearest} nearest=${call.nearest} />
       </div>
       <div>
@@ -53,13 +54,13 @@ function Missed({ entry: { environment, tool, operation, count, calls } }) {
 function Ranking({ entries }) {
   const [shown, more] = useFirst(entries, 20);
   if (!entries.length) {
-    return html`<${Empty} icon="check" title="No misses since the server started">
+    return html`<${Empty} icon="check" title="No misses or guesses since the server started">
       <p>
-        When an agent makes a call that no recording or rule can answer, it is listed here with the recordings nearest to it.
+        A call that the farm cannot answer, or can only guess at, is listed here as soon as an agent makes it.
       </p>
     <//>`;
   }
-  return html`${shown.map((entry) => html`<${Missed} key="${entry.service} ${entry.operation}" entry=${entry} />`)}${more}
+  return html`${shown.map((entry) => html`<${Missed} key="${entry.service} ${entry.operation} ${entry.source}" entry=${entry} />`)}${more}
     <${Card} title="Teach the farm these calls">
       <p>Make them on the real service through the recorder, build again, and restart this server.</p>
       <${Copyable} text=${RECORD} />
@@ -79,7 +80,7 @@ export function Misses() {
     ["What to record", (row) => row.advice[0], "wide"],
   ];
   return html`<${Page} title="Misses"
-    lead="What to record next: the calls that the farm could not answer, most frequent first."
+    lead="What to record next: the calls that the farm missed or guessed at, most frequent first."
     actions=${html`<${Live} />`}>
     <${Loaded} resource=${useResource("console/misses", { live: true })}>
       ${(entries) => html`<${Ranking} entries=${entries} />`}

@@ -160,7 +160,7 @@ function Workshop({ id, tool: wanted, initial }) {
         <${Bench} key="${resets} ${name} ${initial}" id=${id} name=${name} initial=${initial}
           onChange=${progress.reload} />
         <div class="stack">
-          <${Loaded} resource=${progress}>${(data) => html`<${Log} progress=${data} />`}<//>
+          <${Loaded} resource=${progress}>${(data) => html`<${Log} id=${id} progress=${data} />`}<//>
           <${Card} title="Connect a client to this episode">
             <${Copyable} text=${episode.data.mcp_url} label="the MCP URL" />
           <//>

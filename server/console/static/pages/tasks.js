@@ -54,8 +54,9 @@ export function Tasks() {
   <//>`;
 }
 
-function Assertion({ assertion: { kind, table, key, fields, contains, about, turn } }) {
-  const subject = kind === "answer" ? `gives ${plain(contains)}${about && ` (${about})`}` : `${table} ${key ?? ""}`;
+function Assertion({ assertion: { kind, table, key, fields, contains, about, turn, query, rows } }) {
+  const subjects = { answer: `gives ${plain(contains)}${about && ` (${about})`}`, sql: about, declined: "" };
+  const subject = subjects[kind] ?? `${table} ${key ?? ""}`;
   return html`<div class="change">
     <div class="row">
       <${Badge}>${kind}<//>
@@ -63,6 +64,7 @@ function Assertion({ assertion: { kind, table, key, fields, contains, about, tur
       ${turn != null && html`<span class="quiet">turn ${turn + 1}</span>`}
     </div>
     ${fields && Object.keys(fields).length > 0 && html`<${Arguments} values=${fields} />`}
+    ${query && html`<${Arguments} values=${rows ? { query, rows } : { query }} />`}
   </div>`;
 }
 
