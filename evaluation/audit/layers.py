@@ -17,13 +17,14 @@ from toolfarm.evaluation.audit.behaviour import ToolScore, share
 from toolfarm.evaluation.audit.edges import EdgeCoverage, compare_edges
 from toolfarm.evaluation.audit.run import AuditRun
 from toolfarm.evaluation.audit.schemas import SchemaScore, score_schemas
+from toolfarm.evaluation.audit.sessions import RESET, Continuity, Sessions, misplaced, readings
 from toolfarm.evaluation.audit.surface import inspect_surface
 from toolfarm.evaluation.audit.targets import FarmTarget, Launcher, Offered, Target, farm_launcher, started
 from toolfarm.evaluation.audit.transfer import Rehearsal, Transfer, rehearse, tally
 from toolfarm.replay.definitions import GivenTools, resolve_tools
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.compare import Compared, find_fresh
+from toolfarm.synth.compare import Compared, Noise, find_fresh
 from toolfarm.synth.learn.judge.values import TIME, tokens_in
 
 FORMAT = 1
@@ -53,6 +54,11 @@ class Audit:
     oracle_success: float = 1.0
     """The reference server's, or without one the recordings' own."""
     normalised: float | None = 0.0
+    continuous: list[str] = field(default_factory=list)
+    """The services whose sessions were played on from one another."""
+    noise: list[str] = field(default_factory=list)
+    """The fields that differ in every recorded answer, of which only the type is compared."""
+    notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     by_tool: dict[str, ToolScore] = field(default_factory=dict)
     transfer: Transfer | None = None
@@ -72,12 +78,14 @@ def audit(
     tasks: Sequence[Task] = (),
     allow_writes: bool = False,
     differences: int = 3,
+    continuity: Continuity = "auto",
     progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> Audit:
     """Judge a farm, or real servers by service, against recordings.
 
     With `reference` servers, the recorded calls are sent to those too, and their answers are what is expected.
-    `tasks` are tried on them for transfer, and supply the calls if there are no traces.
+    `tasks` are tried on them for transfer, and supply the calls if there are no traces. `continuity` overrules the
+    judgement of whether the traces each start afresh or continue one another.
     """
     farm = subject if isinstance(subject, Farm) else None
     if tasks and not farm:
@@ -109,30 +117,44 @@ def audit(
         expected = expected or target.tools
         schemas = score_schemas(expected, target.tools, complete=declared)
         evidence = _own_recordings(farm)
-        ours = AuditRun(target, schemas.pairs, evidence, progress, _redactor(farm))
+        noise = Noise([*traces, *evidence])
+        ways = readings(traces, farm, evidence, continuity) if traces else [RESET]
+        ours = AuditRun(target, schemas.pairs, evidence, progress, noise, _redactor(farm))
         if not (farm or allow_writes):
             ours.require_reads(traces)
         if reference:
             real = stack.enter_context(started(reference, trusted=True))
             schemas = _against_reference(target.tools, real.tools)
             named = score_schemas([*expected, *target.tools], real.tools, complete=False).pairs
-            theirs = AuditRun(real, named, evidence, progress)
+            theirs = AuditRun(real, named, evidence, progress, noise)
             if not allow_writes:
                 theirs.require_reads([*traces, *(each.trace for each in rehearsals)])
-            answered = _consult(ours, theirs, traces, rehearsals, result)
+            # Both sides start from today's world, whatever came before the recordings.
+            sessions = Sessions(ways[0].continuous)
+            answered = _consult(ours, theirs, traces, rehearsals, sessions, result)
             standard = [_as_answered(name, episode) for name, episode in answered]
-            episodes = ours.sit(standard, "Comparing answers", [_made_up(episode) for _, episode in answered])
+            minted = [_made_up(episode) for _, episode in answered]
+            episodes = ours.sit(standard, "Comparing answers", minted, sessions)
         else:
-            standard, episodes = traces, ours.sit(traces, "Comparing answers")
+            tried = ((way, ours.sit(traces, "Comparing answers", sessions=way)) for way in ways)
+            standard, (sessions, episodes) = traces, max(tried, key=lambda each: _exact_calls(each[1]))
             result.task_success = share(map(behaviour.succeeded, episodes)) or 0.0
 
     result.schema_f1, result.tool_f1, result.argument_f1 = schemas.f1, schemas.tool_f1, schemas.argument_f1
     result.problems += schemas.problems
+    result.continuous, result.noise = sorted(sessions.continuous), noise.names()
+    result.notes = sessions.notes() + misplaced(episodes, sessions, is_farm=bool(farm))
+    if result.noise:
+        result.notes.append(f"Not compared, since they differ in every answer: {', '.join(result.noise)}.")
     names = [trace.id for trace in standard]
     _score(names, episodes, result, differences)
     if farm and traces:
         result.edges = compare_edges(farm, names, episodes, rehearsals)
     return result
+
+
+def _exact_calls(episodes: Sequence[Sequence[Compared]]) -> int:
+    return sum(one.exact for episode in episodes for one in episode)
 
 
 def _open(subject: Farm | Mapping[str, Launcher], stack: contextlib.ExitStack) -> Target:
@@ -161,15 +183,20 @@ def _against_reference(offered: Offered, real: Offered) -> SchemaScore:
 
 
 def _consult(
-    ours: AuditRun, theirs: AuditRun, traces: Sequence[Trace], rehearsals: Sequence[Rehearsal], result: Audit
+    ours: AuditRun,
+    theirs: AuditRun,
+    traces: Sequence[Trace],
+    rehearsals: Sequence[Rehearsal],
+    sessions: Sessions,
+    result: Audit,
 ) -> list[tuple[str, list[Compared]]]:
     """Measure transfer and task success, and return each episode's name with the reference servers' answers."""
     obstacles = {each.task.id: reason for each in rehearsals if (reason := each.obstacle(theirs.routes))}
     tried = [each for each in rehearsals if each.task.id not in obstacles]
     asked = [each.trace for each in tried]
     # A farm may replay a time that was read off the clock when it was recorded.
-    readings = set(filter(TIME.fullmatch, set[str]().union(*find_fresh(theirs.evidence if tried else []))))
-    answered = theirs.sit(asked, "Trying the suite", [each.minted | each.shown(readings) for each in tried])
+    times = set(filter(TIME.fullmatch, set[str]().union(*find_fresh(theirs.evidence if tried else []))))
+    answered = theirs.sit(asked, "Trying the suite", [each.minted | each.shown(times) for each in tried])
     if rehearsals:
         result.transfer = tally({trace.id: episode for trace, episode in zip(asked, answered)}, obstacles)
     successes = [each.passed for each in tried]
@@ -177,8 +204,8 @@ def _consult(
         asked = [trace for trace in traces if all((it.service, it.tool) in theirs.routes for it in trace.calls)]
         if left_out := len(traces) - len(asked):
             result.problems.append(f"Left out: {left_out} episodes that call a tool that no reference server offers.")
-        answered = theirs.sit(asked, "Asking the reference")
-        successes = list(map(behaviour.succeeded, ours.sit(asked, "Running the episodes")))
+        answered = theirs.sit(asked, "Asking the reference", sessions=sessions)
+        successes = list(map(behaviour.succeeded, ours.sit(asked, "Running the episodes", sessions=sessions)))
     if not asked:
         reason = next(iter(obstacles.values())) if not traces else "calls a tool that no reference server offers"
         raise RunError(f"Nothing could be tried: the first episode {reason}.", "Give a --reference for each service.")

@@ -3,5 +3,16 @@
 from toolfarm.synth.compare.replaying import Compared, Respond, agreement, replay, responder, served_name
 from toolfarm.synth.learn.judge.equivalence import Difference
 from toolfarm.synth.learn.judge.generated import find_fresh
+from toolfarm.synth.learn.judge.noise import Noise
 
-__all__ = ["Compared", "Difference", "Respond", "agreement", "find_fresh", "replay", "responder", "served_name"]
+__all__ = [
+    "Compared",
+    "Difference",
+    "Noise",
+    "Respond",
+    "agreement",
+    "find_fresh",
+    "replay",
+    "responder",
+    "served_name",
+]

@@ -13,6 +13,8 @@ from toolfarm.environments.model.model import SOURCE, Answer
 from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.synth.learn.judge.equivalence import Difference, Matcher
 from toolfarm.synth.learn.judge.generated import find_fresh
+from toolfarm.synth.learn.judge.noise import Noise
+from toolfarm.synth.learn.judge.values import meaning
 
 Respond: TypeAlias = Callable[[str, str, JsonObject], Answer | JsonObject]
 """From a service, a tool and arguments to a farm's answer or a server's CallToolResult."""
@@ -46,19 +48,20 @@ class Compared:
 
 def agreement(farm: Farm, traces: Sequence[Trace], evidence: Sequence[Trace] = ()) -> list[list[Compared]]:
     """Each episode on a new copy of the farm. `evidence` is more recordings, to tell fresh values from old ones."""
-    fresh = find_fresh([*traces, *evidence])
-    return [replay(trace, own, responder(farm.episode())) for trace, own in zip(traces, fresh)]
+    fresh, noise = find_fresh([*traces, *evidence]), Noise([*traces, *evidence])
+    return [replay(trace, own, responder(farm.episode()), noise) for trace, own in zip(traces, fresh)]
 
 
-def replay(trace: Trace, fresh: Iterable[str], respond: Respond) -> list[Compared]:
+def replay(trace: Trace, fresh: Iterable[str], respond: Respond, noise: Noise | None = None) -> list[Compared]:
     """A call whose recorded result is damaged is sent, since it may write, but is not compared."""
-    matcher, compared = Matcher(fresh), []
+    matcher, noise, compared = Matcher(fresh), noise or Noise(), []
     for call in trace.calls:
         arguments = matcher.carried(call.arguments)
         reply = respond(call.service, call.tool, arguments)
         answer, result = (reply, reply.result) if isinstance(reply, Answer) else (None, reply)
         if not call.damaged:
-            compared.append(Compared(call, arguments, result, matcher.difference(call.result, result), answer))
+            found = matcher.differences(*(noise.masked(call, meaning(one)) for one in (call.result, result)))
+            compared.append(Compared(call, arguments, result, next(iter(found), None), answer))
     return compared
 
 

@@ -11,12 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
+from toolfarm.cli.output import JsonFlag, err, out, print_json, print_table, progress
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.suite import read_suite
 from toolfarm.errors import RunError
 from toolfarm.evaluation.audit import Launcher, audit
+from toolfarm.evaluation.audit.sessions import Continuity
 from toolfarm.evaluation.report.tables import percent
 from toolfarm.replay.reading import read_traces
 
@@ -56,6 +57,10 @@ def command(
         typer.Option(metavar="[FIGURE=]SHARE", help="Exit with 1 below this. The figure is `exact` unless named."),
     ] = None,
     show: Annotated[int, typer.Option(min=0, help="How many differences to give for each tool.")] = 1,
+    continuity: Annotated[
+        Continuity,
+        typer.Option(help="Whether the recorded sessions each start afresh. By default the evidence decides."),
+    ] = "auto",
     server: Annotated[list[str] | None, _live("Judge the MCP server with this command or URL.")] = None,
     reset: Annotated[list[str] | None, _live("Puts that server's data back before each episode.")] = None,
     reference: Annotated[list[str] | None, _live("The real server, whose answers are then what is expected.")] = None,
@@ -84,6 +89,7 @@ def command(
             tasks=read_suite(suite, opened) if suite else (),
             allow_writes=allow_writes,
             differences=show,
+            continuity=continuity,
             progress=advance,
         ).to_json()
     figures = {name: document[name] for name in _FIGURES} | {"transfer": (document["transfer"] or {}).get("share")}
@@ -91,6 +97,8 @@ def command(
         print_json(document)
     else:
         _print(document, figures)
+    for note in document["notes"]:
+        err.print(f"note: {note}")
     low = [
         f"{name} is {_share(figures[name])}, under {percent(floor)}."
         for name, floor in floors.items()

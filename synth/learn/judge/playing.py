@@ -17,6 +17,7 @@ from toolfarm.environments.store.state import Base, Key, Row, State
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.learn.judge.equivalence import Difference, Matcher, count_leaves, outcome
 from toolfarm.synth.learn.judge.generated import find_fresh
+from toolfarm.synth.learn.judge.noise import Noise
 from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.judge.verdict import Played, Rows, Verdict, description_length
 
@@ -31,6 +32,7 @@ class _Recorded:
     call: Call
     expected: JsonObject
     has_fresh: bool
+    noise: Noise
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +56,12 @@ class Judge:
                 (shared if call.service in continuous else own[episode]).append((episode, position))
         chains = [places for places in (*own, shared) if places]
         joined = [Trace("", [traces[episode].calls[at] for episode, at in places]) for places in chains]
-        self._chains = []
+        self._chains, noise = [], Noise(traces)
         for places, trace, fresh in zip(chains, joined, find_fresh(joined)):
             matcher, calls = Matcher(fresh), []
             for place, call in zip(places, trace.calls):
-                expected = meaning(call.result)
-                calls.append(_Recorded(*place, call, expected, matcher.has_fresh(expected)))
+                expected = noise.masked(call, meaning(call.result))
+                calls.append(_Recorded(*place, call, expected, matcher.has_fresh(expected), noise))
             self._chains.append(_Chain(calls, matcher))
 
     def play(
@@ -136,6 +138,6 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, res
     else:
         result = operation.encoders[returned.layout](returned.value)
         is_same = not recorded.has_fresh and "structuredContent" not in result and result == call.result
-        found = [] if is_same else matcher.differences(expected, meaning(result))
+        found = [] if is_same else matcher.differences(expected, recorded.noise.masked(call, meaning(result)))
     kept = result if results else None
     return Played(*place, name, returned.kind, run.doubt, tuple(run.written), tuple(found), not call.damaged, kept)
