@@ -13,6 +13,13 @@ CUT_MARK = re.compile(
 )
 """What Claude Desktop, Claude Code, Codex and others put where they took text out."""
 
+TRANSPORT_ERROR = re.compile(
+    r"(?:Error: )?(?:MCP error -?\d+: )?(?:Streamable HTTP error|Error POSTing to endpoint|SSE error"
+    r"|Server returned an error response|Session terminated|Connection closed\Z|HTTP (?:401|429|503)\Z)"
+    r"|(?:Error: )?MCP error -320(?:2[012]|42):"
+)
+"""How the MCP SDKs and bridges report that a request did not reach the tool."""
+
 _CUT_NOTE = re.compile(
     r"\[OUTPUT TRUNCATED|Observation truncated due to length|<response clipped>"
     r"|(?:\.\.\.|…|\n) ?[\[(<](?:output |content |result )?truncated[^\n\])>]{0,40}[\])>][. ]*\s*\Z",
@@ -30,7 +37,7 @@ _LONG = 500
 
 def is_damaged(result: JsonObject) -> bool:
     text = result_text(result)
-    if _REPLACEMENT.match(text):
+    if _REPLACEMENT.match(text) or TRANSPORT_ERROR.match(text):
         return True
     if any(word in text for word in ("runcated", "omitted", "TRUNCATED", "clipped")):
         return bool(CUT_MARK.search(text) or _CUT_NOTE.search(text)) or _is_cut_json(text)

@@ -13,8 +13,8 @@ from toolfarm.replay.files.records import END_OF_LIST, read_records
 from toolfarm.replay.formats.reader import dig
 from toolfarm.replay.formats.tools import as_tools, split_name
 from toolfarm.replay.report import FileReport
-from toolfarm.replay.schemas import output_problem, valid_definition, validator
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.schemas import OutputCheck, valid_definition
+from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.replay.unknown_tools import is_made_up
 
 Tools: TypeAlias = dict[str, list[JsonObject]]
@@ -95,21 +95,15 @@ def _completed(
         notes.append(f"Mended the definition of {_some(mended)}, which MCP clients would reject as given.")
     if unmet:
         name, problem = next(iter(unmet.items()))
-        notes.append(
-            f"Left out the outputSchema of {_some(unmet)}, which clients would enforce. For {name}, {problem}."
-        )
+        notes.append(f"Left out the outputSchema of {_some(unmet)}, which clients would enforce. {name}: {problem}.")
     return completed
 
 
 def _unmet(schema: JsonObject, calls: Sequence[Call]) -> str | None:
     """Why the recorded results cannot be served under this output schema, if they cannot."""
-    check = validator(schema)
-    if check is None:
-        return "it is not valid JSON Schema"
-    for call in calls:
-        if not (call.damaged or call.result.get("isError")) and (problem := output_problem(check, call.result)):
-            return f"a recorded result breaks it: {problem}"
-    return None
+    check = OutputCheck(schema)
+    results = [call.result for call in calls if not call.damaged] or [text_result("", is_error=True)]
+    return next(filter(None, (check.problem(check.completed(result)) for result in results)), None)
 
 
 def _some(names: Iterable[str]) -> str:

@@ -16,8 +16,7 @@ from toolfarm.errors import TraceError
 from toolfarm.replay.damage import is_damaged
 from toolfarm.replay.files.records import END_OF_LIST, TOO_DEEP, Record, read_records
 from toolfarm.replay.files.sources import Source, find_files, stem
-from toolfarm.replay.files.values import too_deep
-from toolfarm.replay.formats.native import dump, trace_to_json
+from toolfarm.replay.formats.native import dump, is_too_deep, trace_to_json
 from toolfarm.replay.formats.reader import Place, Reader
 from toolfarm.replay.formats.table import FORMATS
 from toolfarm.replay.report import FileReport, ReadReport
@@ -121,14 +120,13 @@ class _FileReading:
     def _guarded(self, traces: Iterator[Trace]) -> Iterator[Trace]:
         try:
             for trace in traces:
-                shallow = [call for call in trace.calls if not (too_deep(call.arguments) or too_deep(call.result))]
-                for _ in range(len(trace.calls) - len(shallow)):
+                for _ in range(trace.drop_calls(is_too_deep) + sum(map(is_too_deep, trace.lookups))):
                     self._place.skip(TOO_DEEP)
-                trace.calls = shallow
+                trace.lookups = [lookup for lookup in trace.lookups if not is_too_deep(lookup)]
                 if not self._place.trusted:
                     for call in trace.calls:
                         call.damaged = call.damaged or is_damaged(call.result)
-                if trace.calls or trace.tools:
+                if trace.calls or trace.tools or trace.lookups:
                     self._report.episodes += 1
                     self._report.calls += len(trace.calls)
                     self._report.damaged += sum(call.damaged for call in trace.calls)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import jsonschema_rs
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.replay.files.values import parse_json
 
 _JSON_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _TYPE_NAMES = {
@@ -63,15 +64,45 @@ def validator(schema: Json) -> jsonschema_rs.Validator | None:
         return None
 
 
-def output_problem(check: jsonschema_rs.Validator, result: JsonObject) -> str | None:
-    """Why a client that holds this result to an `outputSchema` would reject it, if it would."""
-    if result.get("structuredContent") is None:
-        return None if result.get("isError") else "it has no structuredContent"
+class OutputCheck:
+    """Holds results to a tool's `outputSchema`, as MCP clients do."""
+
+    def __init__(self, schema: JsonObject) -> None:
+        self._validator = validator(schema)
+        self._wraps = schema.get("required") == ["result"]
+        """The Python SDK puts whatever is not an object under this name."""
+
+    def completed(self, result: JsonObject) -> JsonObject:
+        """The result with the `structuredContent` that a client's log left out, if its text gives that away."""
+        if result.get("isError"):
+            # Some clients check even an error's, and then hide the error.
+            return {k: v for k, v in result.items() if k != "structuredContent"} if self.problem(result) else result
+        if result.get("structuredContent") is not None:
+            return result
+        texts = [block["text"] for block in result["content"] if isinstance(block.get("text"), str)]
+        values = list(map(_parsed, texts))
+        readings = [{"result": each} for each in (*texts[:1], *values[:1], texts, values)] if self._wraps else []
+        fitting = (result | {"structuredContent": each} for each in values[:1] + readings[2 * (len(texts) > 1) :])
+        return next((each for each in fitting if not self.problem(each)), result)
+
+    def problem(self, result: JsonObject) -> str | None:
+        """Why a client would reject the result, if it would."""
+        if self._validator is None:
+            return "the schema is not valid"
+        if result.get("structuredContent") is None:
+            return None if result.get("isError") else "a result has no structuredContent"
+        try:
+            self._validator.validate(result["structuredContent"])
+        except ValueError as error:
+            return f"{getattr(error, 'message', error)!s:.200}"
+        return None
+
+
+def _parsed(text: str) -> Json:
     try:
-        check.validate(result["structuredContent"])
-    except ValueError as error:
-        return f"{getattr(error, 'message', error)!s:.200}"
-    return None
+        return parse_json(text)
+    except ValueError:
+        return text
 
 
 def _well_typed(fields: JsonObject, types: Mapping[str, type]) -> JsonObject:

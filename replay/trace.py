@@ -16,6 +16,7 @@ LOOKUP_METHODS = {
     "completion/complete": "completion",
 }
 """The MCP requests that are recorded beside tool calls, each with the field that its result must have."""
+LOOKUP_PARAMS = ("uri", "name", "arguments", "cursor", "ref", "argument", "context")
 
 
 @dataclass(slots=True)

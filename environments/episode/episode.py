@@ -10,6 +10,7 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.calllog import CallLog, MemoryLog
 from toolfarm.environments.episode.faults import Faults, fault_result
 from toolfarm.environments.model.model import SOURCE, Answer
+from toolfarm.environments.model.schemas import within_schema
 from toolfarm.environments.model.toolset import Route, Toolset, did_you_mean
 from toolfarm.environments.store.deltas import apply, delta
 from toolfarm.environments.store.export import Export
@@ -238,7 +239,13 @@ class Episode:
                 message = f"Invalid arguments for {tool}: {'; '.join(breaches.values())}"
                 # A guess, since the real service would put it in its own words, or might not mind.
                 return _refusal(text_result(message, is_error=True), {SOURCE: "guess"}, trial.operation)
-        return environment.model.answer(state, service, tool, arguments)
+        if (output := environment.output_checks.get((service, tool))) is None:
+            return environment.model.answer(state, service, tool, arguments)
+        before = state.fork()
+        answer = within_schema(environment.model.answer(state, service, tool, arguments), output)
+        if answer.source == "miss":
+            self._states[route.environment] = before
+        return answer
 
     def _fault(self, faults: Faults, tool: str, route: Route) -> Answer | None:
         attempt, just_failed = self._attempts.get(tool, (0, False))

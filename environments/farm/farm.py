@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.episode.faults import Faults
+from toolfarm.environments.farm.lookups import Lookups
 from toolfarm.environments.model.environment import Environment
 from toolfarm.environments.model.folder import (
     GRAPH,
+    LOOKUPS,
     MANIFEST,
     REBUILD,
     REPORT,
@@ -37,6 +39,9 @@ class Farm:
         """A digest of the tools, rules and records. Farms that share it answer alike."""
         self._folder = FarmFolder(path, self.fingerprint)
         self.environments = {entry["name"]: Environment(self._folder, entry) for entry in manifest["environments"]}
+        services = {service for environment in self.environments.values() for service, _ in environment.members}
+        self.lookups = Lookups(manifest.get("lookups", {}), services, partial(self._folder.document, path / LOOKUPS))
+        """The recorded resources and prompts."""
         self._redactor = Redactor.serving(manifest.get("redaction"))
         self._memo = Memo()
         self._toolset = lru_cache(maxsize=4096)(self._make_toolset)

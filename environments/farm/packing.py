@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.farm.lookups import capabilities, collect_lookups
 from toolfarm.environments.model import folder as layout
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.store.state import Key, Row
@@ -21,7 +23,7 @@ from toolfarm.replay.reading import write_traces
 from toolfarm.replay.trace import Trace
 
 _STAGING = ".toolfarm-build-"
-_CONTENTS = (layout.ENVIRONMENTS, layout.GRAPH, layout.REPORT, layout.TRACES)
+_CONTENTS = (layout.ENVIRONMENTS, layout.GRAPH, layout.LOOKUPS, layout.REPORT, layout.TRACES)
 
 
 @dataclass
@@ -88,6 +90,8 @@ def write_farm(
             "environments": entries,
             "redaction": redaction,
         }
+        if any(trace.lookups for trace in traces):
+            _add_lookups(new, manifest, traces, report)
         for name, document in (layout.GRAPH, graph), (layout.REPORT, report), (layout.MANIFEST, manifest):
             _write_text(new / name, _pretty(document))
         write_traces(traces, new / layout.TRACES)
@@ -124,11 +128,19 @@ def _write_environment(folder: Path, environment: PackedEnvironment) -> JsonObje
     }
 
 
+def _add_lookups(folder: Path, manifest: JsonObject, traces: Sequence[Trace], report: JsonObject) -> None:
+    """Write the resources and prompts, which takes playing the recordings on the environments just written."""
+    continuing = [service for service, kind in report.get("continuity", {}).items() if kind == "continuous"]
+    lookups = collect_lookups(traces, Farm(folder, manifest).episode, continuing)
+    _write_text(folder / layout.LOOKUPS, _pretty({"lookups": lookups}))
+    manifest |= {"lookups": capabilities(lookups), "fingerprint": _digest([manifest["fingerprint"], lookups])}
+
+
 def _swap(new: Path, out: Path, old: Path) -> None:
     """The manifest leaves first and arrives last, so that no reader ever finds parts of two farms."""
     old.mkdir()
     moves = [(out / name, old / name) for name in (layout.MANIFEST, *_CONTENTS) if (out / name).exists()]
-    moves += [(new / name, out / name) for name in (*_CONTENTS, layout.MANIFEST)]
+    moves += [(new / name, out / name) for name in (*_CONTENTS, layout.MANIFEST) if (new / name).exists()]
     done = []
     try:
         for source, target in moves:

@@ -19,6 +19,7 @@ from toolfarm.environments.model.schemas import ArgumentCheck
 from toolfarm.environments.store.state import Base, Key, Row
 from toolfarm.environments.store.storage import read_table
 from toolfarm.errors import FarmError, RuleError
+from toolfarm.replay.schemas import OutputCheck, valid_definition
 
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 
@@ -63,7 +64,8 @@ class Environment:
     @cached_property
     def tools(self) -> list[JsonObject]:
         """The MCP definitions under their recorded names, in the order of `members`."""
-        return [entry["definition"] for entry in self._surface["tools"]]
+        # The first release stored definitions as they were given.
+        return [valid_definition(entry["definition"]) for entry in self._surface["tools"]]
 
     @property
     def instructions_by_service(self) -> dict[str, str]:
@@ -92,6 +94,12 @@ class Environment:
             member: ArgumentCheck(entry["definition"].get("inputSchema"), entry.get("breaches", {}))
             for member, entry in zip(self.members, self._surface["tools"])
         }
+
+    @cached_property
+    def output_checks(self) -> dict[tuple[str, str], OutputCheck]:
+        """For the tools that advertise an `outputSchema`."""
+        schemas = {member: tool.get("outputSchema") for member, tool in zip(self.members, self.tools)}
+        return {member: OutputCheck(schema) for member, schema in schemas.items() if schema is not None}
 
     def recorded_faults(self, service: str, tool: str) -> list[JsonObject]:
         """The results with which this tool, or else its service, failed just before the same call succeeded."""

@@ -1,6 +1,6 @@
 """The files of a farm, and reading them.
 
-    farm.json  graph.json  report.json  traces.jsonl.gz  overrides.txt
+    farm.json  graph.json  report.json  lookups.json  traces.jsonl.gz  overrides.txt
     environments/NAME/  tools.json  rules.txt  model.json  replay.jsonl  records.sqlite
 
 A farm is data. Nothing in it is ever run as code.
@@ -18,6 +18,7 @@ from toolfarm.errors import FarmError
 FORMAT = 1
 MANIFEST = "farm.json"
 GRAPH = "graph.json"
+LOOKUPS = "lookups.json"
 REPORT = "report.json"
 TRACES = "traces.jsonl.gz"
 OVERRIDES = "overrides.txt"

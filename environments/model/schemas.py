@@ -1,4 +1,4 @@
-"""Checking arguments against a tool's input schema, with the recordings as the higher authority.
+"""Checking arguments and answers against a tool's schemas, with the recordings as the higher authority.
 
 Real services word their own refusals, and some accept what their schema forbids. So the build notes each *breach* of
 a schema that the recordings show, and the schema has the last word only on breaches that they do not.
@@ -13,7 +13,9 @@ from itertools import islice
 import jsonschema_rs
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.replay.schemas import validator
+from toolfarm.environments.model.model import SOURCE, Answer
+from toolfarm.replay.schemas import OutputCheck, validator
+from toolfarm.replay.trace import text_result
 
 MAX_PROBLEMS = 20
 
@@ -57,3 +59,15 @@ class ArgumentCheck:
         if source == "guess":
             return breaches.keys() <= (self._accepted | self._refused if refused else self._accepted)
         return source == "replay" or breaches.keys() <= self._accepted
+
+
+def within_schema(answer: Answer, output: OutputCheck) -> Answer:
+    """The answer as its tool's `outputSchema` wants it, or a miss if a rule made what clients would reject."""
+    answer.result = output.completed(answer.result)
+    # A farm of the first release may have a schema that its own recordings do not keep to. Its sure answers stand.
+    stands = answer.source == "replay" or (answer.source == "state" and "structuredContent" not in answer.result)
+    if stands or answer.source == "miss" or (problem := output.problem(answer.result)) is None:
+        return answer
+    text = f"toolfarm cannot answer this call to {answer.operation}: its rule breaks the outputSchema ({problem})."
+    result = text_result(f"{text} Nothing was changed.", is_error=True) | {"_meta": {SOURCE: "miss"}}
+    return Answer(result, "miss", answer.operation)

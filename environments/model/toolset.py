@@ -28,6 +28,20 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {' or '.join(close)}? " if close else ""
 
 
+def served_names(members: Sequence[tuple[str, str]]) -> list[str]:
+    """For each service and recorded name: that name, or `SERVICE__NAME` where two services share it."""
+    uses = Counter(name for _, name in members)
+    served: dict[str, None] = {}
+    for service, name in members:
+        if uses[name] > 1:
+            # Model providers accept only these characters in a tool's name, and a service's name may hold any.
+            name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', service)}__{name}"
+            while name in uses or name in served:
+                name += "_"
+        served[name] = None
+    return list(served)
+
+
 class Toolset:
     def __init__(
         self, environments: Sequence[Environment], redact: Callable[[JsonObject], JsonObject], memo: Memo
@@ -37,16 +51,7 @@ class Toolset:
         """Gives incoming arguments the stand-ins that the recordings have."""
         self.environments = {environment.name: environment for environment in environments}
         routes = [Route(each.name, *member) for each in environments for member in each.members]
-        uses = Counter(route.tool for route in routes)
-        self.routes: dict[str, Route] = {}
-        for route in routes:
-            name = route.tool
-            if uses[name] > 1:
-                # Model providers accept only these characters in a tool's name, and a service's name may hold any.
-                name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', route.service)}__{route.tool}"
-                while name in uses or name in self.routes:
-                    name += "_"
-            self.routes[name] = route
+        self.routes = dict(zip(served_names([(route.service, route.tool) for route in routes]), routes))
 
     @cached_property
     def served_names(self) -> dict[tuple[str, str], str]:
@@ -55,7 +60,7 @@ class Toolset:
     @cached_property
     def tools(self) -> dict[str, JsonObject]:
         definitions = (tool for environment in self.environments.values() for tool in environment.tools)
-        return {name: {**definition, "name": name} for name, definition in zip(self.routes, definitions)}
+        return {name: _advertised(definition, name) for name, definition in zip(self.routes, definitions)}
 
     @cached_property
     def instructions(self) -> str:
@@ -63,3 +68,8 @@ class Toolset:
         for environment in self.environments.values():
             by_service |= environment.instructions_by_service
         return join_instructions(by_service)
+
+
+def _advertised(definition: JsonObject, name: str) -> JsonObject:
+    """A farm answers every call at once, so no tool of it takes part in MCP's tasks."""
+    return {field: value for field, value in definition.items() if field != "execution"} | {"name": name}

@@ -14,8 +14,12 @@ class EventSplitter:
         self._line = bytearray()
         self._data: list[bytes] = []
         self._after_return = False
+        self.ids: list[str] = []
+        """The ids of the events that the last piece completed, by which a client may resume the stream."""
+        self._id: str | None = None
 
     def feed(self, piece: bytes) -> list[bytes]:
+        self.ids = []
         if not piece:
             return []
         *ended, rest = _LINE_END.split(piece[1:] if self._after_return and piece[:1] == b"\n" else piece)
@@ -25,8 +29,11 @@ class EventSplitter:
             line, self._line = bytes(self._line + end), bytearray()
             if line.startswith(b"data:"):
                 self._data.append(line[5:].removeprefix(b" "))
-            elif not line and self._data:
-                events.append(b"\n".join(self._data))
-                self._data = []
+            elif line.startswith(b"id:"):
+                self._id = line[3:].removeprefix(b" ").decode("latin-1")
+            elif not line:
+                events += [b"\n".join(self._data)] if self._data else []
+                self.ids += [] if self._id is None else [self._id]
+                self._data, self._id = [], None
         self._line += rest
         return events

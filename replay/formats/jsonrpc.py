@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.damage import CUT_MARK
@@ -14,7 +15,7 @@ from toolfarm.replay.formats.exchange import Exchange, Request, Server
 from toolfarm.replay.formats.native import dump
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.tools import service_name
-from toolfarm.replay.trace import Call, Trace, text_result
+from toolfarm.replay.trace import Call, Lookup, Trace, text_result
 
 _SERVER_PREFIX = re.compile(r"\[([^\]]+)\] (?:\[\w+\] )?Message from (?:client|server)")
 _ID = re.compile(r'"id": ?(\d{1,18})')
@@ -30,6 +31,7 @@ class Wire:
         self._exchanges: dict[tuple[str, str], Exchange] = {}
         self._lines: dict[int, int] = {}
         self._calls: list[tuple[Request, str, Call]] = []
+        self._lookups: list[tuple[Request, str, Lookup]] = []
         self._called: set[str] = set()
         self._cut: set[int] = set()
         self.labels: dict[str, str] = {}
@@ -41,7 +43,7 @@ class Wire:
         known = self._servers.setdefault(server, Server())
         exchange = self._exchanges.setdefault((server, session), Exchange(known))
         result, is_cut = message.get("result"), CUT_MARK.search(dump(message).decode()) is not None
-        if "method" in message:
+        if "method" in message and message["method"] != "notifications/tasks":
             number = len(self._lines)
             self._lines[number] = self._place.line
             exchange.request(message, number)
@@ -53,14 +55,24 @@ class Wire:
         elif result == {} or (isinstance(result, dict) and result.keys() & {"roots", "action", "model"}):
             # The client's answer to a request of the server's, whose ids are a series of their own.
             return
-        elif not exchange.awaits(message.get("id")):
+        elif "method" not in message and not exchange.awaits(message.get("id")):
             if isinstance(dig(result, "content"), list):
                 self._place.skip(NO_CALL)
         elif finished := exchange.response(message):
-            request, call = finished
-            call.damaged |= request.number in self._cut
-            self._calls.append((request, server, call))
-            self._called.add(server)
+            request, answer = finished
+            if isinstance(answer, Call):
+                answer.damaged |= request.number in self._cut
+                self._calls.append((request, server, answer))
+                self._called.add(server)
+            elif is_cut:
+                self._place.skip(_CUT)
+            else:
+                self._lookups.append((request, server, answer))
+
+    def abandon(self, server: str, session: str) -> None:
+        """The requests that are open on this connection will get no response."""
+        if exchange := self._exchanges.get((server, session)):
+            exchange.abandon()
 
     def close(self) -> Iterator[Trace]:
         for exchange in self._exchanges.values():
@@ -72,11 +84,16 @@ class Wire:
         for _, server, call in sorted(self._calls, key=lambda entry: entry[0].number):
             call.service, call.batch = names[server], call.batch if sizes[call.batch] > 1 else None
             calls.append(call)
+        lookups = [
+            replace(lookup, service=names[server], after=sum(sent.number < request.number for sent, *_ in self._calls))
+            for request, server, lookup in self._lookups
+        ]
         tools = {names[key]: list(server.tools.values()) for key, server in self._servers.items() if server.tools}
         told = {names[key]: server.instructions for key, server in self._servers.items() if server.instructions}
         self._exchanges, self._lines, self._calls, self._called, self._cut = {}, {}, [], set(), set()
-        if calls or tools:
-            yield Trace(self._place.name(), calls, tools, told)
+        self._lookups = []
+        if calls or tools or lookups:
+            yield Trace(self._place.name(), calls, tools, told, lookups=lookups)
 
 
 def _is_message(value: Json) -> bool:

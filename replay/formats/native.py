@@ -6,17 +6,18 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import orjson
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
-from toolfarm.replay.files.values import DECODER, before_stray_bytes, mended
+from toolfarm.replay.files.values import DECODER, before_stray_bytes, mended, too_deep
 from toolfarm.replay.formats.conversation import BAD_ARGUMENTS, NO_NAME, NO_RESULT, as_arguments
-from toolfarm.replay.formats.reader import Reader
+from toolfarm.replay.formats.reader import Reader, dig, objects
 from toolfarm.replay.formats.results import as_call_result
 from toolfarm.replay.formats.tools import as_tools, split_name
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import LOOKUP_METHODS, Call, Lookup, Trace
 
 VERSION = 1
 
@@ -35,6 +36,7 @@ def trace_to_json(trace: Trace) -> JsonObject:
     """The calls come last, so that a recorder can add one by rewriting only the end of the line."""
     extras = {"tools": trace.tools, "instructions": trace.instructions, "user_messages": trace.user_messages}
     extras["stand_ins"] = sorted(trace.stand_ins)
+    extras["lookups"] = list(map(asdict, trace.lookups))
     return {
         "id": trace.id,
         "toolfarm": VERSION,
@@ -49,6 +51,10 @@ def dump(value: Json) -> bytes:
     except orjson.JSONEncodeError:
         # orjson stops at 64-bit integers.
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def is_too_deep(entry: Call | Lookup) -> bool:
+    return too_deep(entry.arguments if isinstance(entry, Call) else entry.params) or too_deep(entry.result)
 
 
 def is_own_line(line: str) -> bool:
@@ -97,6 +103,7 @@ class Native(Reader):
             {name: text for name, text in _by_service(record.get("instructions")).items() if isinstance(text, str)},
             _strings(record.get("user_messages")),
             set(_strings(record.get("stand_ins"))),
+            [lookup for lookup in map(self._lookup, objects(record.get("lookups"))) if lookup],
         )
 
     def salvage(self, text: str) -> Iterator[Trace] | None:
@@ -123,6 +130,15 @@ class Native(Reader):
             damaged, by_user = record.get("damaged") is True, record.get("by_user") is True
             return Call(tool, arguments, result, service, batch, damaged, by_user)
         return None
+
+    def _lookup(self, record: JsonObject) -> Lookup | None:
+        method, params, result = str(record.get("method")), record.get("params") or {}, record.get("result")
+        answer = dig(result, LOOKUP_METHODS.get(method, "")) is not None or dig(result, "error", "message")
+        if not (method in LOOKUP_METHODS and isinstance(params, dict) and isinstance(result, dict) and answer):
+            self.place.skip("a lookup that is not an MCP request for resources or prompts with its result")
+            return None
+        after = record["after"] if isinstance(record.get("after"), int) else 0
+        return Lookup(method, params, result, str(record.get("service") or ""), after)
 
 
 def _strings(value: Json) -> list[str]:

@@ -17,8 +17,9 @@ from starlette.routing import Route
 
 from toolfarm.errors import ServerError
 from toolfarm.replay.files.events import EventSplitter
-from toolfarm.replay.formats.exchange import Exchange
-from toolfarm.replay.record.recorder import Recorder
+from toolfarm.replay.formats.exchange import Exchange, carries_answer
+from toolfarm.replay.record.recorder import Recorder, parse_messages
+from toolfarm.replay.record.streams import Streams
 from toolfarm.replay.redaction.credentials import is_secret
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -64,8 +65,7 @@ class _Proxy:
     def __init__(self, target: httpx.URL, recorder: Recorder) -> None:
         self._target = target
         self._recorder = recorder
-        self._sessions: dict[str, Exchange] = {}
-        self._sessionless: list[Exchange] = []
+        self._sessions: dict[str, Streams] = {}
         self._client = httpx.AsyncClient(
             timeout=httpx.Timeout(None, connect=30),
             limits=httpx.Limits(max_connections=None),
@@ -85,24 +85,22 @@ class _Proxy:
         if not all(map(_is_loopback, places)):
             return _failure(403, "toolfarm record serves only clients on this machine.")
         body, session = await request.body(), request.headers.get("mcp-session-id", "")
-        # Within a session, a reply may come on another stream. Without one, ids are unique only to a request.
-        if session:
-            exchange = self._sessions.setdefault(session, self._recorder.connect())
-        else:
-            exchange = self._recorder.connect(self._sessionless)
-            self._sessionless.append(exchange)
+        streams = self._sessions.setdefault(session, Streams(self._recorder.server))
+        exchange = streams.open(request.headers.get("last-event-id") if request.method == "GET" else None)
         self._recorder.watch(_credentials(request.headers.items()))
         self._recorder.from_client(exchange, body)
         try:
             reply = await self._send(request, body)
         except httpx.HTTPError as error:
-            self._end(exchange)
+            streams.close(exchange, resumable=False)
             return _failure(
                 502, f"toolfarm record cannot reach {self._target.host}: {type(error).__name__}. Check --url."
             )
-        if request.method == "DELETE":
+        if reply.status_code > 400 and exchange.is_waiting and request.method == "POST":
+            self._recorder.refusals[reply.status_code] += 1
+        if request.method == "DELETE" and session:
             self._sessions.pop(session, None)
-        response = StreamingResponse(self._relay(reply, exchange, session), reply.status_code)
+        response = StreamingResponse(self._relay(reply, streams, exchange, session), reply.status_code)
         dropped = _HOP_HEADERS | {b"content-encoding"}
         response.raw_headers = [
             (name.lower(), value) for name, value in reply.headers.raw if name.lower() not in dropped
@@ -126,11 +124,16 @@ class _Proxy:
             )
         return reply
 
-    async def _relay(self, reply: httpx.Response, exchange: Exchange, session: str) -> AsyncIterator[bytes]:
-        async def record(message: bytes) -> None:
-            # An HTTP refusal, such as an expired login, says nothing about the tool.
-            if reply.is_success or (reply.status_code == 400 and b"-32602" in message):
-                await asyncio.to_thread(self._recorder.from_server, exchange, message, session)
+    async def _relay(
+        self, reply: httpx.Response, streams: Streams, exchange: Exchange, session: str
+    ) -> AsyncIterator[bytes]:
+        is_get = reply.request.method == "GET"
+
+        async def record(data: bytes) -> None:
+            for message in parse_messages(data):
+                if carries_answer(reply.status_code, message):
+                    addressee = streams.addressee(exchange, message) if is_get else exchange
+                    await asyncio.to_thread(self._recorder.answered, addressee, message, session)
 
         try:
             if reply.headers.get("content-type", "").lower().startswith("text/event-stream"):
@@ -138,17 +141,15 @@ class _Proxy:
                 async for piece in reply.aiter_bytes():
                     for event in events.feed(piece):
                         await record(event)
+                    for event_id in events.ids:
+                        streams.note_event(exchange, event_id)
                     yield piece
             else:
                 await record(await reply.aread())
                 yield reply.content
         finally:
-            self._end(exchange)
+            streams.close(exchange, resumable=reply.is_success or is_get)
             await asyncio.shield(reply.aclose())
-
-    def _end(self, exchange: Exchange) -> None:
-        if exchange in self._sessionless:
-            self._sessionless.remove(exchange)
 
 
 def _credentials(pairs: Iterable[tuple[str, str]]) -> list[str]:

@@ -9,19 +9,20 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import ToolfarmError
-from toolfarm.replay.files.values import parse_json, too_deep
+from toolfarm.replay.files.values import parse_json
 from toolfarm.replay.formats.exchange import Exchange, Server
-from toolfarm.replay.formats.native import dump, trace_to_json
+from toolfarm.replay.formats.native import dump, is_too_deep, trace_to_json
 from toolfarm.replay.formats.reader import dig, objects
 from toolfarm.replay.formats.tools import service_name
 from toolfarm.replay.record.trace_file import TraceFile
 from toolfarm.replay.redaction import Redactor
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import Call, Lookup, Trace
 
 EPISODE_META = "toolfarm/episode"
 """A client can name a call's episode with this key of the request's `_meta`."""
@@ -43,7 +44,9 @@ class Recorder:
         self._redactor = redactor or Redactor()
         self._service = service
         self._episode = episode
-        self._server = Server()
+        self.server = Server()
+        self._listings: list[Lookup] = []
+        """Those that wait, as definitions do, for an episode's first call."""
         self._sessions: dict[str, str] = {}
         self._headers: dict[str, Trace] = {}
         """For each episode, everything but the calls that is already in the file."""
@@ -55,10 +58,12 @@ class Recorder:
         self.calls = 0
         self.lost = 0
         """Finished calls that could not be written."""
+        self.refusals = Counter[int]()
+        """Requests that HTTP refused, by status. They are not recorded."""
 
-    def connect(self, beside: Collection[Exchange] = ()) -> Exchange:
+    def connect(self) -> Exchange:
         """A connection's own request ids."""
-        return Exchange(self._server, beside)
+        return Exchange(self.server)
 
     def watch(self, credentials: Iterable[str]) -> None:
         """Names credentials that the server is given on the side, in case it repeats one in a result."""
@@ -67,56 +72,73 @@ class Recorder:
 
     def from_client(self, exchange: Exchange, data: bytes) -> None:
         with self._lock:
-            for message in _messages(data):
+            for message in parse_messages(data):
                 exchange.request(message, next(self._numbers))
 
-    def from_server(self, exchange: Exchange, data: bytes, session: str = "") -> None:
+    def from_server(self, exchange: Exchange, data: bytes) -> None:
         """Call this before passing the data on: then no client ever sees a result that is not on disk."""
+        for message in parse_messages(data):
+            self.answered(exchange, message)
+
+    def answered(self, exchange: Exchange, message: JsonObject, session: str = "") -> None:
+        """`from_server` for one parsed message."""
         with self._lock:
-            for message in _messages(data):
-                if finished := exchange.response(message):
-                    request, call = finished
-                    label = dig(request.params, "_meta", EPISODE_META)
-                    self._save(label if isinstance(label, str) and label else self._episode_of(session), [call])
+            if (finished := exchange.response(message)) is None:
+                return
+            request, answer = finished
+            label = dig(request.params, "_meta", EPISODE_META)
+            episode = label if isinstance(label, str) and label else self._episode_of(session)
+            if isinstance(answer, Call):
+                self._save(episode, [answer], [])
+            elif episode in self._headers or not answer.method.endswith("/list"):
+                self._save(episode, [], [answer])
+            elif answer not in self._listings:
+                self._listings.append(answer)
 
     def close(self) -> None:
-        """Keeps definitions that were listed after the last call, or with no call at all."""
+        """Keeps what was listed after the last call, or with no call at all."""
         with self._lock:
-            episode = next(reversed(self._headers), None) or self._episode_of("")
-            if self._server.tools:
-                self._save(episode, [])
+            if self._listings:
+                self._save(self._episode_of(""), [], [])
+            elif self.server.tools:
+                self._save(next(reversed(self._headers), None) or self._episode_of(""), [], [])
 
     def _episode_of(self, session: str) -> str:
         made_up = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}"
         return self._episode or self._sessions.setdefault(session, made_up)
 
-    def _save(self, episode: str, calls: list[Call]) -> None:
+    def _save(self, episode: str, calls: list[Call], lookups: list[Lookup]) -> None:
+        if episode not in self._headers or not (calls or lookups):
+            lookups, self._listings = self._listings + lookups, []
         try:
-            if any(too_deep(call.arguments) or too_deep(call.result) for call in calls):
+            if any(map(is_too_deep, calls)) or any(map(is_too_deep, lookups)):
                 raise RecursionError("it is nested too deeply")
-            self._write(episode, calls)
+            self._write(episode, calls, lookups)
             self.calls += len(calls)
         except (OSError, EOFError, RecursionError, ToolfarmError) as error:
             # The client's work matters more than the recording of it.
             self.lost += len(calls)
             _log.error("toolfarm record: a call was passed on but not saved in %s: %s", self._file.path, error)
 
-    def _write(self, episode: str, calls: list[Call]) -> None:
-        server, redactor = self._server, self._redactor
+    def _write(self, episode: str, calls: list[Call], lookups: list[Lookup]) -> None:
+        server, redactor = self.server, self._redactor
         service = self._service or service_name(server.name)
         for call in calls:
             call.service = service
+        for lookup in lookups:
+            lookup.service = service
         tools = {service: list(server.tools.values())} if server.tools else {}
         header = Trace(episode, [], tools, {service: server.instructions} if server.instructions else {})
         saved = self._headers.get(episode)
         known = saved is not None and (saved.tools, saved.instructions) == (header.tools, header.instructions)
         addition = Trace(episode, calls) if known else Trace(episode, calls, header.tools, header.instructions)
+        addition.lookups = lookups
         addition = self._redacted(addition)
         # A secret that was just recognised may stand in the episode's earlier calls.
         unchanged = (
             known and saved and addition.stand_ins <= saved.stand_ins and self._learned[episode] == redactor.learned
         )
-        if not (unchanged and all(self._file.append(addition.id, call) for call in addition.calls)):
+        if lookups or not (unchanged and all(self._file.append(addition.id, call) for call in addition.calls)):
             self._file.merge(addition, redactor.trace)
         header.stand_ins = addition.stand_ins | (saved.stand_ins if saved else set())
         self._headers[episode], self._learned[episode] = header, redactor.learned
@@ -134,7 +156,8 @@ class Recorder:
         return addition
 
 
-def _messages(data: bytes) -> list[JsonObject]:
+def parse_messages(data: bytes) -> list[JsonObject]:
+    """One JSON-RPC message, or those of a batch."""
     try:
         value = parse_json(data.decode(errors="replace"))
     except ValueError:

@@ -11,6 +11,7 @@ import gzip
 import mmap
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -151,6 +152,9 @@ def _write_end(file: IO[bytes], data: bytes, over: bytes = b"") -> None:
 
 
 def _joined(earlier: Trace, addition: Trace) -> Trace:
+    for lookup in addition.lookups:
+        if (placed := replace(lookup, after=lookup.after + len(earlier.calls))) not in earlier.lookups:
+            earlier.lookups.append(placed)
     earlier.calls += addition.calls
     earlier.tools |= addition.tools
     earlier.instructions |= addition.instructions

@@ -22,7 +22,7 @@ from toolfarm.replay.redaction.known import KnownValues
 from toolfarm.replay.redaction.recorded import RecordedStandIns
 from toolfarm.replay.redaction.stand_ins import NUMBERS, PREFIX, TOKEN, StandIns
 from toolfarm.replay.report import counted
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import Call, Lookup, Trace
 
 _ESCAPED_STRING = re.compile(rf"(?<!\\){credentials.QUOTED}|(?:(?<=[:,] )|(?<=[\[{{])){credentials.SINGLE_QUOTED}")
 _WORDS = re.compile(r"""[^\s"'\\]{6,}"""), re.compile(r"\w[\w.~+-]{4,}\w")
@@ -120,6 +120,7 @@ class Redactor:
         self._kept = set(trace.stand_ins)
         if self._personal:
             self._note_people([[call.arguments, call.result] for call in trace.calls])
+            self._note_people([[lookup.params, lookup.result] for lookup in trace.lookups])
         learned = self.learned
         return self._caught_up(self._trace(trace), learned)
 
@@ -168,6 +169,7 @@ class Redactor:
         said = [self._spread(self._plain_secrets, self._text(text)) for text in trace.user_messages]
         instructions = {service: self._text(text) for service, text in trace.instructions.items()}
         redacted = Trace(self._text(trace.id), calls, self.tools(trace.tools), instructions, said, self._kept)
+        redacted.lookups = list(map(self._lookup, trace.lookups))
         self._recorded.add(self._kept)
         self._kept = set()
         return redacted
@@ -178,6 +180,20 @@ class Redactor:
         result = {key: item if key == "content" else self._value(item) for key, item in call.result.items()}
         result["content"] = list(map(self._block, call.result.get("content", ())))
         return dataclasses.replace(call, arguments=arguments, result=result)
+
+    def _lookup(self, lookup: Lookup) -> Lookup:
+        params = self._value(lookup.params)
+        self._recorded.note(params)
+        result = {key: self._part(key, item) for key, item in lookup.result.items()}
+        return dataclasses.replace(lookup, params=params, result=result)
+
+    def _part(self, key: str, value: Json) -> Json:
+        """Part of a resource or a prompt, in which content blocks may stand at any depth."""
+        if key in ("contents", "messages", "content") and isinstance(value, list):
+            return [self._part(key, item) for item in value]
+        if key == "messages" and isinstance(value, dict):
+            return {name: self._part(name, item) for name, item in value.items()}
+        return self._block(value) if key in ("contents", "content") and isinstance(value, dict) else self._value(value)
 
     def _block(self, block: JsonObject) -> JsonObject:
         return {

@@ -21,6 +21,7 @@ from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.session import Session
 from toolfarm.server.http.access import Access, hostname
 from toolfarm.server.http.asgi import JSON_TYPE, Headers, read_body, replaying, respond
+from toolfarm.server.http.batches import serve_http
 from toolfarm.server.http.control import control_api
 from toolfarm.server.http.fast_path import FastPath
 from toolfarm.server.http.protocol import addressed, mcp_server
@@ -137,7 +138,7 @@ class FarmApp:
             return
         scope["toolfarm.session"] = session
         addressed.set(session)
-        await self._sdk.handle_request(scope, replaying(body, receive), send)
+        await serve_http(self._sdk.handle_request, scope, body, receive, send)
 
     async def _handed_on(self, relay: Relay, scope: Scope, headers: Headers, body: bytes, send: Send) -> bool:
         if RELAYED in headers:

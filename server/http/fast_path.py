@@ -29,6 +29,7 @@ from toolfarm.server.episodes.registry import Registry
 from toolfarm.server.episodes.session import Session
 from toolfarm.server.episodes.sessions import Outcome
 from toolfarm.server.http.asgi import Headers
+from toolfarm.server.http.protocol import result_for
 from toolfarm.server.refusals import rpc_error
 
 _VERSIONS: dict[bytes | None, str] = {
@@ -157,7 +158,7 @@ class FastPath:
 
     def _shaped(self, result: JsonObject, version: str, modern: bool) -> JsonObject:
         if not _is_plain(result):
-            result = serialize_server_result("tools/call", version, {**result, "resultType": "complete"})
+            result = serialize_server_result("tools/call", version, result_for(version, result))
         if not modern:
             return result
         return {

@@ -52,6 +52,8 @@ def command(
     else:
         status = record_stdio(server or [], recorder)
     err.print(f"toolfarm recorded {counted(recorder.calls, 'call')} in {traces}. {redactor.summary()}".strip())
+    for code, count in sorted(recorder.refusals.items()):
+        err.print(f"The server refused {counted(count, 'request')} with HTTP {code}. Such a refusal is not recorded.")
     if recorder.lost:
         err.print(f"{counted(recorder.lost, 'call')} could not be saved; see the messages above.")
     raise typer.Exit(status or int(recorder.lost > 0))
