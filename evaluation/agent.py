@@ -13,7 +13,8 @@ from toolfarm.client import RemoteEpisode
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import ModelError, NotFoundError, RunError
 from toolfarm.evaluation.run.messages import exchange, opening
-from toolfarm.llm.client import ChatModel, Reply
+from toolfarm.llm.client import ChatModel
+from toolfarm.llm.messages import Reply
 from toolfarm.replay.trace import text_result
 
 
@@ -30,7 +31,7 @@ class Budget:
 
 
 class OutOfBudget(Exception):
-    """Ends a trial early. Its argument names the limit."""
+    """Ends a trial early. Its argument names the limit, or the reason why the model did not finish."""
 
 
 class Session:
@@ -66,6 +67,10 @@ class Session:
         if self.calls >= self._budget.calls:
             raise OutOfBudget("call limit")
         self.calls += 1
+
+    async def is_capped(self) -> bool:
+        """Whether the farm has refused a call over the limit, as it does for an agent that uses `mcp_url`."""
+        return bool((await asyncio.to_thread(self._episode.summary)).get("capped"))
 
     async def ask(self, model: ChatModel, tools: Sequence[JsonObject]) -> Reply:
         """The model's next message, added to the conversation and charged to the trial."""

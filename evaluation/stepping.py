@@ -16,7 +16,7 @@ from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import NotFoundError, RunError, SuiteError
 from toolfarm.evaluation.run.messages import malformed, opening, tool_message
 from toolfarm.evaluation.run.users import scripted_reply
-from toolfarm.llm.client import call_arguments, function_tool
+from toolfarm.llm.messages import call_arguments, function_tool
 from toolfarm.replay.trace import text_result
 
 

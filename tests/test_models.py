@@ -1,10 +1,12 @@
+import json
 import sys
 
 import pytest
 from model_server import Fail, Say, scripted
 
 from toolfarm.errors import ModelError, ToolfarmError
-from toolfarm.llm.client import ContextFullError, ModelSetupError, call_arguments, chat_model, portable
+from toolfarm.llm.client import BadRequestError, ContextFullError, ModelSetupError, chat_model
+from toolfarm.llm.messages import call_arguments, function_tool, portable
 
 TOOLS = [{"name": "look", "description": "Look.", "inputSchema": {"type": "object"}}]
 HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
@@ -53,7 +55,7 @@ def test_a_full_context_is_told_from_other_bad_requests(name):
             model.complete("Hello")
         with pytest.raises(ModelError, match="unknown field") as caught:
             model.complete("Hello")
-    assert type(caught.value) is ModelError
+    assert type(caught.value) is BadRequestError
 
 
 @both_providers
@@ -106,3 +108,86 @@ def test_a_missing_key_a_missing_extra_and_a_bad_name_each_say_what_to_do(monkey
     monkeypatch.setitem(sys.modules, "anthropic", None)
     with pytest.raises(ToolfarmError, match="pip install anthropic"):
         chat_model("anthropic/small")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+        "Your input exceeds the context window of this model.",
+        "input length and `max_tokens` exceed context limit: 9 + 1 > 8",
+    ],
+)
+def test_each_providers_words_for_a_full_context_are_known(said):
+    with scripted(Fail(400, said)) as server, pytest.raises(ContextFullError):
+        chat_model("openai/small", base_url=server.url).complete("Hello")
+
+
+async def test_responses_takes_over_where_chat_refuses_tools_and_gets_its_reasoning_back():
+    refusal = Fail(400, "To use function tools, use /v1/responses or set reasoning_effort to 'none'.")
+    with scripted(refusal, Say("", [("look", {"at": 1})]), Say("Seen.")) as server:
+        model = chat_model("openai/new", base_url=server.url, options={"max_tokens": 9, "reasoning_effort": "low"})
+        asked = (await model.reply(HELLO, TOOLS)).message
+        result = {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": "a cat"}
+        reply = await model.reply([*HELLO, asked, result], TOOLS)
+    _, _, request = server.requests
+    assert (reply.text, reply.input_tokens, reply.stop) == ("Seen.", 10, None)
+    reasoning, call, output = request["input"][2:]
+    assert (reasoning["encrypted_content"], output["call_id"], output["output"]) == ("sealed", call["call_id"], "a cat")
+    assert (request["store"], request["max_output_tokens"], request["reasoning"]) == (False, 9, {"effort": "low"})
+    assert (request["tools"][0]["name"], request["tools"][0]["strict"]) == ("look", False)
+
+
+@pytest.mark.parametrize(("options", "path"), [({}, "/v1/responses"), ({"seed": 1}, "/v1/chat/completions")])
+def test_openai_itself_is_asked_through_responses_unless_an_option_needs_chat(options, path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
+    model = chat_model("openai/new", options=options)
+    with scripted(Say("Hi")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url + "/v1")  # Only the SDK reads it from here on.
+        assert model.complete("Hello") == "Hi"
+    assert server.paths == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "stop"),
+    [
+        ("anthropic/small", None, "max_tokens"),
+        ("anthropic/small", None, "refusal"),
+        ("anthropic/small", None, "schema_enforcement_failed"),
+        ("openai/small", "chat", "length"),
+        ("openai/small", "chat", "content_filter"),
+        ("openai/small", "responses", "max_output_tokens"),
+    ],
+)
+async def test_an_unfinished_reply_says_why_and_has_no_calls(name, api, stop):
+    with scripted(Say("I will", [("look", {"at": 1})], stop)) as server:
+        reply = await chat_model(name, base_url=server.url, api=api).reply(HELLO, TOOLS)
+    assert (reply.stop, reply.message) == (stop, {"role": "assistant", "content": "I will"})
+
+
+async def test_the_reasoning_field_of_vllm_goes_back_to_it():
+    body = {"choices": [{"message": {"content": "Hi", "reasoning": "a plan"}}]}
+    with scripted(json.dumps(body)) as server:
+        model = chat_model("openai/small", base_url=server.url)
+        await model.reply([*HELLO, (await model.reply(HELLO)).message, HELLO[1]])
+    assert server.requests[1]["messages"][2]["reasoning"] == "a plan"
+
+
+async def test_anthropic_caches_the_tools_and_the_conversation_so_far():
+    with scripted(Say("Hi")) as server:
+        model = chat_model("anthropic/small", base_url=server.url)
+        await model.reply([*HELLO, (await model.reply(HELLO, TOOLS)).message, HELLO[1]], TOOLS)
+    request = server.requests[1]
+    assert json.dumps(request).count("cache_control") == 2
+    assert "cache_control" in request["tools"][-1] and "cache_control" in request["messages"][-1]["content"][-1]
+
+
+def test_a_choice_at_a_schemas_root_becomes_properties_and_words():
+    by_id = {"properties": {"id": {"type": "integer"}, "kind": {"const": "a"}}, "required": ["id", "kind"]}
+    by_name = {"properties": {"name": {"type": "string"}, "kind": {"const": "b"}}, "required": ["name", "kind"]}
+    schema = {"oneOf": [{"$ref": "#/$defs/id"}, by_name], "$defs": {"id": by_id}}
+    function = function_tool({"name": "find", "inputSchema": schema})["function"]
+    parameters = function["parameters"]
+    assert "oneOf" not in parameters and '"oneOf"' in function["description"]
+    assert (set(parameters["properties"]), parameters["required"]) == ({"id", "name", "kind"}, ["kind"])
+    assert parameters["properties"]["kind"] == {"anyOf": [{"const": "a"}, {"const": "b"}]}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
+import hashlib
+import json
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -175,6 +177,12 @@ class Task(BaseModel):
     def turn_of(self, assertion: Assertion) -> int:
         turn = assertion.turn if isinstance(assertion, RecordAssertion | QueryAssertion) else None
         return len(self.turns) if turn is None else turn
+
+    def outline(self) -> JsonObject:
+        """What a run keeps of the task. The digest changes with any part of it."""
+        digest = hashlib.sha256(json.dumps(self.to_json(), sort_keys=True).encode()).hexdigest()[:16]
+        counted = {"length": len(self.reference), "patterns": self.patterns, "faults": bool(self.faults)}
+        return {"id": self.id, "digest": digest, "environments": self.environments, **counted}
 
     def to_json(self) -> JsonObject:
         """The task as a suite holds it: the contract's fields always, the others where they say something."""

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
+from toolfarm.common.commands import split_command
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import RunError
 from toolfarm.evaluation.agent import Agent, Session
@@ -34,7 +35,7 @@ class CommandAgent(Agent):
 
     def __init__(self, command: str | Sequence[str], hidden: Iterable[str | Path] = ()) -> None:
         try:
-            words = shlex.split(command) if isinstance(command, str) else list(command)
+            words = split_command(command) if isinstance(command, str) else list(command)
         except ValueError as error:
             raise RunError(f"The command cannot be read: {error}.", "Check its quotes.") from None
         program = shutil.which(words[0]) if words else None

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
 from typing import Self
 
 from toolfarm.common.values import JsonObject
 from toolfarm.evaluation.agent import Agent, OutOfBudget, Session
 from toolfarm.evaluation.run.messages import malformed, tool_message
-from toolfarm.llm.client import ChatModel, ContextFullError, call_arguments
+from toolfarm.llm.client import ChatModel, ContextFullError
+from toolfarm.llm.messages import call_arguments, provider_names
 
-_PROVIDER_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_STOPS = dict.fromkeys(["length", "max_tokens", "max_output_tokens"], "output limit")
 
 
 class ModelAgent(Agent):
@@ -25,7 +24,8 @@ class ModelAgent(Agent):
 
     @property
     def settings(self) -> JsonObject:
-        return {"options": self.model.options, "system": self.system}
+        api = self.model.chosen_api
+        return {"options": self.model.options, "system": self.system} | ({"api": api} if api else {})
 
     async def __aenter__(self) -> Self:
         await self.model.__aenter__()
@@ -45,6 +45,8 @@ class ModelAgent(Agent):
                 if session.input_tokens is None:
                     raise
                 raise OutOfBudget("context limit") from None
+            if reply.stop:
+                raise OutOfBudget(_STOPS.get(reply.stop) or reply.stop.replace("_", " "))
             if not reply.message.get("tool_calls"):
                 return reply.text
             # Parallel calls run in the order written, so that a trial can be repeated.
@@ -65,15 +67,3 @@ async def _outcome(session: Session, call: JsonObject) -> JsonObject:
         return await session.call(session.notes["served"].get(name, name), arguments)
     session.count_call()
     return malformed(call["function"]["arguments"])
-
-
-def provider_names(names: Sequence[str]) -> dict[str, str]:
-    """Each tool's name by the name that a model knows it by. MCP allows dots and lengths that providers refuse."""
-    served: dict[str, str] = {}
-    for name in names:
-        alias, number = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64], 1
-        while not _PROVIDER_NAME.fullmatch(name) and (alias in served or alias in names):
-            number += 1
-            alias = f"{alias[:58]}_{number}"
-        served[alias] = name
-    return served

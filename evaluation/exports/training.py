@@ -12,7 +12,7 @@ from toolfarm.common.values import JsonObject
 from toolfarm.errors import RunError
 from toolfarm.evaluation.advantages import group_advantages, turn_advantages
 from toolfarm.evaluation.run.records import Run, Transcript, Trial, digest
-from toolfarm.llm.client import call_arguments, function_tool
+from toolfarm.llm.messages import call_arguments, function_tool
 
 FORMAT = 1
 _KEPT = ("role", "content", "tool_call_id", "reasoning_content")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from toolfarm.errors import RunError
 from toolfarm.evaluation.run.users import scripted_reply
 from toolfarm.extras import require
+from toolfarm.llm.messages import provider_names
 
 require("inspect_ai", "inspect")
 
@@ -28,7 +29,7 @@ from inspect_ai.model import (  # noqa: E402
 )
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr  # noqa: E402
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver  # noqa: E402
-from inspect_ai.tool import MCPServer, ToolCall, mcp_connection, mcp_server_http  # noqa: E402
+from inspect_ai.tool import MCPServer, ToolCall, ToolDef, mcp_connection, mcp_server_http  # noqa: E402
 
 if TYPE_CHECKING:
     from toolfarm.client import FarmClient, RemoteEpisode
@@ -47,6 +48,8 @@ class _Host:
         self.tasks = {each.id: each for each in listed}
         self.episodes: dict[str, RemoteEpisode] = {}
         self.servers: dict[str, MCPServer] = {}
+        self.aliases: dict[tuple[str | int, str], str] = {}
+        """For a task and a tool, the name that a model knows it by."""
 
     @cached_property
     def client(self) -> FarmClient:
@@ -102,7 +105,10 @@ def _episode(host: _Host) -> Solver:
             episode = await asyncio.to_thread(host.client.episode, task=str(state.sample_id))
             host.episodes[state.uuid] = episode
             server = host.servers[state.uuid] = mcp_server_http(name="toolfarm", url=episode.mcp_url, timeout=60)
-            state.tools = await server.tools()
+            tools = [ToolDef(tool) for tool in await server.tools()]
+            for tool, name in zip(tools, provider_names([tool.name for tool in tools])):
+                host.aliases[state.sample_id, tool.name], tool.name = name, name
+            state.tools = [tool.as_tool() for tool in tools]
             return state
 
         return solve
@@ -165,7 +171,8 @@ def _reference(host: _Host) -> Solver:
         given, turn = host.tasks[str(state.sample_id)], state.store.get(_TURN, 0)
         for number, step in enumerate(given.reference):
             if step.turn == turn and not state.store.get(_REPLIES):
-                call = ToolCall(f"call{number:05}", step.tool, dict(step.arguments))
+                name = host.aliases.get((state.sample_id, step.tool), step.tool)
+                call = ToolCall(f"call{number:05}", name, dict(step.arguments))
                 state.messages.append(ChatMessageAssistant(content="", tool_calls=[call]))
                 state.messages.extend((await execute_tools(state.messages, state.tools)).messages)
         state.messages.append(ChatMessageAssistant(content=reference_reply(given, turn)))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import statistics
 from dataclasses import dataclass
 
 import jinja2
 
 from toolfarm.evaluation.report import tables
-from toolfarm.evaluation.report.summary import compare, summarize
+from toolfarm.evaluation.report.summary import compare, summarize_all
 from toolfarm.evaluation.run.records import PlannedTask, Run, Trial
 
 _MOST_CHECKS = 5
@@ -18,13 +19,13 @@ _MOST_CHECKS = 5
 class _TaskRow:
     task: PlannedTask
     trials: list[Trial | None]
-    passed: int
+    pass_rate: float | None
 
 
 def render_page(run: Run, other: Run | None = None) -> str:
     """The page for a run, or for two side by side."""
     runs = [run] if other is None else [run, other]
-    summaries = list(map(summarize, runs))
+    summaries = summarize_all(runs)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -43,12 +44,13 @@ def render_page(run: Run, other: Run | None = None) -> str:
 
 
 def _task_rows(run: Run) -> list[_TaskRow]:
-    """Hardest first."""
+    """Hardest first, by the trials that have a grade. Tasks with none come last."""
     rows = []
     for task in run.plan.tasks:
         trials = [run.trials.get((task.id, number)) for number in range(run.plan.trials)]
-        rows.append(_TaskRow(task, trials, sum(bool(trial and trial.passed) for trial in trials)))
-    return sorted(rows, key=lambda row: row.passed)
+        grades = [trial.passed for trial in trials if trial and trial.passed is not None]
+        rows.append(_TaskRow(task, trials, statistics.fmean(grades) if grades else None))
+    return sorted(rows, key=lambda row: (row.pass_rate is None, row.pass_rate or 0))
 
 
 def _outcome(trial: Trial | None) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import NotFoundError, RunError
 from toolfarm.evaluation.report.summary import summarize
+from toolfarm.evaluation.report.tables import caveats
 from toolfarm.evaluation.run.records import Run
 
 
@@ -22,7 +23,7 @@ class RunStore:
         summaries = []
         for name, path in self._paths().items():
             try:
-                summaries.append(dataclasses.asdict(summarize(Run.open(path))) | {"name": name})
+                summaries.append(dataclasses.asdict(summarize(Run.open(path), name)))
             except RunError as error:
                 summaries.append({"name": name, "error": error.cause, "hint": error.hint})
         return summaries
@@ -36,12 +37,15 @@ class RunStore:
             failures += [trial.error for trial in trials if trial.error]
             verdicts = [trial.model_dump(include={"trial", "passed", "doubtful_calls"}) for trial in trials]
             rows.append(task.model_dump() | {"trials": verdicts, "failure": next(iter(failures), None)})
-        return dataclasses.asdict(summarize(run)) | {"name": name, "rows": rows}
+        summary = summarize(run, name)
+        return dataclasses.asdict(summary) | {"rows": rows, "notes": caveats([summary])}
 
     def trial(self, name: str, task: str, number: int) -> JsonObject:
         run = self._open(name)
         if (task, number) not in run.trials:
-            raise NotFoundError(f"The run {name} has no trial {number} of {task!r}.", "Choose one on the run's page.")
+            raise NotFoundError(
+                f"The run {name} has no trial {number + 1} of {task!r}.", "Choose one on the run's page."
+            )
         trial = run.trials[task, number]
         return trial.model_dump() | {"messages": run.transcript(trial).messages}
 

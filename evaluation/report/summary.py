@@ -10,11 +10,15 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
+from toolfarm.common.values import JsonObject
 from toolfarm.evaluation.report import estimates
 from toolfarm.evaluation.report.estimates import Estimate
 from toolfarm.evaluation.run.records import PlannedTask, Run, Trial
 
+MOST_DOUBTFUL = 0.1
+"""The share of a trustworthy run's trials that may have met a guess or a miss."""
 _LENGTHS = ((2, "0-2 steps"), (5, "3-5 steps"), (11, "6-11 steps"), (19, "12-19 steps"), (29, "20-29 steps"))
 
 
@@ -66,6 +70,12 @@ class Summary:
     trusted: Tally
     doubtful: Tally
     """Trials in which the farm answered some call with a guess or a miss."""
+    trustworthy: bool
+    """False if so many trials are doubtful that the score may be the farm's doing."""
+    doubt_range: tuple[float, float]
+    """The pass rate if every doubtful trial had failed, and if every one had passed."""
+    forecast: JsonObject | None
+    """The shares of `calls` and of `episodes` that the farm expects to get right."""
     by_environment: dict[str, Group]
     by_length: dict[str, Group]
     by_pattern: dict[str, Group]
@@ -87,15 +97,17 @@ class Comparison:
     worse: list[str]
 
 
-def summarize(run: Run) -> Summary:
+def summarize(run: Run, name: str = "") -> Summary:
     plan = run.plan
     trials = [trial for task in plan.tasks for trial in run.trials_of(task.id)]
     graded = [trial for trial in trials if trial.passed is not None]
     whole, passes = _group(run, plan.tasks), _passes(run, plan.tasks)
     sizes = range(1, plan.trials + 1)
     patterned = any(task.patterns for task in plan.tasks)
+    trusted = _tally([trial for trial in graded if not trial.doubtful_calls])
+    doubtful = _tally([trial for trial in graded if trial.doubtful_calls])
     return Summary(
-        name=run.path.resolve().name,
+        name=name or run.path.resolve().name,
         agent=plan.agent,
         suite=plan.suite,
         tasks=whole.tasks,
@@ -116,14 +128,25 @@ def summarize(run: Run) -> Summary:
         mean_input_tokens=_mean(trial.input_tokens for trial in graded),
         mean_output_tokens=_mean(trial.output_tokens for trial in graded),
         mean_seconds=_mean(trial.seconds for trial in graded),
-        trusted=_tally([trial for trial in graded if not trial.doubtful_calls]),
-        doubtful=_tally([trial for trial in graded if trial.doubtful_calls]),
+        trusted=trusted,
+        doubtful=doubtful,
+        trustworthy=doubtful.graded <= MOST_DOUBTFUL * len(graded),
+        doubt_range=(trusted.passed / whole.planned, (trusted.passed + doubtful.graded) / whole.planned),
+        forecast=plan.forecast,
         by_environment=dict(sorted(_groups(run, lambda task: task.environments).items())),
         by_length=_groups(run, lambda task: [_length_label(task.length)]),
         by_pattern=dict(sorted(_groups(run, lambda task: task.patterns or ["none"] * patterned).items())),
         stops=dict(Counter(trial.stop for trial in graded).most_common()),
         errors=dict(Counter(trial.error or "unknown" for trial in trials if trial.passed is None).most_common()),
     )
+
+
+def summarize_all(runs: Sequence[Run]) -> list[Summary]:
+    """Each run goes by as much of its path as tells it from the others."""
+    paths = [run.path.resolve().parts for run in runs]
+    depths = range(1, max(map(len, paths)) + 1)
+    depth = next((n for n in depths if len({parts[-n:] for parts in paths}) == len(set(paths))), 1)
+    return [summarize(run, PurePath(*parts[-depth:]).as_posix()) for run, parts in zip(runs, paths)]
 
 
 def compare(first: Run, second: Run) -> Comparison:

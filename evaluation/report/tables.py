@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from toolfarm.evaluation.report.summary import Comparison, Group, Summary, Tally, length_order
 
 Breakdown = dict[str, list[Group | None]]
 
+_WEAK_FORECAST = 0.8
+
 
 def percent(share: float) -> str:
-    """Never rounds up to everything or down to nothing."""
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+    return f"{_thousandths(share) / 10:.1f}%"
 
 
 def rate(group: Group | Summary) -> str:
+    if not group.graded:
+        return "no grade yet"
     return ("at least " if group.graded < group.planned else "") + percent(group.pass_rate)
 
 
+def rate_of(group: Group) -> str:
+    return f"{rate(group)} of {group.planned}" if group.graded else rate(group)
+
+
 def interval(group: Group | Summary) -> str:
-    low, high = group.interval
-    return f"{100 * low:.1f} to {100 * high:.1f}"
+    return " to ".join(percent(end).removesuffix("%") for end in group.interval) if group.graded else ""
 
 
 def shown_sizes(summaries: Sequence[Summary]) -> list[str]:
@@ -79,6 +86,7 @@ def breakdowns(summaries: Sequence[Summary]) -> dict[str, Breakdown]:
 def caveats(summaries: Sequence[Summary]) -> list[str]:
     notes = []
     for summary in summaries:
+        notes += farm_notes(summary)
         if not summary.complete:
             notes.append(
                 f"{summary.name}: {summary.planned - summary.graded} of {summary.planned} trials have no grade, so its"
@@ -89,6 +97,26 @@ def caveats(summaries: Sequence[Summary]) -> list[str]:
     return notes
 
 
+def farm_notes(summary: Summary) -> list[str]:
+    """How far the score may be the farm's doing."""
+    notes, doubtful = [], summary.doubtful.graded
+    if doubtful:
+        lead = "this score cannot be trusted, because of the farm. It" if not summary.trustworthy else "the farm"
+        low, high = map(percent, summary.doubt_range)
+        notes.append(
+            f"{summary.name}: {lead} guessed or missed a call in {doubtful} of {summary.graded} graded trials, so on"
+            f" the real service the pass rate could be anywhere from {low} to {high}."
+            " `toolfarm show FARM` says what to record to improve it."
+        )
+    episodes = (summary.forecast or {}).get("episodes")
+    if episodes is not None and episodes < _WEAK_FORECAST:
+        notes.append(
+            f"{summary.name}: the farm expects to answer only {percent(episodes)} of new episodes without a mistake."
+            " Check this score on the real service before you rely on it."
+        )
+    return notes
+
+
 def verdict(first: Summary, second: Summary, comparison: Comparison) -> str:
     low, high = (100 * end for end in comparison.interval)
     meaning = {
@@ -96,6 +124,8 @@ def verdict(first: Summary, second: Summary, comparison: Comparison) -> str:
         False: "That is within what chance explains.",
         None: "Some trials have no grade, so this may change.",
     }[comparison.significant]
+    if not (first.trustworthy and second.trustworthy):
+        meaning += " It may be the farm's doing, though."
     tasks = (
         f"On the same tasks, it does better on {len(comparison.better)} and worse on {len(comparison.worse)}."
         if comparison.paired
@@ -108,7 +138,15 @@ def verdict(first: Summary, second: Summary, comparison: Comparison) -> str:
 
 
 def _bound(summary: Summary, value: float | None) -> str:
-    return "" if value is None else f"{'' if summary.complete else 'at least '}{value:.3f}"
+    if value is None or not summary.graded:
+        return ""
+    return f"{'' if summary.complete else 'at least '}{_thousandths(value) / 1000:.3f}"
+
+
+def _thousandths(share: float) -> int:
+    """A half is rounded up, but nothing up to 1 or down to 0. The console's `percent` does the same."""
+    rounded = math.floor(share * 1000 + 0.5 + 1e-9)
+    return min(max(rounded, 1), 999) if 0 < share < 1 else rounded
 
 
 def _number(value: float | None, style: str) -> str:

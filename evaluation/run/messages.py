@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from toolfarm.common.values import JsonObject
-from toolfarm.replay.trace import result_text, text_result
+from toolfarm.replay.trace import text_result
 
 
 def opening(context: str | None, instruction: str) -> list[JsonObject]:
@@ -15,9 +15,18 @@ def opening(context: str | None, instruction: str) -> list[JsonObject]:
 
 def shown(result: JsonObject) -> str:
     """What an agent reads of a result. Its source stays out, since a real service would not give one."""
-    others = [f"[{block.get('type')}]" for block in result.get("content", ()) if "text" not in block]
-    text = "\n".join(filter(None, [result_text(result), *others]))
+    text = "\n".join(filter(None, map(_block_text, result.get("content", ()))))
     return json.dumps(result["structuredContent"]) if not text and "structuredContent" in result else text
+
+
+def _block_text(block: JsonObject) -> str:
+    """A text model cannot be shown an image or a sound, but is told that there is one."""
+    if isinstance(block.get("text"), str):
+        return str(block["text"])
+    resource = block["resource"] if isinstance(block.get("resource"), dict) else block
+    facts = [str(resource[name]) for name in ("uri", "name", "mimeType", "description") if resource.get(name)]
+    label = f"[{block.get('type')}{': ' * bool(facts)}{', '.join(facts)}]"
+    return f"{label}\n{resource['text']}" if resource.get("text") else label
 
 
 def tool_message(call_id: str, result: JsonObject) -> JsonObject:

@@ -42,6 +42,8 @@ class Plan(BaseModel):
     suite: str = ""
     settings: JsonObject = {}
     """Everything else that bears on the scores. Never a key."""
+    forecast: JsonObject | None = None
+    """The shares of `calls` and of `episodes` that the farm expects to get right."""
     trials: int = Field(ge=1)
     tasks: list[PlannedTask]
 
@@ -122,7 +124,7 @@ class Run:
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             raise RunError(
                 f"The transcript {path} is missing or damaged.",
-                f"Delete trial {trial.trial} of {trial.task} from trials.jsonl and run eval again.",
+                f'Delete the line of {trial.task} with "trial": {trial.trial} from trials.jsonl and run eval again.',
             ) from None
 
     def save(self, trial: Trial, transcript: Transcript) -> None:

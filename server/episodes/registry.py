@@ -112,6 +112,7 @@ class Registry:
             "seed": fresh.seed,
             "calls": session.log.calls,
             "doubtful_calls": session.log.doubtful_calls,
+            "capped": session.capped,
             "idle_seconds": round(max(0.0, self.sessions.now() - session.used), 3),
         }
 
@@ -121,6 +122,7 @@ class Registry:
         task: str | None = None,
         seed: int | None = None,
         faults: Json = None,
+        max_calls: int | None = None,
     ) -> Session:
         if task is not None:
             if not self.tasks:
@@ -132,7 +134,7 @@ class Registry:
                     f"The task brings its own environments and its own seed, {chosen.seed}.",
                     "Leave out `environments` and `seed`.",
                 )
-        origin = self._origin(environments, task) | {"seed": seed or 0, "faults": faults}
+        origin = self._origin(environments, task) | {"seed": seed or 0, "faults": faults, "max_calls": max_calls}
         self._require_room()
         id, path = addresses.new_id(self._worker), addresses.new_path(self._worker)
         return self._admit(id, path, origin, self._loader.start(origin))
@@ -147,6 +149,7 @@ class Registry:
 
     def reset(self, session: Session) -> None:
         self.sessions.reset(session, self._loader.start(session.origin))
+        session.capped = False
         self._note(session.id, "reset")
 
     def delete(self, id: str) -> None:
@@ -206,11 +209,13 @@ class Registry:
         episode, limits = session.episode, self._limits
         if session.deleted:
             raise self._gone("The episode is gone")
-        if episode.call_count >= limits.max_calls:
+        max_calls = min(limits.max_calls, session.origin.get("max_calls") or limits.max_calls)
+        if episode.call_count >= max_calls:
+            session.capped = True
             raise RefusalError(
                 429,
-                f"This episode has had its {limits.max_calls} calls.",
-                "Reset it, or start the server with a larger --max-calls.",
+                f"This episode has had its {max_calls} calls.",
+                "Reset it, or raise --max-calls.",
             )
         check_arguments(arguments, limits.max_depth)
         arguments = episode.redact(arguments)

@@ -27,6 +27,7 @@ class Session:
         "_load",
         "_loading",
         "_play",
+        "capped",
         "deleted",
         "id",
         "log",
@@ -42,10 +43,12 @@ class Session:
         self.path = path
         """Of its MCP URL."""
         self.origin = origin
-        """How it began: `environments`, `task`, `task_digest`, `seed` and `faults`."""
+        """How it began: `environments`, `task`, `task_digest`, `seed`, `faults` and perhaps `max_calls`."""
         self.log = log
         self.used = used
         self.deleted = False
+        self.capped = False
+        """A call has been refused for being over the limit."""
         self._load = load
         self._loading: Loading | None = None
         self._play: Play | None = None

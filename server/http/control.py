@@ -34,6 +34,7 @@ class NewEpisode(_Body):
     task: str | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     faults: Any = Field(default=None, description='true, a rate from 0 to 1, or {"rate": 0.2, "tools": ["NAME"]}')
+    max_calls: Annotated[int, Field(ge=1, lt=2**63)] | None = None
 
 
 class FinalAnswer(_Body):
@@ -72,6 +73,7 @@ class Summary(Created):
     seed: int
     calls: int
     doubtful_calls: int
+    capped: bool
     idle_seconds: float
 
 
@@ -219,6 +221,19 @@ async def list_environments(request: Request) -> Response:
 async def list_tasks(request: Request) -> Response:
     tasks = registry_of(request).tasks.values()
     return reply([{"id": t.id, "instruction": t.instruction, "environments": list(t.environments)} for t in tasks])
+
+
+@router.get("/farm", response_model=JsonObject)
+async def read_identity(request: Request) -> Response:
+    """Which farm and which tasks are served, so that a run can tell whether it may be resumed."""
+    farm, tasks = registry_of(request).farm, registry_of(request).tasks.values()
+
+    def identity() -> JsonObject:
+        forecast = farm.report().get("forecast") or {}
+        shares = {name: forecast.get(name) for name in ("calls", "episodes")} if forecast else None
+        return {"fingerprint": farm.fingerprint, "forecast": shares, "tasks": [task.outline() for task in tasks]}
+
+    return reply(await to_thread(identity))
 
 
 @router.get("/healthz", response_model=dict[str, str])

@@ -48,6 +48,10 @@ class FarmClient:
     def tasks(self) -> list[JsonObject]:
         return list(self._control("GET", "/tasks"))
 
+    def farm(self) -> JsonObject:
+        """The farm's `fingerprint` and `forecast`, and an outline of each of its `tasks`."""
+        return dict(self._control("GET", "/farm"))
+
     def episode(
         self,
         environments: Sequence[str] | None = None,
@@ -55,10 +59,12 @@ class FarmClient:
         task: str | None = None,
         seed: int | None = None,
         faults: Json = None,
+        max_calls: int | None = None,
     ) -> RemoteEpisode:
         """Start an episode of the named environments, of a task, or else of the whole farm."""
         names = [environments] if isinstance(environments, str) else environments
         wanted = {"environments": names, "task": task, "seed": seed, "faults": faults}
+        wanted |= {} if max_calls is None else {"max_calls": max_calls}
         return RemoteEpisode(self, self._control("POST", "/episodes", wanted))
 
     def attach(self, id: str) -> RemoteEpisode:
@@ -124,6 +130,9 @@ class RemoteEpisode:
 
     def fork(self) -> RemoteEpisode:
         return RemoteEpisode(self._client, self._control("POST", "/fork"))
+
+    def summary(self) -> JsonObject:
+        return dict(self._control("GET", ""))
 
     def diff(self) -> list[JsonObject]:
         return list(self._control("GET", "/diff"))

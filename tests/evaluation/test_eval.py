@@ -12,14 +12,17 @@ from model_server import Fail, Say, scripted
 from typer.testing import CliRunner
 
 from toolfarm.cli import make_app
+from toolfarm.common.commands import split_command
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.errors import NotFoundError, RunError
 from toolfarm.evaluation.agent import Agent, Budget
 from toolfarm.evaluation.agents import CommandAgent, IdleAgent, ModelAgent, ReferenceAgent
-from toolfarm.evaluation.agents.model import provider_names
+from toolfarm.evaluation.run.messages import shown
 from toolfarm.evaluation.run.records import Run
 from toolfarm.evaluation.run.serving import served
 from toolfarm.evaluation.runner import evaluate
 from toolfarm.llm.client import ModelSetupError, chat_model
+from toolfarm.llm.messages import provider_names
 from toolfarm.server import running
 
 TOOLFARM = [sys.executable, "-m", "toolfarm"]
@@ -195,7 +198,10 @@ def test_a_tasks_text_reaches_a_command_as_one_argument(farm, tasks, tmp_path):
 
 @pytest.mark.parametrize(
     ("code", "seconds", "outcome"),
-    [("raise SystemExit('no key')", 60, (None, "done")), ("import signal; signal.pause()", 0.2, (False, "time limit"))],
+    [
+        ("raise SystemExit('no key')", 60, (None, "error")),
+        ("import signal; signal.pause()", 0.2, (False, "time limit")),
+    ],
 )
 def test_a_command_that_crashes_is_an_error_and_one_that_hangs_is_stopped(
     client, tasks, tmp_path, code, seconds, outcome
@@ -223,3 +229,93 @@ def test_names_that_providers_refuse_get_distinct_aliases():
     aliases = provider_names(names)
     assert list(aliases.values()) == names and aliases["files_read"] == "files_read"
     assert all(len(alias) <= 64 and "." not in alias for alias in aliases)
+
+
+def test_a_reply_that_was_cut_ends_the_trial_and_its_calls_are_not_made(attempt):
+    trial, _, _ = attempt("cancel", Say(calls=[cancel("O501")], stop="length"))
+    assert (trial.passed, trial.stop, trial.calls) == (False, "output limit", 0)
+
+
+def test_a_request_that_is_always_refused_stops_the_run_with_its_cause(client, tasks, tmp_path):
+    refusal = Fail(400, "Invalid 'tools': array too long. Expected an array with maximum length 2")
+    with scripted(refusal) as server, pytest.raises(ModelSetupError, match=r"array too long.*offers \d+ tools"):
+        agent = ModelAgent(chat_model("openai/small", base_url=server.url))
+        evaluate(client, tasks, agent, tmp_path, trials=20, concurrency=2)
+    assert len(server.requests) <= 4
+
+
+def test_a_request_that_is_refused_for_one_task_is_that_tasks_error(client, tasks, tmp_path):
+    with scripted(lambda request: Fail(400) if "Be brief." in json.dumps(request) else Say("No.")) as server:
+        run = evaluate(client, tasks, ModelAgent(chat_model("openai/small", base_url=server.url)), tmp_path, trials=4)
+    assert {(trial.task == "cancel", trial.passed) for trial in run.trials.values()} == {(True, None), (False, False)}
+    assert len(run.trials) == 12
+
+
+CALLER = """
+import json, os, sys, urllib.request as web
+call = {"name": "get_order", "arguments": {"order_id": "O501"}}
+body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).encode()
+headers = {"content-type": "application/json", "accept": "application/json"}
+for _ in range(int(sys.argv[1])):
+    web.build_opener(web.ProxyHandler({})).open(web.Request(os.environ["TOOLFARM_MCP_URL"], body, headers)).read()
+sys.exit(int(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("calls", "status", "outcome"),
+    [
+        (9, 0, (3, "call limit", False)),
+        (9, 1, (3, "call limit", False)),
+        (3, 0, (3, "done", False)),
+        (2, 1, (2, "error", None)),
+    ],
+)
+def test_a_command_on_a_served_farm_is_capped_and_its_calls_count_though_it_crashes(
+    client, tmp_path, calls, status, outcome
+):
+    agent = CommandAgent([sys.executable, "-S", "-c", CALLER, str(calls), str(status)])
+    run = evaluate(client, None, agent, tmp_path, limit=1, budget=Budget(calls=3))
+    trial = run.trials["cancel", 0]
+    assert (trial.calls, trial.stop, trial.passed) == outcome
+    assert [message["role"] for message in run.transcript(trial).messages].count("tool") == trial.calls
+
+
+def test_a_run_on_a_served_farm_is_not_resumed_with_other_checks_or_another_farm(farm, client, tasks, tmp_path):
+    evaluate(client, None, IdleAgent(), tmp_path)
+    changed = [tasks[0], tasks[1].model_copy(update={"assertions": tasks[1].assertions[:1]}), tasks[2]]
+    with served(farm, changed) as other:
+        with pytest.raises(RunError, match=r"Task twice .* has changed"):
+            evaluate(other, None, IdleAgent(), tmp_path, trials=2)
+        with pytest.raises(RunError, match="another version of task twice"):
+            evaluate(other, tasks, IdleAgent(), tmp_path, trials=2)
+    rebuilt = Farm.open(farm.path)
+    rebuilt.fingerprint = "another"
+    with served(rebuilt, tasks) as other, pytest.raises(RunError, match="not 'another'"):
+        evaluate(other, None, IdleAgent(), tmp_path, trials=2)
+    assert len(evaluate(farm, tasks, IdleAgent(), tmp_path, trials=2).trials) == 6
+
+
+def test_a_model_reads_an_embedded_resources_text_and_a_links_address():
+    file = {"type": "resource", "resource": {"uri": "repo://notes.md", "text": "the code is 4417"}}
+    link = {"type": "resource_link", "uri": "repo://plan.md", "name": "plan"}
+    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    assert shown({"content": [file, {"type": "text", "text": "Also:"}, link, image]}).splitlines() == [
+        "[resource: repo://notes.md]",
+        "the code is 4417",
+        "Also:",
+        "[resource_link: repo://plan.md, plan]",
+        "[image: image/png]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "words"),
+    [
+        ("win32", r'C:\Tools\py.exe "C:\My Files\a.py" #1', [r"C:\Tools\py.exe", r"C:\My Files\a.py", "#1"]),
+        ("linux", r"py My\ Files/a.py 'a b'", ["py", "My Files/a.py", "a b"]),
+    ],
+)
+def test_a_command_keeps_its_backslashes_on_windows(monkeypatch, platform, text, words):
+    monkeypatch.setattr(sys, "platform", platform)
+    assert split_command(text) == words

@@ -148,3 +148,35 @@ def test_a_run_grows_but_never_mixes_settings_or_writers(tmp_path):
     ]:
         with pytest.raises(RunError, match=said), start_run(path, plan):
             pass
+
+
+def test_runs_with_the_same_folder_name_are_told_apart(tmp_path):
+    paths = [write_run(tmp_path / agent / "run", {"a": "pf"}).path for agent in ("small", "large")]
+    assert "large/run scores +0.0 points against small/run" in " ".join(report(*paths).split())
+    assert "small/run and large/run" in render_page(*map(Run.open, paths))
+
+
+def test_the_page_counts_trials_from_one_and_gives_no_rate_to_what_has_not_run(tmp_path):
+    run = write_run(tmp_path, {"a": "", "bb": "pf"})
+    page = render_page(run)
+    assert "Trial 1 passed" in page and "Trial 2 failed" in page and "rial 0" not in page
+    assert page.index("<summary>bb") < page.index("<summary>a ")
+    assert tables.rate_of(summarize(run).by_environment["a"]) == "no grade yet"
+    assert "at least 0.0%" not in page + report(tmp_path)
+
+
+@pytest.mark.parametrize(("share", "text"), [(2 / 3, "66.7%"), (1 / 16, "6.3%"), (0.99999, "99.9%"), (1e-5, "0.1%")])
+def test_a_half_is_rounded_up_but_nothing_to_all_or_none(share, text):
+    assert tables.percent(share) == text
+
+
+def test_a_score_that_may_be_the_farms_doing_says_so(tmp_path):
+    shaky = write_run(tmp_path / "shaky", {"a": "pg", "b": "gf"})
+    said = " ".join(report(shaky.path).split())
+    assert "cannot be trusted, because of the farm" in said and "2 of 4" in said and "25.0% to 75.0%" in said
+    assert "cannot be trusted" in render_page(shaky)
+    assert json.loads(report(shaky.path, "--json"))["trustworthy"] is False
+    sound = write_run(tmp_path / "sound", {"a": "p" * 19 + "g"})
+    assert summarize(sound).trustworthy and "cannot be trusted" not in report(sound.path)
+    sound.plan.forecast = {"calls": 0.7, "episodes": 0.25}
+    assert "only 25.0% of new episodes" in tables.caveats([summarize(sound)])[-1]

@@ -17,7 +17,7 @@ from setproctitle import setproctitle
 
 from toolfarm.cli.output import JsonFlag, err, print_json, progress
 from toolfarm.cli.parallel_options import RayAddress
-from toolfarm.cli.report import print_summaries
+from toolfarm.cli.report import print_summaries, warn_of_the_farm
 from toolfarm.client import FarmClient
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.suite import read_suite
@@ -58,6 +58,7 @@ def command(
     ] = None,
     model: Annotated[str | None, _option("The model, if --agent names only its provider.", "Models")] = None,
     base_url: Annotated[str | None, _option("The endpoint, such as http://localhost:8000/v1.", "Models")] = None,
+    api: Annotated[str | None, _option("chat or responses. By default, responses at OpenAI only.", "Models")] = None,
     key_env: Annotated[str | None, _option("The key's variable, if not the provider's usual one.", "Models")] = None,
     option: Annotated[list[str] | None, _option("NAME=VALUE for each request, as in temperature=0.", "Models")] = None,
     system: Annotated[str | None, _option("A system prompt, put ahead of each task's context.", "Models")] = None,
@@ -80,7 +81,7 @@ def command(
     elif name.partition("/")[0] in PROVIDERS:
         options = _request_options(option or ())
         player = ModelAgent(
-            chat_model(name, base_url=base_url, options=options, key_variable=key_env, retries=retries), system
+            chat_model(name, base_url=base_url, options=options, key_variable=key_env, api=api, retries=retries), system
         )
     else:
         player = _scripted(name, tasks)
@@ -160,6 +161,7 @@ def _conclude(run: Run, fail_under: float, as_json: bool) -> None:
     summary = summarize(run)
     if as_json:
         print_json(asdict(summary))
+        warn_of_the_farm([summary])
     else:
         print_summaries([summary])
     if not summary.complete:

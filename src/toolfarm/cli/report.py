@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, print_table
-from toolfarm.evaluation.report import Summary, compare, read_results, render_page, summarize, tables
+from toolfarm.evaluation.report import Summary, compare, read_results, render_page, summarize_all, tables
 
 
 def command(
@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Report a run's pass rate, pass^k and costs, or compare two runs."""
     runs = [read_results(path) for path in (run, other) if path]
-    summaries = list(map(summarize, runs))
+    summaries = summarize_all(runs)
     comparison = compare(*runs) if other else None
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)
@@ -30,10 +30,18 @@ def command(
     if as_json:
         documents = list(map(asdict, summaries))
         print_json({"runs": documents, "comparison": asdict(comparison)} if comparison else documents[0])
+        warn_of_the_farm(summaries)
         return
     print_summaries(summaries)
     if comparison:
         out.print("\n" + tables.verdict(summaries[0], summaries[1], comparison))
+
+
+def warn_of_the_farm(summaries: Sequence[Summary]) -> None:
+    """Beside JSON, which has no room for it."""
+    for summary in summaries:
+        if not summary.trustworthy:
+            err.print(*tables.farm_notes(summary), sep="\n")
 
 
 def print_summaries(summaries: Sequence[Summary]) -> None:
@@ -43,10 +51,7 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
         out.print()
         print_table(
             [f"by {title}", *names],
-            [
-                [label, *(f"{tables.rate(group)} of {group.planned}" if group else "-" for group in groups)]
-                for label, groups in rows.items()
-            ],
+            [[label, *(tables.rate_of(group) if group else "-" for group in groups)] for label, groups in rows.items()],
         )
     if notes := tables.caveats(summaries):
         out.print("", *notes, sep="\n")

@@ -14,7 +14,7 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.run.records import Transcript, Trial
 from toolfarm.evaluation.run.serving import served
-from toolfarm.evaluation.run.trial import Examiner
+from toolfarm.evaluation.runner.trial import Examiner
 
 _BATCH = 4
 """Trials mostly wait for a model, so several share a CPU. But a batch lasts as long as its slowest."""

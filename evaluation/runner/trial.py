@@ -14,7 +14,9 @@ from toolfarm.evaluation.agent import Agent, Budget, OutOfBudget, Session
 from toolfarm.evaluation.run import users
 from toolfarm.evaluation.run.keys import without_secrets
 from toolfarm.evaluation.run.records import Transcript, Trial
-from toolfarm.llm.client import ChatModel, ModelSetupError
+from toolfarm.llm.client import BadRequestError, ChatModel, ModelSetupError
+
+REFUSED = "first request refused"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class Examiner:
         trial, transcript, began = Trial(task=task, trial=number), Transcript(), time.monotonic()
         episode = None
         try:
-            episode = await asyncio.to_thread(self.client.episode, task=task, faults=self.faults.get(task))
+            episode = await asyncio.to_thread(
+                self.client.episode, task=task, faults=self.faults.get(task), max_calls=self.budget.calls
+            )
             answer = await self._converse(episode, trial, transcript)
             verdict = await asyncio.to_thread(episode.grade, answer or None)
             trial.passed, trial.reward, trial.checks = verdict["passed"], verdict["reward"], verdict["checks"]
@@ -41,6 +45,7 @@ class Examiner:
         except ModelSetupError:
             raise
         except Exception as error:
+            trial.stop = REFUSED if isinstance(error, BadRequestError) and trial.input_tokens is None else "error"
             trial.error = without_secrets(str(error) if isinstance(error, ToolfarmError) else repr(error))
         finally:
             if episode:
@@ -66,16 +71,20 @@ class Examiner:
                         await self._turn(session, replies)
         except OutOfBudget as limit:
             trial.stop = str(limit)
-        except TimeoutError:
-            if not clock.expired():
+        except Exception as error:
+            if isinstance(error, TimeoutError) and clock.expired():
+                trial.stop = "time limit"
+            elif await session.is_capped():  # A program may well crash when the farm refuses it a call.
+                trial.stop = "call limit"
+            else:
                 raise
-            trial.stop = "time limit"
         finally:
+            with contextlib.suppress(ToolfarmError):
+                if not self.agent.keeps_messages:
+                    await session.transcribe()
             transcript.messages, transcript.tools = session.messages, session.tools
             trial.input_tokens, trial.output_tokens = session.input_tokens, session.output_tokens
-        if trial.stop != "done" and not self.agent.keeps_messages:
-            await session.transcribe()
-        trial.calls = session.calls
+            trial.calls = session.calls
         # JSON cannot carry half of a surrogate pair, which a model may write.
         return "\n".join(replies).encode(errors="replace").decode()
 
@@ -85,6 +94,8 @@ class Examiner:
             if not self.agent.keeps_messages:
                 await session.transcribe()
                 session.messages.append({"role": "assistant", "content": replies[-1]})
+            if await session.is_capped():
+                raise OutOfBudget("call limit")
             said = await self._user_says(session) if len(replies) <= users.MOST_QUESTIONS else None
             if said is None:
                 return
