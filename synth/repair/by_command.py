@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from toolfarm.common.commands import split_command
 from toolfarm.environments.rules.printer import show_rule
 from toolfarm.errors import RuleError, RunError
 from toolfarm.synth.repair.workspace import Repair, Workspace
@@ -54,7 +54,7 @@ def repair_by_command(workspace: Workspace, command: str, *, only: Sequence[str]
 def _words(command: str) -> list[str]:
     """Files are named from where the user stands, but the command runs elsewhere."""
     try:
-        program, *rest = shlex.split(command)
+        program, *rest = split_command(command)
     except ValueError:
         raise RunError(f"--command {command!r} cannot be read.", "Give a program, with balanced quotes.") from None
     return [

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, print_table, progress
+from toolfarm.common.commands import split_command
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.suite import read_suite
@@ -138,7 +139,7 @@ def _by_service(texts: Sequence[str]) -> dict[str, list[str]]:
     for text in texts:
         service, line = named.groups() if (named := _SERVICE.fullmatch(text)) else ("", text)
         try:
-            words = shlex.split(line)
+            words = split_command(line)
         except ValueError as error:
             raise RunError(f"The command {line!r} cannot be read: {error}.", "Check its quotes.") from None
         if not words or service in found:

@@ -12,6 +12,7 @@ import typer
 
 from toolfarm.cli.output import JsonFlag, err, out, print_json, print_table, progress
 from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, RedactPersonal, make_redactor
+from toolfarm.common.commands import split_command
 from toolfarm.errors import ServerError
 from toolfarm.replay.live import LiveServer
 from toolfarm.replay.report import counted
@@ -78,7 +79,7 @@ def command(
     if keep_running and not reset:
         raise ServerError("--keep-running needs a command that puts the data back.", "Give --reset too.")
     try:
-        resetting = shlex.split(reset)
+        resetting = split_command(reset)
     except ValueError as error:
         raise ServerError(f"--reset cannot be split into words: {error}.", "Check its quotes.") from None
     redactor = make_redactor(keep_credentials, redact_personal, redact)

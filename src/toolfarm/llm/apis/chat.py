@@ -29,7 +29,8 @@ def read(body: JsonObject) -> Reply:
     if isinstance(content, list):
         content = "".join(part.get("text", "") for part in content)
     # Reasoning models want their own thoughts back during a tool loop.
-    message = {"role": "assistant", "content": content} | {key: sent[key] for key in _THOUGHTS if sent.get(key)}
+    message: JsonObject = {"role": "assistant", "content": content}
+    message |= {key: sent[key] for key in _THOUGHTS if sent.get(key)}
     for number, call in enumerate(sent.get("tool_calls") or ()):
         function = call.get("function") or {}
         made = tool_call(call.get("id") or f"call_{number}", function.get("name"), function.get("arguments"))
