@@ -57,7 +57,8 @@ async def static_file(name: str) -> Response:
 @router.get("/console/farm")
 async def read_farm(request: Request) -> Response:
     registry = registry_of(request)
-    offers = {"tasks": len(registry.tasks), "runs": registry.settings.runs is not None}
+    settings = registry.settings
+    offers = {"tasks": len(registry.tasks), "runs": settings.runs is not None, "token": bool(settings.token)}
     return reply(await to_thread(_views(request).overview) | offers)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from toolfarm.common.values import JsonObject
+from toolfarm.common.values import JsonObject, leaves
 from toolfarm.environments.farm.describe import describe_environment, describe_farm
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.operation import Operation
@@ -103,8 +104,8 @@ class FarmViews:
         if name not in home.model.tables:
             raise NotFoundError(f"{environment} has no table {name!r}.", "Choose one from its list of tables.")
         rows = list(home.base.rows(name).values())
-        if wanted := search.casefold():
-            rows = [row for row in rows if wanted in json.dumps(list(row.values()), ensure_ascii=False).casefold()]
+        if wanted := search.strip().casefold():
+            rows = [row for row in rows if any(wanted in text.casefold() for text in _texts(row))]
         return {"total": len(rows), "page": PAGE, "rows": rows[offset : offset + PAGE]}
 
     def examples(self, environment: str, service: str, tool: str) -> list[JsonObject]:
@@ -116,6 +117,14 @@ class FarmViews:
             if (operation.service, operation.tool) == (service, tool)
             for arguments in islice(operation.replay.recordings, 1 if operation.selector else _EXAMPLES)
         ]
+
+
+def _texts(row: JsonObject) -> Iterator[str]:
+    """Each text in a row as it is, and every other value as the console shows it."""
+    yield from (value for value in leaves(row) if isinstance(value, str))
+    for value in row.values():
+        if not isinstance(value, str):
+            yield json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _cited(traces: list[Trace], witness: JsonObject, tools: list[str]) -> list[JsonObject]:

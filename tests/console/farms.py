@@ -8,6 +8,7 @@ from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, wr
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
+from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import Call, Trace, text_result
@@ -55,6 +56,21 @@ def replay_only(out):
         operations["forecast"].replay.add(canonical(arguments, {}), Recording(0, 0, text_result("Rain")))
     tools = [PackedTool("weather", {"name": name, "inputSchema": {"type": "object"}}) for name in operations]
     return _written(out, [PackedEnvironment("weather", "stateless", tools, Model({}, operations), {})], [], [])
+
+
+def two_desks(out):
+    """Two services that each have a `close` tool, and a table of 60 notes with awkward texts."""
+    notes = {f"N{n}": {"id": f"N{n}", "text": f"note {n}"} for n in range(60)}
+    notes["N7"]["text"] = 'She said "see C:\\temp" and ' + "went on " * 30 + "to the very end."
+    environments = []
+    for service in "crm", "todo":
+        operation = Operation(f"{service}__close", service, "close")
+        tools = [PackedTool(service, {"name": "close", "inputSchema": {"type": "object"}})]
+        model = Model({f"{service}_notes": TableSpec(f"{service}_notes", ("id",))}, {operation.name: operation})
+        environments.append(PackedEnvironment(service, "query", tools, model, {f"{service}_notes": notes}))
+    counts = {"tool": "close", "calls": 1, "writes": 0, "refusals": 0}
+    nodes = [{"name": f"{name}__close", "service": name, "environment": name, **counts} for name in ("crm", "todo")]
+    return _written(out, environments, nodes, [])
 
 
 def large(out):

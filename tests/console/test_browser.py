@@ -1,11 +1,10 @@
 """The console in headless Chromium. With TOOLFARM_SCREENSHOTS set to a folder, a picture of each page is left there."""
 
-import os
 import re
 from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
+from console.driving import cancel, card, drawn, expect, follow, picture, press, shows, turn_to
 from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, replay_only
 from serving.ruled import write_ruled_shop
 
@@ -27,48 +26,6 @@ NODES_IN_VIEW = """() => drawn.graphData().nodes.filter((node) => {
   const { x, y } = drawn.graph2ScreenCoords(node.x, node.y);
   return x > 0 && y > 0 && x < drawn.width() && y < drawn.height();
 }).map((node) => node.name)"""
-
-
-def expect(locator):
-    from playwright import sync_api  # Only `make peers` installs it, and `make test` collects this file too.
-
-    return sync_api.expect(locator)
-
-
-def turn_to(page, name, /, **parameters):
-    page.evaluate("address => { location.hash = address }", f"#/{name}?{urlencode(parameters)}")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
-
-
-def card(page, title):
-    return page.locator(".card").filter(has=page.get_by_role("heading", name=title, exact=True))
-
-
-def shows(page, text):
-    expect(page.locator("main")).to_contain_text(text)
-
-
-def drawn(page):
-    page.wait_for_selector(".surface[aria-busy=false]")
-
-
-def picture(page, name):
-    if folder := os.environ.get("TOOLFARM_SCREENSHOTS"):
-        page.screenshot(path=Path(folder) / f"{name}.png")
-
-
-def cancel(page, order):
-    follow(page, "cancel_order")
-    page.get_by_label("order_id").fill(order)
-    press(page, "Call")
-    expect(card(page, "Changes since the start")).to_contain_text(order)
 
 
 @pytest.fixture(scope="module")
@@ -306,6 +263,8 @@ def test_empty_pages_and_a_lost_server_say_what_to_do(visit, shop_farm):
         shows(page, "--runs")
         turn_to(page, "environment", name="shop", tab="connect")
         shows(page, "This server has no standing episodes.")
+        follow(page, "Episodes")
+        shows(page, 'curl -H "Authorization: Bearer $TOOLFARM_TOKEN"')
         follow(page, "Misses")
         shows(page, "No misses or guesses since the server started")
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer.")

@@ -1,6 +1,6 @@
 // Talking to the server. Paths are relative, so the console also works below a proxy's prefix.
 
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 
 export class Problem extends Error {
   constructor(cause, hint = "") {
@@ -23,6 +23,16 @@ export function query(path, parameters = {}) {
 }
 
 export const episodePath = (id, rest = "") => `episodes/${encodeURIComponent(id)}${rest}`;
+
+/** The episodes that this page has begun. Any other may be in use by someone else. */
+export const ownEpisodes = new Set();
+
+/** Begins an episode by a POST to `path`, and gives its id. */
+export async function begin(path, body) {
+  const { id } = await request(path, "POST", body);
+  ownEpisodes.add(id);
+  return id;
+}
 
 export async function request(path, method = "GET", body = undefined) {
   // Browsers refuse to fetch from an address that holds a password, as the page's own may.
@@ -53,7 +63,8 @@ export function useResource(path, { live = false, keep = false } = {}) {
           (data) => ({ data }),
           (error) => ({ error }),
         );
-        if (wanted) setState({ path, ...outcome });
+        // A poll that fails leaves the last answer in place, and with it whatever has been typed beside it.
+        if (wanted) setState((last) => ({ path, data: last.path === path ? last.data : undefined, ...outcome }));
       }
       if (wanted && live) timer = setTimeout(load, 2000);
     }
@@ -70,14 +81,18 @@ export function useResource(path, { live = false, keep = false } = {}) {
 /** `run(work)` does one thing at a time, and keeps its failure in `error`. */
 export function useAction() {
   const [state, setState] = useState({ busy: false });
+  const running = useRef(false);
   async function run(work) {
-    if (state.busy) return;
+    if (running.current) return;
+    running.current = true;
     setState({ busy: true });
     try {
       await work();
       setState({ busy: false });
     } catch (error) {
       setState({ busy: false, error });
+    } finally {
+      running.current = false;
     }
   }
   return { ...state, run };

@@ -1,8 +1,9 @@
 // Calls, the changes that they make, and the checks that grade them.
 
 import { useState } from "preact/hooks";
+import { worded } from "./assertions.js";
 import { Badge, Icon, Quiet, useFirst } from "./parts.js";
-import { Json, Said, counted, html, isObject, plain } from "./text.js";
+import { Json, Said, counted, html, isObject } from "./text.js";
 
 export const SOURCES = {
   replay: ["info", "From a recording that still holds in this state."],
@@ -27,9 +28,11 @@ export function Result({ result }) {
     return "structuredContent" in result
       ? html`<${Json} value=${result.structuredContent} />`
       : html`<${Said} text="" />`;
-  return blocks.map(
-    (block) => html`<${Said} text=${typeof block.text === "string" ? block.text : `[${block.type}]`} />`,
-  );
+  return blocks.map((block) => {
+    const { uri, text } = block.resource ?? block;
+    const label = block.type !== "text" && html`<p class="caption">${block.type} ${uri}</p>`;
+    return html`${label}${typeof text === "string" && html`<${Said} text=${text} />`}`;
+  });
 }
 
 /** Arguments on one line, with the names in `marked` standing out. */
@@ -154,10 +157,8 @@ export function Checks({ checks }) {
         <p>${staged && html`<span class="quiet">Turn ${check.turn + 1}: </span>`}${check.message}</p>
         ${!check.passed && check.field &&
           html`<dl>
-            <dt>expected</dt>
-            <dd>${plain(check.expected)}</dd>
-            <dt>actual</dt>
-            <dd>${plain(check.actual)}</dd>
+            ${(check.fields ?? [check]).map(({ field, expected, actual }) => html`<dt>${field}</dt>
+              <dd>expected ${worded(expected)}, found ${worded(actual)}</dd>`)}
           </dl>`}
         ${check.others?.map((message) => html`<p>${message}</p>`)}
       </div>

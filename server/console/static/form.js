@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 import { Problem, parse } from "./api.js";
-import { Failure, Quiet } from "./parts.js";
+import { Failure, Once, Quiet } from "./parts.js";
 import { html, isObject, plain } from "./text.js";
 
 /** A schema with its local `$ref` followed, and "this or null" taken as "this". */
@@ -89,7 +89,7 @@ function Field({ field, id, value, onInput }) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || (nested && !event.ctrlKey && !event.metaKey))
       return;
     event.preventDefault();
-    event.target.form.requestSubmit();
+    if (!event.repeat) event.target.form.requestSubmit();
   };
   return html`<div class="field">
     <div class="row">
@@ -109,9 +109,14 @@ function Field({ field, id, value, onInput }) {
   </div>`;
 }
 
-export function ToolForm({ schema, examples, initial = {}, action, onCall }) {
+/** What was typed in each form, so that it is still there after a look at another tool, page or episode. */
+const drafts = new Map();
+
+export function ToolForm({ draft, schema, examples, initial = {}, action, onCall }) {
   const fields = fieldsOf(schema);
-  const [{ texts, json }, setState] = useState(() => holding(fields, initial));
+  const [state, setState] = useState(() => drafts.get(draft) ?? holding(fields, initial));
+  const { texts, json } = state;
+  drafts.set(draft, state);
   const values = () => (texts ? fromFields(fields, texts) : fromJson(json));
   function switchView() {
     const next = texts ? { json: JSON.stringify(values(), null, 2) } : holding(fields, values());
@@ -137,7 +142,7 @@ export function ToolForm({ schema, examples, initial = {}, action, onCall }) {
       texts
         ? fields.map(
             (field, at) => html`<${Field} field=${field} id="field-${at}" value=${texts.get(field.name) ?? ""}
-          onInput=${(typed) => setState((state) => ({ texts: new Map(state.texts).set(field.name, typed) }))} />`,
+          onInput=${(typed) => setState((last) => ({ texts: new Map(last.texts).set(field.name, typed) }))} />`,
           )
         : html`<textarea aria-label="Arguments as JSON" rows="8" spellcheck=${false} value=${json}
           onInput=${(event) => setState({ json: event.target.value })} />`
@@ -145,7 +150,7 @@ export function ToolForm({ schema, examples, initial = {}, action, onCall }) {
     ${texts && !fields.length && html`<${Quiet}>It takes no arguments.<//>`}
     <${Failure} error=${action.error} />
     <div class="row">
-      <button class="primary" aria-busy=${action.busy}>Call</button>
+      <${Once} class="primary" aria-busy=${action.busy}>Call<//>
       <button type="button" class="ghost" onClick=${() => action.run(switchView)}>
         ${texts ? "Edit as JSON" : "Edit in the form"}
       </button>

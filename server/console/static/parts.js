@@ -2,7 +2,7 @@
 
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useState } from "preact/hooks";
-import { request, useAction } from "./api.js";
+import { begin, useAction } from "./api.js";
 import { go, link } from "./route.js";
 import { Code, html, number, percent, withCode } from "./text.js";
 
@@ -111,12 +111,15 @@ export const Failure = ({ error, children }) =>
     ${children}
   </div>`;
 
-/** Shows `children(data)` once the resource has come. */
-export function Loaded({ resource, children }) {
-  if (resource.error)
-    return html`<${Failure} error=${resource.error}><button onClick=${resource.reload}>Try again</button><//>`;
-  return resource.data === undefined ? html`<p class="loading" role="status">Loading…</p>` : children(resource.data);
+/** Shows `children(data)` once the resource has come. A later failure appears above it. */
+export function Loaded({ resource: { data, error, reload }, children }) {
+  return html`<${Failure} error=${error}><button onClick=${reload}>Try again</button><//>
+    ${data === undefined ? !error && html`<p class="loading" role="status">Loading…</p>` : children(data)}`;
 }
+
+/** A button whose work should not be done twice. The answer can come between the two clicks of a double click. */
+export const Once = ({ onClick, children, ...attributes }) => html`<button ...${attributes}
+  onClick=${(event) => (event.detail > 1 ? event.preventDefault() : onClick?.(event))}>${children}</button>`;
 
 export function Copy({ text, label }) {
   const [done, setDone] = useState(false);
@@ -198,7 +201,7 @@ export function Choices({ items }) {
 /** Makes the episode that `wanted` describes, and opens it in the playground with the parameters `then`. */
 export function Start({ wanted, then, primary, children }) {
   const action = useAction();
-  const start = async () => go("playground", { episode: (await request("episodes", "POST", wanted)).id, ...then });
-  return html`<button class=${primary ? "primary" : ""} onClick=${() => action.run(start)}>${children}</button>
+  const start = async () => go("playground", { episode: await begin("episodes", wanted), ...then });
+  return html`<${Once} class=${primary ? "primary" : ""} onClick=${() => action.run(start)}>${children}<//>
     <${Failure} error=${action.error} />`;
 }

@@ -23,3 +23,18 @@ export function useRoute() {
   }, []);
   return route;
 }
+
+/** Like `useState` for a text, but kept in the address, so that it outlasts a reload. It adds no step to Back. */
+export function useParameter(name) {
+  const [value, setValue] = useState(() => current().parameters[name] ?? "");
+  useLayoutEffect(() => {
+    const follow = () => setValue((last) => current().parameters[name] ?? last);
+    addEventListener("hashchange", follow);
+    return () => removeEventListener("hashchange", follow);
+  }, [name]);
+  useLayoutEffect(() => {
+    const { page, parameters } = current();
+    if ((parameters[name] ?? "") !== value) history.replaceState(null, "", link(page, { ...parameters, [name]: value }));
+  });
+  return [value, setValue];
+}

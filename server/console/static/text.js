@@ -7,8 +7,11 @@ export const html = htm.bind(h);
 
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
-/** Rounded down, so that 100% means no mistake. */
-export const percent = (share) => `${Math.floor(share * 1000 + 1e-6) / 10}%`;
+/** A half is rounded up, but nothing up to 100% or down to 0%. Reports do the same. */
+export function percent(share) {
+  const tenths = Math.floor(share * 1000 + 0.5 + 1e-9);
+  return `${(share > 0 && share < 1 ? Math.min(Math.max(tenths, 1), 999) : tenths) / 10}%`;
+}
 export const plain = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 export const holds = (text, search) => text.toLowerCase().includes(search.trim().toLowerCase());
 export const isObject = (value) =>

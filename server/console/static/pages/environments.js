@@ -20,8 +20,8 @@ import {
   Tabs,
   useFarm,
 } from "../parts.js";
-import { link } from "../route.js";
-import { Code, Json, counted, holds, html, number, percent, plain, withCode } from "../text.js";
+import { link, useParameter } from "../route.js";
+import { Code, Json, Said, counted, holds, html, number, percent, plain, withCode } from "../text.js";
 
 const KINDS = {
   operation: "Its tools change records.",
@@ -38,7 +38,7 @@ const CLIENTS = {
 
 export function Environments() {
   const { environments, notes } = useFarm();
-  const [search, setSearch] = useState("");
+  const [search, setSearch] = useParameter("search");
   const columns = [
     ["Environment", ({ name }) => html`<${EnvironmentLink} name=${name} />`],
     ["Kind", ({ kind }) => html`<${Badge} title=${KINDS[kind]}>${kind}<//>`],
@@ -93,14 +93,20 @@ function Rule({ environment, operation }) {
         <ul class="bullets">${evidence.advice.map((line) => html`<li>${line}</li>`)}</ul>`}`;
 }
 
+/** The name that the environment's URL serves. In the whole farm a tool may need its service's name as well. */
+const labelOf = (tool, operation) => (Object.keys(operation.selector).length ? operation.name : tool.name);
+
 function Tools({ environment: { name, tools }, tool: wanted }) {
-  const [search, setSearch] = useState("");
+  const [search, setSearch] = useParameter("search");
   const entries = tools.flatMap((tool) =>
     tool.operations.length
-      ? tool.operations.map((operation) => ({ label: operation.name, tool, operation }))
+      ? tool.operations.map((operation) => ({ label: labelOf(tool, operation), tool, operation }))
       : [{ label: tool.name, tool }],
   );
-  const { label, tool, operation } = entries.find((entry) => entry.label === wanted) ?? entries[0];
+  const { label, tool, operation } =
+    entries.find((entry) => entry.operation?.name === wanted) ??
+    entries.find((entry) => entry.label === wanted) ??
+    entries[0];
   const items = entries
     .filter((entry) => holds(entry.label, search))
     .map((entry) => {
@@ -114,7 +120,7 @@ function Tools({ environment: { name, tools }, tool: wanted }) {
       };
     });
   const actions = html`<div class="row">
-    ${operation && html`<a class="button" href=${link("graph", { tool: label })}>In the graph</a>`}
+    ${operation && html`<a class="button" href=${link("graph", { tool: operation.name })}>In the graph</a>`}
     <${Start} primary wanted=${{ environments: [name] }} then=${{ tool: tool.name }}>Try it<//>
   </div>`;
   return html`<div class="split">
@@ -132,8 +138,22 @@ function Tools({ environment: { name, tools }, tool: wanted }) {
   </div>`;
 }
 
+/** A long value is cut to a line, and opens to its whole text. */
+function Cell({ value }) {
+  const [open, setOpen] = useState(false);
+  const text = plain(value);
+  if (text.length <= 44 && !text.includes("\n")) return text;
+  return html`<details class="cell" onToggle=${(event) => setOpen(event.target.open)}>
+    <summary>${text.slice(0, 200)}</summary>
+    ${open && html`<${Said} text=${text} />`}
+  </details>`;
+}
+
 function Rows({ environment, table }) {
-  const [{ search, offset }, setView] = useState({ search: "", offset: 0 });
+  const [search, setSearch] = useParameter("search");
+  const [from, setFrom] = useParameter("offset");
+  const offset = Math.max(0, Number.parseInt(from) || 0);
+  const setView = (view) => (setSearch(view.search), setFrom(view.offset > 0 ? String(view.offset) : ""));
   const found = useResource(query("console/table", { environment, name: table.name, search, offset }), { keep: true });
   const remarks = [
     table.key.length ? `Keyed by ${table.key.join(", ")}.` : "It holds a single record.",
@@ -150,12 +170,12 @@ function Rows({ environment, table }) {
     const names = [...new Set(rows.flatMap(Object.keys))];
     const columns = names.map((name) => [
       name,
-      (row) => Object.hasOwn(row, name) && html`<div class="cell" title=${plain(row[name])}>${plain(row[name])}</div>`,
+      (row) => Object.hasOwn(row, name) && html`<${Cell} key=${plain(row[name])} value=${row[name]} />`,
       "mono",
     ]);
     return html`<${Table} label="Records" columns=${columns} rows=${rows} />
       ${
-        total > size &&
+        (total > size || offset > 0) &&
         html`<footer class="row">
         <button disabled=${!offset} onClick=${() => setView({ search, offset: offset - size })}>Previous</button>
         <button disabled=${offset + size >= total} onClick=${() => setView({ search, offset: offset + size })}>

@@ -2,7 +2,7 @@
 
 import { episodePath, useResource } from "../api.js";
 import { Calls, Changes } from "../calls.js";
-import { Badge, Card, Copyable, Empty, EnvironmentLinks, Live, Loaded, Page, Table } from "../parts.js";
+import { Badge, Card, Copyable, Empty, EnvironmentLinks, Live, Loaded, Page, Table, useFarm } from "../parts.js";
 import { link } from "../route.js";
 import { ago, html, number } from "../text.js";
 
@@ -36,6 +36,7 @@ export const Log = ({ id, progress: { diff, calls } }) => html`
 `;
 
 export function Episodes() {
+  const token = useFarm().token ? ' -H "Authorization: Bearer $TOOLFARM_TOKEN"' : "";
   const columns = [
     ["Episode", ({ id }) => html`<a class="mono" href=${link("episode", { id })}>${id}</a>`],
     ["Environments", ({ environments }) => html`<${EnvironmentLinks} names=${environments} />`],
@@ -57,7 +58,7 @@ export function Episodes() {
             One appears here as soon as a client connects,
             or you <a href=${link("playground")}>start one in the playground</a>. From a program:
           </p>
-          <${Copyable} text="curl -d '{}' ${location.origin}${location.pathname}episodes" />
+          <${Copyable} text="curl${token} -d '{}' ${location.origin}${location.pathname}episodes" />
         <//>`;
   return html`<${Page} title="Episodes" lead="Each is one agent's private copy of the farm."
     actions=${html`<${Live} />`}>

@@ -30,7 +30,7 @@ function Missed({ entry: { environment, tool, operation, source, count, calls } 
     <${EnvironmentLink} name=${environment} />
     <${Badge} tone=${source === "miss" ? "bad" : "warn"}>${counted(count, source, `${source}es`)}<//>
   </div>`;
-  return html`<${Card} flush title=${operation} aside=${aside}>
+  return html`<${Card} flush title=${operation.endsWith(`__${tool}`) ? tool : operation} aside=${aside}>
     ${shown.map(
       (call) => html`<div class="missed">
       <b>${number(call.count)}×</b>

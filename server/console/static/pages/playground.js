@@ -1,16 +1,31 @@
 // An episode to try by hand: call its tools, reset or fork it, and have its task graded.
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { episodePath, parse, query, request, useAction, useResource } from "../api.js";
+import { begin, episodePath, ownEpisodes, parse, query, request, useAction, useResource } from "../api.js";
 import { Changes, Checks, Doubt, Marks, Nearest, Result, SOURCES, Verdict } from "../calls.js";
 import { ToolForm } from "../form.js";
-import { Card, Choices, Copyable, Dot, Failure, Loaded, Page, Quiet, Search, Start, useFarm } from "../parts.js";
-import { go, link } from "../route.js";
+import {
+  Card,
+  Choices,
+  Copyable,
+  Dot,
+  Failure,
+  Loaded,
+  Once,
+  Page,
+  Quiet,
+  Search,
+  Start,
+  useFarm,
+} from "../parts.js";
+import { go, link, useParameter } from "../route.js";
 import { Code, counted, holds, html, isObject, percent, plain } from "../text.js";
 import { About, Instructions, Log } from "./episodes.js";
 
 /** The episode that was open last, to come back to from another page. */
 let latest = null;
+
+const SHARED = "Other clients may be using this episode. Undo all that has been done in it, for them too?";
 
 function Begin() {
   const farm = useFarm();
@@ -39,11 +54,12 @@ function Begin() {
   <//>`;
 }
 
-function Assignment({ episode, progress: { instructions, turns, calls }, onChange }) {
+function Assignment({ episode, progress: { instructions, turns, calls, diff }, onChange }) {
   const [answer, setAnswer] = useState("");
   const [graded, setGraded] = useState();
   const action = useAction();
-  const moment = `${instructions.length} ${calls.at(-1)?.index}`;
+  // A verdict is shown only while all that it rests on stays the same.
+  const moment = JSON.stringify([answer, instructions.length, calls.at(-1)?.index, diff]);
   function grade(event) {
     event.preventDefault();
     action.run(async () =>
@@ -59,7 +75,7 @@ function Assignment({ episode, progress: { instructions, turns, calls }, onChang
     <form class="row" onSubmit=${grade}>
       <input class="grow" aria-label="Final answer" placeholder="Final answer, if the task asks for one"
         value=${answer} onInput=${(event) => setAnswer(event.target.value)} />
-      ${instructions.length < turns && html`<button type="button" onClick=${endTurn}>End the turn</button>`}
+      ${instructions.length < turns && html`<${Once} type="button" onClick=${endTurn}>End the turn<//>`}
       <button class="primary">Grade</button>
     </form>
     <${Failure} error=${action.error} />
@@ -112,31 +128,31 @@ function Bench({ id, name, initial, onChange }) {
         examples,
       }) => html`
         ${definition.description && html`<p class="prose" tabindex="0">${plain(definition.description)}</p>`}
-        <${ToolForm} schema=${definition.inputSchema} examples=${examples} initial=${given(initial)} action=${action}
-          onCall=${call} />
+        <${ToolForm} draft="${name} ${initial}" schema=${definition.inputSchema} examples=${examples}
+          initial=${given(initial)} action=${action} onCall=${call} />
       `}<//>
     <//>
     <div role="status" ref=${shown}>${answer && html`<${Answer} call=${answer} />`}</div>
   </div>`;
 }
 
-function Workshop({ id, tool: wanted, initial }) {
+function Workshop({ id, parent, tool: wanted, initial }) {
   const episode = useResource(episodePath(id));
   const tools = useResource(episodePath(id, "/console/tools"));
   const progress = useResource(episodePath(id, "/console/progress"), { live: true });
-  const [search, setSearch] = useState("");
+  const [search, setSearch] = useParameter("search");
   const [resets, setResets] = useState(0);
   const action = useAction();
-  const button = (label, work) => html`<button onClick=${() => action.run(work)}>${label}</button>`;
+  const button = (label, work) => html`<${Once} onClick=${() => action.run(work)}>${label}<//>`;
   const actions = html`
     ${button("Reset", async () => {
+      if (!ownEpisodes.has(id) && !confirm(SHARED)) return;
       await request(episodePath(id, "/reset"), "POST");
       setResets(resets + 1);
       progress.reload();
     })}
     ${button("Fork", async () => {
-      const fork = await request(episodePath(id, "/fork"), "POST");
-      go("playground", { episode: fork.id, tool: wanted });
+      go("playground", { episode: await begin(episodePath(id, "/fork")), parent: id, tool: wanted });
     })}
     <a class="button" href=${link("playground")}>New episode</a>
   `;
@@ -146,7 +162,7 @@ function Workshop({ id, tool: wanted, initial }) {
     const items = listed
       .filter((each) => holds(`${each.environment} ${each.name}`, search))
       .map((each) => ({
-        href: link("playground", { episode: id, tool: each.name }),
+        href: link("playground", { episode: id, parent, tool: each.name }),
         label: each.name,
         before: html`<${Dot} environment=${each.environment} />`,
         open: each.name === name,
@@ -174,6 +190,10 @@ function Workshop({ id, tool: wanted, initial }) {
       <${About} episode=${episode.data} />
     </span>`}
     actions=${actions}>
+    ${parent && html`<p class="notice forked" role="status">
+      This is a fork of <a class="mono" href=${link("playground", { episode: parent, tool: wanted })}>${parent}</a>.
+      What you do here leaves that episode as it is.
+    </p>`}
     <${Failure} error=${action.error} />
     <${Loaded} resource=${episode}>${(data) => html`
       ${progress.data?.turns > 0 &&
@@ -183,9 +203,9 @@ function Workshop({ id, tool: wanted, initial }) {
   <//>`;
 }
 
-export function Playground({ episode, tool, arguments: initial }) {
+export function Playground({ episode, parent, tool, arguments: initial }) {
   latest = episode ?? latest;
   return episode
-    ? html`<${Workshop} key=${episode} id=${episode} tool=${tool} initial=${initial} />`
+    ? html`<${Workshop} key=${episode} id=${episode} parent=${parent} tool=${tool} initial=${initial} />`
     : html`<${Begin} />`;
 }

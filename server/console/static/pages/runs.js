@@ -26,6 +26,16 @@ const GROUPS = { by_environment: "Environment", by_length: "Length", by_pattern:
 
 const interval = (ends) => ends.map(percent).join(" to ");
 
+/** Of a run, or of some of its tasks. Trials with no grade count as neither passed nor failed. */
+function Rate({ group: { graded, planned, pass_rate, trustworthy } }) {
+  if (!graded) return html`<span class="quiet">no grade yet</span>`;
+  return html`<span class="row">
+    <${Meter} share=${pass_rate} />
+    ${graded < planned && html`<${Badge} tone="warn">at least<//>`}
+    ${trustworthy === false && html`<${Badge} tone="bad" title="The farm guessed or missed in many trials.">doubtful<//>`}
+  </span>`;
+}
+
 function RunList() {
   const readable = (cell) => (run) => (run.error ? "–" : cell(run));
   const columns = [
@@ -39,17 +49,8 @@ function RunList() {
     ["Agent", readable((run) => run.agent)],
     ["Graded", readable((run) => `${number(run.graded)} of ${number(run.planned)}`), "number"],
     ["Errors", readable((run) => number(run.errored)), "number"],
-    [
-      "Pass rate",
-      readable(
-        (run) =>
-          html`<span class="row">
-            <${Meter} share=${run.pass_rate} />
-            ${!run.complete && html`<${Badge} tone="warn">at least<//>`}
-          </span>`,
-      ),
-    ],
-    ["95% interval", readable((run) => interval(run.interval)), "number"],
+    ["Pass rate", readable((run) => html`<${Rate} group=${run} />`)],
+    ["95% interval", readable((run) => (run.graded ? interval(run.interval) : "–")), "number"],
   ];
   const list = (runs) =>
     runs.length
@@ -110,7 +111,7 @@ function Breakdown({ heading, groups }) {
   const columns = [
     [heading, ([label]) => label],
     ["Tasks", ([, group]) => number(group.tasks), "number"],
-    ["Pass rate", ([, group]) => html`<${Meter} share=${group.pass_rate} />`],
+    ["Pass rate", ([, group]) => html`<${Rate} group=${group} />`],
   ];
   const rows = Object.entries(groups);
   return (
@@ -123,16 +124,19 @@ export function Run({ name }) {
   const resource = useResource(query("console/run", { name }), { live: true });
   const run = resource.data;
   const lead = run && `${run.agent} on ${counted(run.tasks, "task")}, with ${counted(run.trials, "trial")} each.`;
+  const share = (label, value, note) =>
+    run.graded ? [run.complete ? label : `${label}, at least`, percent(value), note] : [label, "–", "no grade yet"];
   const figures = () => [
-    [run.complete ? "Pass rate" : "Pass rate, at least", percent(run.pass_rate), interval(run.interval)],
-    ...(run.trials > 1 ? [[`pass^${run.trials}`, percent(run.pass_hat[run.trials]), "every trial passes"]] : []),
-    ["Mean reward", percent(run.mean_reward), "of assertions met"],
+    share("Pass rate", run.pass_rate, interval(run.interval)),
+    ...(run.trials > 1 ? [share(`pass^${run.trials}`, run.pass_hat[run.trials], "every trial passes")] : []),
+    share("Mean reward", run.mean_reward, "of assertions met"),
     ["Graded", run.graded, `of ${number(run.planned)}, with ${counted(run.errored, "error")}`],
     ["Doubtful", run.doubtful.graded, "met a guess or a miss"],
   ];
   return html`<${Page} title=${name} lead=${lead} trail=${[["Runs", link("runs")]]}>
     <${Loaded} resource=${resource}>${() => html`
       <${Card}><${Stats} items=${figures()} /><//>
+      ${run.notes.map((note) => html`<p class="notice">${withCode(note)}</p>`)}
       <div class="thirds">
         ${Object.entries(GROUPS).map(([part, heading]) =>
           html`<${Breakdown} heading=${heading} groups=${run[part]} />`)}
@@ -171,10 +175,11 @@ export function Trial({ run, task, trial: index }) {
   const trial = resource.data;
   const lead =
     trial &&
-    html`<span class="row"><${Verdict} passed=${trial.passed} /><span>Reward ${percent(trial.reward)}</span>
+    html`<span class="row"><${Verdict} passed=${trial.passed} />
+    ${!trial.error && html`<span>Reward ${percent(trial.reward)}</span>`}
     <span>
       ${counted(trial.calls, "call")}
-    </span>${trial.stop !== "done" && html`<${Badge} tone="warn">${trial.stop}<//>`}</span>`;
+    </span>${trial.stop !== "done" && !trial.error && html`<${Badge} tone="warn">${trial.stop}<//>`}</span>`;
   return html`<${Page} title="${task}, trial ${Number(index) + 1}" lead=${lead} trail=${[
     ["Runs", link("runs")],
     [run, link("run", { name: run })],

@@ -1,7 +1,7 @@
 // The suite that the server offers.
 
-import { useState } from "preact/hooks";
 import { query, useResource } from "../api.js";
+import { Assertion } from "../assertions.js";
 import { Arguments } from "../calls.js";
 import {
   Badge,
@@ -16,15 +16,15 @@ import {
   Table,
   useFarm,
 } from "../parts.js";
-import { link } from "../route.js";
-import { Code, Json, counted, holds, html, number, plain } from "../text.js";
+import { link, useParameter } from "../route.js";
+import { Code, Json, counted, holds, html, number } from "../text.js";
 import { Instructions } from "./episodes.js";
 
 const Patterns = ({ patterns }) => patterns.map((pattern) => html`<${Badge}>${pattern}<//>`);
 
 export function Tasks() {
   const count = useFarm().tasks;
-  const [search, setSearch] = useState("");
+  const [search, setSearch] = useParameter("search");
   const columns = [
     ["Task", ({ id }) => html`<a class="mono" href=${link("task", { id })}>${id}</a>`],
     [
@@ -54,20 +54,6 @@ export function Tasks() {
   <//>`;
 }
 
-function Assertion({ assertion: { kind, table, key, fields, contains, about, turn, query, rows } }) {
-  const subjects = { answer: `gives ${plain(contains)}${about && ` (${about})`}`, sql: about, declined: "" };
-  const subject = subjects[kind] ?? `${table} ${key ?? ""}`;
-  return html`<div class="change">
-    <div class="row">
-      <${Badge}>${kind}<//>
-      <span class="mono"><b>${subject}</b></span>
-      ${turn != null && html`<span class="quiet">turn ${turn + 1}</span>`}
-    </div>
-    ${fields && Object.keys(fields).length > 0 && html`<${Arguments} values=${fields} />`}
-    ${query && html`<${Arguments} values=${rows ? { query, rows } : { query }} />`}
-  </div>`;
-}
-
 const Step = ({ step, at, staged }) => html`<div class="change">
   <div class="row">
     <span class="index">${at + 1}</span><b class="mono">${step.tool}</b>
@@ -77,6 +63,12 @@ const Step = ({ step, at, staged }) => html`<div class="change">
   </div>
   <${Arguments} values=${step.arguments} />
 </div>`;
+
+const Solution = ({ steps, answer, staged }) => html`
+  ${steps.map((step, at) => html`<${Step} step=${step} at=${at} staged=${staged} />`)}
+  ${!steps.length && html`<p class="quiet padded">It makes no calls.</p>`}
+  ${answer && html`<p class="padded"><span class="quiet">Answer: </span>${answer}</p>`}
+`;
 
 export function Task({ id }) {
   const resource = useResource(query("console/task", { id }));
@@ -101,15 +93,20 @@ export function Task({ id }) {
       <//>
       <div class="halves">
         <${Card} flush title="One solution">
-          ${task.reference.map((step, at) => html`<${Step} step=${step} at=${at} staged=${task.turns.length > 0} />`)}
-          ${task.answer && html`<p class="padded"><span class="quiet">Answer: </span>${task.answer}</p>`}
-          ${!task.reference.length && html`<p class="quiet padded">The task gives no calls.</p>`}
+          <${Solution} steps=${task.reference} answer=${task.answer} staged=${task.turns.length > 0} />
         <//>
         <${Card} flush title="What must hold afterwards">
           ${task.assertions.map((assertion) => html`<${Assertion} assertion=${assertion} />`)}
           <p class="quiet padded">Nothing else may change.</p>
         <//>
       </div>
+      ${task.traps.length > 0 &&
+        html`<${Card} title="Wrong solutions that fail">
+          ${task.traps.map(({ name, steps, answer }) => html`<details>
+            <summary>${name}</summary>
+            <${Solution} steps=${steps} answer=${answer} staged=${task.turns.length > 0} />
+          </details>`)}
+        <//>`}
     `}<//>
   <//>`;
 }
