@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
+from toolfarm.environments.rules import nodes
 from toolfarm.environments.rules.functions import DOES_NOT_APPLY, FUNCTIONS, LENIENT, select, total
 from toolfarm.environments.rules.run import RUN_FUNCTIONS, Run, Unanswerable
 from toolfarm.environments.rules.syntax import ARGS, SPREAD, TRUE, Block, Helper, Node, rewrite, variables, walk
@@ -182,8 +183,8 @@ def _if(condition: Node, then: Node, otherwise: Node) -> Expression:
 
 
 def _connective(stop_at: bool) -> Callable[..., Expression]:
-    def build(*nodes: Node) -> Expression:
-        parts = [expression(node) for node in nodes]
+    def build(*operands: Node) -> Expression:
+        parts = [expression(node) for node in operands]
 
         def decide(run: Run) -> Json:
             for part in parts:
@@ -311,20 +312,20 @@ def _helper(helper: Helper, direct: frozenset[str]) -> Statement:
 
 
 _EXPRESSIONS: dict[str, Callable[..., Expression]] = {
-    "lit": lambda value: lambda run: value,
-    "var": lambda name: lambda run: run.names.get(name, ABSENT),
+    nodes.Literal.tag: lambda value: lambda run: value,
+    nodes.Variable.tag: lambda name: lambda run: run.names.get(name, ABSENT),
     "given": lambda name: lambda run: run.names[name],
-    "use": _use,
-    "row": _row,
-    "rows": _rows,
-    "dict": _dict,
-    "list": _list,
-    "each": _each,
+    nodes.Use.tag: _use,
+    nodes.Lookup.tag: _row,
+    nodes.Scan.tag: _rows,
+    nodes.Object.tag: _dict,
+    nodes.Items.tag: _list,
+    nodes.Each.tag: _each,
     "once": _once,
-    "if": _if,
-    "and": _connective(stop_at=False),
-    "or": _connective(stop_at=True),
-    "call": _call,
+    nodes.Choice.tag: _if,
+    nodes.And.tag: _connective(stop_at=False),
+    nodes.Or.tag: _connective(stop_at=True),
+    nodes.Apply.tag: _call,
 }
 
 
@@ -418,14 +419,14 @@ def _return(kind: str, layout: int | str, node: Node) -> Statement:
 
 
 _STATEMENTS: dict[str, Callable[..., Statement]] = {
-    "let": _let,
-    "for": _for,
-    "when": _when,
-    "put": _write(removes=False),
-    "delete": _write(removes=True),
-    "return": _return,
-    "give": lambda node: _return("give", 0, node),
-    "do": _do,
-    "keep": lambda: Run.keep,
-    "doubt": lambda: lambda run: setattr(run, "doubt", True),
+    nodes.Let.tag: _let,
+    nodes.For.tag: _for,
+    nodes.When.tag: _when,
+    nodes.Put.tag: _write(removes=False),
+    nodes.Delete.tag: _write(removes=True),
+    nodes.Return.tag: _return,
+    nodes.Give.tag: lambda node: _return("give", 0, node),
+    nodes.Do.tag: _do,
+    nodes.Keep.tag: lambda: Run.keep,
+    nodes.Doubt.tag: lambda: lambda run: setattr(run, "doubt", True),
 }

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from toolfarm.environments.rules import nodes
 from toolfarm.environments.rules.signatures import SIGNATURES, Signature
 from toolfarm.environments.rules.syntax import NOTHING, SPREAD, Block, Helper, Node, call, get, join, lit, var
 from toolfarm.environments.rules.texts import compiled_pattern
@@ -139,43 +140,43 @@ class _Reader:
                 f"{name} has the wrong number of arguments",
                 f"Call it as {name}({', '.join(helper.parameters)}).",
             )
-        return ("use", helper, *map(self.expression, arguments))
+        return nodes.Use(helper, tuple(map(self.expression, arguments)))
 
-    def block(self, nodes: list[ast.stmt]) -> Block:
-        return [self.statement(node) for node in nodes if not isinstance(node, ast.Pass)]
+    def block(self, body: list[ast.stmt]) -> Block:
+        return [self.statement(node) for node in body if not isinstance(node, ast.Pass)]
 
     def statement(self, node: ast.stmt) -> Node:
         match node:
             case ast.Assign([ast.Name(name)], value):
                 read = self.expression(value)
                 self.names.add(name)
-                return ("let", name, read)
+                return nodes.Let(name, read)
             case ast.For(ast.Name(name), source, body, []):
                 self.names.add(name)
-                return ("for", name, self.expression(source), self.block(body))
+                return nodes.For(name, self.expression(source), self.block(body))
             case ast.If(test, body, otherwise):
-                return ("when", self.expression(test), self.block(body), self.block(otherwise))
+                return nodes.When(self.expression(test), self.block(body), self.block(otherwise))
             case ast.Expr(ast.Call(ast.Name("doubt" | "keep" as kind), [], [])):
-                return (kind,)
+                return nodes.Doubt() if kind == "doubt" else nodes.Keep()
             case ast.Expr(ast.Call(ast.Name(name), arguments, []) as used) if name in self.helpers.declared:
-                return ("do", self.use(used, name, arguments))
+                return nodes.Do(self.use(used, name, arguments))
             case ast.Expr(ast.Call(ast.Name("put" | "delete" as kind), [ast.Attribute(ast.Name("db"), table), row])):
-                return (kind, self.known(row, "table", table, self.tables), self.expression(row))
+                write = nodes.Put if kind == "put" else nodes.Delete
+                return write(self.known(row, "table", table, self.tables), self.expression(row))
             case ast.Return(ast.Call(ast.Name("answer" | "refuse" | "miss" as kind), [value], keywords)):
                 match keywords:
                     case []:
-                        return ("return", kind, 0, self.expression(value))
+                        return nodes.Return(kind, 0, self.expression(value))
                     case [ast.keyword("layout", ast.Constant(int() | str() as layout) as given)]:
                         if self.helpers.layouts is not None:
                             self.known(given, "layout", str(layout), self.helpers.layouts)
-                        return (
-                            "return",
+                        return nodes.Return(
                             kind,
                             0 if layout == kind and self.helpers.layouts else layout,
                             self.expression(value),
                         )
             case ast.Return(value) if self.is_helper:
-                return ("give", NOTHING if value is None else self.expression(value))
+                return nodes.Give(NOTHING if value is None else self.expression(value))
             case ast.Return():
                 self.fail(
                     node,
@@ -198,13 +199,14 @@ class _Reader:
             case ast.Name(name):
                 return NOTHING if name == "absent" else var(self.known(node, "variable", name, self.names))
             case ast.Attribute(ast.Name("db" | "after" as when), table):
-                return ("rows", when, self.known(node, "table", table, self.tables))
+                return nodes.Scan(when, self.known(node, "table", table, self.tables))
             case ast.Attribute(container, name):
                 return get(read(container), name)
             case ast.Subscript(container, key):
                 inside = read(container)
-                if inside[0] == "rows":
-                    return ("row", *inside[1:], *map(read, key.elts if isinstance(key, ast.Tuple) else [key]))
+                if isinstance(inside, nodes.Scan):
+                    fields = key.elts if isinstance(key, ast.Tuple) else [key]
+                    return nodes.Lookup(inside.when, inside.table, tuple(map(read, fields)))
                 return call("get", inside, read(key))
             case ast.BinOp(left, sign, right) if type(sign) in _SIGNS:
                 return call(_SIGNS[type(sign)], read(left), read(right))
@@ -212,17 +214,17 @@ class _Reader:
                 compared = call(_SIGNS[type(test)], read(left), read(right))
                 return call("not", compared) if isinstance(test, ast.NotIn) else compared
             case ast.BoolOp(word, parts):
-                return ("and" if isinstance(word, ast.And) else "or", *map(read, parts))
+                return (nodes.And if isinstance(word, ast.And) else nodes.Or)(tuple(map(read, parts)))
             case ast.IfExp(condition, then, otherwise):
-                return ("if", read(condition), read(then), read(otherwise))
+                return nodes.Choice(read(condition), read(then), read(otherwise))
             case ast.List(items):
-                return _folded(("list", *map(read, items)))
+                return _folded(nodes.Items(tuple(map(read, items))))
             case ast.Dict(keys, values):
                 pairs = [(SPREAD if name is None else read(name), read(value)) for name, value in zip(keys, values)]
-                return _folded(("dict", *(part for pair in pairs for part in pair)))
+                return _folded(nodes.Object(tuple(part for pair in pairs for part in pair)))
             case ast.ListComp(body, [ast.comprehension(ast.Name(name), source, conditions, 0)]):
                 self.names.add(name)
-                return ("each", name, read(source), join("and", list(map(read, conditions))), read(body))
+                return nodes.Each(name, read(source), join("and", list(map(read, conditions))), read(body))
             case ast.Call(ast.Name(name), arguments, []) if name in self.helpers.declared:
                 return self.use(node, name, arguments)
             case ast.Call(ast.Name(name), arguments, []):

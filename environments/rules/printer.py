@@ -8,6 +8,8 @@ import math
 from collections.abc import Mapping
 
 from toolfarm.common.values import ABSENT, Json
+from toolfarm.environments.rules import nodes
+from toolfarm.environments.rules.nodes import typed
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Block, Helper, Node, helpers_used, rewrite, walk
 
 _WIDTH = 110
@@ -58,34 +60,38 @@ def show(node: Node, level: int = _IF) -> str:
 
 
 def _show(node: Node) -> tuple[str, int]:
-    kind, *parts = node
-    if kind == "lit":
-        return _literal(parts[0]), _ATOM
-    if kind == "var":
-        return parts[0], _ATOM
-    if kind == "rows":
-        return f"{parts[0]}.{parts[1]}", _ATOM
-    if kind == "row":
-        return f"{parts[0]}.{parts[1]}[{', '.join(map(show, parts[2:])) or '()'}]", _ATOM
-    if kind == "list":
-        return _bracket("[", [show(item) for item in parts], "]"), _ATOM
-    if kind == "dict":
-        pairs = zip(parts[::2], parts[1::2])
-        fields = [f"**{show(v, _ATOM)}" if key == SPREAD else f"{show(key, _OR)}: {show(v)}" for key, v in pairs]
-        return _bracket("{", fields, "}"), _ATOM
-    if kind == "each":
-        clauses = [show(parts[3]), f"for {parts[0]} in {show(parts[1], _OR)}"]
-        return _bracket("[", clauses + [f"if {show(parts[2], _OR)}"] * (parts[2] != TRUE), "]", ""), _ATOM
-    if kind == "if":
-        return f"{show(parts[1], _OR)} if {show(parts[0], _OR)} else {show(parts[2])}", _IF
-    if kind in ("and", "or"):
-        return f" {kind} ".join(show(part, _NOT) for part in parts), _AND if kind == "and" else _OR
-    if kind == "use":
-        return _bracket(f"{parts[0].name}(", [show(argument) for argument in parts[1:]], ")"), _ATOM
-    return _show_call(parts[0], parts[1:])
+    match typed(node):
+        case nodes.Literal(value):
+            return _literal(value), _ATOM
+        case nodes.Variable(name):
+            return name, _ATOM
+        case nodes.Scan(when, table):
+            return f"{when}.{table}", _ATOM
+        case nodes.Lookup(when, table, key):
+            return f"{when}.{table}[{', '.join(map(show, key)) or '()'}]", _ATOM
+        case nodes.Items(items):
+            return _bracket("[", [show(item) for item in items], "]"), _ATOM
+        case nodes.Object(parts):
+            pairs = zip(parts[::2], parts[1::2])
+            fields = [f"**{show(v, _ATOM)}" if key == SPREAD else f"{show(key, _OR)}: {show(v)}" for key, v in pairs]
+            return _bracket("{", fields, "}"), _ATOM
+        case nodes.Each(name, source, condition, body):
+            clauses = [show(body), f"for {name} in {show(source, _OR)}"]
+            return _bracket("[", clauses + [f"if {show(condition, _OR)}"] * (condition != TRUE), "]", ""), _ATOM
+        case nodes.Choice(condition, then, otherwise):
+            return f"{show(then, _OR)} if {show(condition, _OR)} else {show(otherwise)}", _IF
+        case nodes.And(parts):
+            return " and ".join(show(part, _NOT) for part in parts), _AND
+        case nodes.Or(parts):
+            return " or ".join(show(part, _NOT) for part in parts), _OR
+        case nodes.Use(helper, arguments):
+            return _bracket(f"{helper.name}(", [show(argument) for argument in arguments], ")"), _ATOM
+        case nodes.Apply(operator, arguments):
+            return _show_call(operator, arguments)
+    raise ValueError(f"{node[0]} is no expression")
 
 
-def _show_call(name: str, arguments: list[Node]) -> tuple[str, int]:
+def _show_call(name: str, arguments: tuple[Node, ...]) -> tuple[str, int]:
     if name == "get" and arguments[0][0] != "rows" and not (arguments[0][0] == "lit" and arguments[1][0] == "lit"):
         container, key = show(arguments[0], _ATOM), arguments[1]
         return (f"{container}.{key[1]}" if key[0] == "lit" and _is_name(key[1]) else f"{container}[{show(key)}]"), _ATOM
@@ -101,18 +107,26 @@ def _show_call(name: str, arguments: list[Node]) -> tuple[str, int]:
 
 
 def _statement(node: Node) -> str:
-    kind, *parts = node
-    if kind == "let":
-        return f"{parts[0]} = {show(parts[1])}"
-    if kind == "for":
-        return f"for {parts[0]} in {show(parts[1])}:\n{_block(parts[2])}"
-    if kind == "when":
-        return f"if {show(parts[0])}:\n{_block(parts[1])}" + (f"\nelse:\n{_block(parts[2])}" if parts[2] else "")
-    if kind == "return":
-        return f"return {parts[0]}({show(parts[2])}{f', layout={_literal(parts[1])}' if parts[1] else ''})"
-    if kind in ("give", "do"):
-        return f"return {show(parts[0])}" if kind == "give" else show(parts[0])
-    return f"{kind}()" if kind in ("doubt", "keep") else f"{kind}(db.{parts[0]}, {show(parts[1])})"
+    match typed(node):
+        case nodes.Let(name, value):
+            return f"{name} = {show(value)}"
+        case nodes.For(name, source, body):
+            return f"for {name} in {show(source)}:\n{_block(body)}"
+        case nodes.When(condition, then, [("when", *_) as chained]):
+            return f"if {show(condition)}:\n{_block(then)}\nel{_statement(chained)}"
+        case nodes.When(condition, then, otherwise):
+            return f"if {show(condition)}:\n{_block(then)}" + (f"\nelse:\n{_block(otherwise)}" if otherwise else "")
+        case nodes.Return(kind, layout, value):
+            return f"return {kind}({show(value)}{f', layout={_literal(layout)}' if layout else ''})"
+        case nodes.Give(value):
+            return f"return {show(value)}"
+        case nodes.Do(use):
+            return show(use)
+        case nodes.Put(table, row) | nodes.Delete(table, row):
+            return f"{node[0]}(db.{table}, {show(row)})"
+        case nodes.Doubt() | nodes.Keep():
+            return f"{node[0]}()"
+    raise ValueError(f"{node[0]} is no statement")
 
 
 def _block(statements: Block) -> str:
@@ -162,6 +176,6 @@ def with_distinct_helpers(rules: Mapping[str, Block]) -> Mapping[str, Block]:
                 name = f"{helper.name}_{number}"
             taken.add(name)
             renamed[helper] = Helper(name, helper.parameters, [rewrite(one, replace) for one in helper.body])
-        return ("use", renamed[helper], *(rewrite(argument, replace) for argument in node[2:]))
+        return nodes.Use(renamed[helper], tuple(rewrite(argument, replace) for argument in node[2:]))
 
     return {name: [rewrite(statement, replace) for statement in rule] for name, rule in rules.items()}

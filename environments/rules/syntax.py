@@ -1,55 +1,19 @@
-"""The trees that rules are made of. A node is a tuple whose first item says what it is.
-
-Expressions
-    ("lit", value)                          ("var", name)
-    ("row", when, table, *key)              ("rows", when, table)         `when` is "db" or "after"
-    ("dict", key, value, key, value, ...)   the key SPREAD copies an object's fields in
-    ("list", *items)                        ("each", name, source, condition, body)
-    ("if", condition, then, otherwise)      ("and", *parts)    ("or", *parts)
-    ("call", function, *arguments)          ("use", helper, *arguments)
-
-Statements
-    ("let", name, value)                    ("for", name, source, block)
-    ("when", condition, block, block)       ("put", table, row)    ("delete", table, row)
-    ("return", kind, layout, value)         ("doubt",)             `kind` is "answer", "refuse" or "miss"
-    ("keep",)                               ("do", use)            ("give", value), which ends a helper
-"""
+"""Making, walking and rewriting the trees of rules. `nodes` has the kinds of node."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from toolfarm.common.values import ABSENT, Json
-
-Node: TypeAlias = tuple[Any, ...]
-Block: TypeAlias = list[Node]
+from toolfarm.environments.rules.nodes import Block as Block
+from toolfarm.environments.rules.nodes import Helper as Helper
+from toolfarm.environments.rules.nodes import Node as Node
 
 SPREAD: Node = ("spread",)
 TRUE: Node = ("lit", True)
 NOTHING: Node = ("lit", ABSENT)
 ARGS: Node = ("var", "args")
-
-
-class Helper:
-    """A part that rules share. A node that uses one holds it, so a rule is complete by itself and cannot recurse."""
-
-    __slots__ = ("_digest", "body", "name", "parameters")
-
-    def __init__(self, name: str, parameters: tuple[str, ...], body: Block) -> None:
-        self.name, self.parameters, self.body = name, parameters, body
-        self._digest = hashlib.sha256(json.dumps([name, parameters, body], default=repr).encode()).hexdigest()
-
-    def __repr__(self) -> str:
-        return f"<Helper {self.name} {self._digest}>"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Helper) and self._digest == other._digest
-
-    def __hash__(self) -> int:
-        return hash(self._digest)
 
 
 def lit(value: Json) -> Node:

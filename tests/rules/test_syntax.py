@@ -1,7 +1,10 @@
+import copy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolfarm.environments.rules.nodes import Lookup, typed
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.rules.printer import show_rule
 from toolfarm.environments.rules.syntax import NOTHING, SPREAD, TRUE, call, get, lit, tables_read, tables_written, var
@@ -101,3 +104,11 @@ def test_a_mistake_is_reported_with_its_place(line, place, words):
 def test_what_is_no_rule_is_refused(text):
     with pytest.raises(RuleError, match=r"^overrides\.txt"):
         parse_rules(text, "overrides.txt", [])
+
+
+def test_a_typed_node_is_its_plain_tuple_with_named_fields():
+    plain = ("row", "db", "pets", ("lit", 1), ("lit", 2))
+    node = typed(plain)
+    assert node == plain == Lookup("db", "pets", plain[3:]) and (hash(node), repr(node)) == (hash(plain), repr(plain))
+    assert (node.table, node.key) == ("pets", plain[3:])
+    assert type(copy.deepcopy(node)) is Lookup and copy.deepcopy(node) == plain
