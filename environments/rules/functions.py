@@ -15,6 +15,7 @@ from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leave
 from toolfarm.environments.rules import filters, paths, texts
 
 DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
+MAX_RANGE = 10_000
 _KINDS = {dict: "object", list: "list", str: "text", bool: "flag", type(None): "null"}
 
 
@@ -122,6 +123,12 @@ def _slice(value: Json, start: Json, stop: Json) -> Json:
     return value[bounds[0] : bounds[1]]
 
 
+def _range(start: int, stop: int) -> list[int]:
+    if stop - start > MAX_RANGE:
+        raise ValueError("too long")
+    return list(range(start, stop))
+
+
 FUNCTIONS: dict[str, Callable[..., Json]] = {
     "get": _get,
     "+": operator.add,
@@ -156,6 +163,8 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "slice": _slice,
     "span": lambda value, first, last: _slice(value, first, None if last == -1 else last + 1),
     "page": lambda value, start, count: _slice(_slice(value, start, None), 0, count),
+    "range": _range,
+    "position": lambda items, item: (items if type(items) is str else _values(items)).index(item),
     "any": any,
     "all": all,
     "keys": lambda value: list(value.keys()),

@@ -49,6 +49,8 @@ len(x) -> number
 slice(x, start, stop) -> any: a bound may be None
 span(x, first, last) -> any: includes its last item; -1 is the end
 page(x, start, count) -> any: count items from the offset start
+range(start: number, stop: number) -> list: the whole numbers from start up to but without stop; at most 10,000
+position(items, item) -> number: where the item first stands in a list or a text, from 0
 any(items) -> flag
 all(items) -> flag
 keys(x: object) -> list

@@ -118,7 +118,10 @@ def _example(call: Played, verdict: Verdict, model: Model, recordings: Recording
     first, *others = [one for one in call.differences if any(one is kept for kept in distinct)][:_DIFFERENCES]
     return {
         **located(call),
-        "writes": [{"operation": one.operation, **located(one), "right": one.right} for one in writes[-_WRITES:]],
+        "writes": [
+            {"operation": one.operation, **located(one), "kind": one.kind, "right": one.right}
+            for one in writes[-_WRITES:]
+        ],
         "earlier_writes": max(0, len(writes) - _WRITES),
         "path": first.path,
         "expected": first.expected,
@@ -128,15 +131,13 @@ def _example(call: Played, verdict: Verdict, model: Model, recordings: Recording
 
 
 def _writes_before(call: Played, verdict: Verdict, model: Model, recordings: Recordings) -> Iterator[Played]:
-    """Those of its episode, with wrong calls of writing rules. Of earlier sessions, those to tables that it reads."""
+    """Refused ones too, which may have written after all. Of earlier sessions, those to tables that it reads."""
     operation = model.operations.get(call.operation)
     if operation and operation.service in recordings.continuous:
         earlier = (one for episode, calls in verdict.episodes.items() if episode < call.episode for one in calls)
         yield from (one for one in earlier if any(table in operation.reads for table, _ in one.written))
     for one in verdict.episodes[call.episode][: call.position]:
-        if one.written or (
-            not one.right and one.operation in model.operations and model.operations[one.operation].writes
-        ):
+        if one.operation in model.operations and model.operations[one.operation].writes:
             yield one
 
 

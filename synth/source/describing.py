@@ -53,7 +53,8 @@ def _failure(failure: JsonObject) -> Iterator[str]:
         if example["earlier_writes"]:
             yield f"  after {counted(example['earlier_writes'], 'earlier write')}"
         for write in example["writes"]:
-            sent = _shown(write["arguments"], 120) + ("" if write["right"] else " (wrong itself)")
+            sent = _shown(write["arguments"], 120) + " (refused)" * (write["kind"] == "refuse")
+            sent += "" if write["right"] else " (wrong itself)"
             yield f"  after {write['episode']}:{write['call']} {write['operation']} {sent}"
         yield f"  {example['episode']}:{example['call']} {failure['operation']} {_shown(example['arguments'])}"
         yield from map(_difference, [example, *example["also"]])

@@ -113,6 +113,7 @@ EXAMPLES = {
     '[view(db.pets[1], "called=name", "id", "age?"), keys(view(db.pets[1]))]': [
         *({"called": "Rex", "id": 1}, ["id", "name", "kind", "home"])
     ],
+    '[range(1, 3), range(0, 10001), position([4, 5], 5), position("abc", "c"), position([], 1)]': [[1, 2], 1, 2],
     "7 % 3": 1,
     "[base64('é'), from_base64('w6k=\\n'), from_base64('!')]": ["w6k=", "é"],
     "[url_encode('a b/c'), url_encode('a b/c', '/'), url_decode('a%20b')]": ["a%20b%2Fc", "a%20b/c", "a b"],

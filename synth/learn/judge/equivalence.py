@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from toolfarm.common.values import Json, JsonObject, leaves
-from toolfarm.synth.learn.judge.values import MONTH, TIME, WEEKDAY, meaning, texts
+from toolfarm.synth.learn.judge.values import MONTH, TIME, WEEKDAY, meaning
 
 _NOTHING = "(nothing)"
 _TIME_PART = re.compile(rf"(\d+)|({MONTH}|{WEEKDAY})|( +)|.")
@@ -48,7 +48,9 @@ class Matcher:
         return twin
 
     def has_fresh(self, value: Json) -> bool:
-        return bool(self._fresh) and any(self._finder.search(text) for _, text in texts(value))
+        """False only if the value holds nothing fresh."""
+        text = repr(value) if self._fresh else ""
+        return any(token in text for token in self._fresh)
 
     def carried(self, value: Json) -> Json:
         """The value as the other side knows it, for the arguments of a later call."""

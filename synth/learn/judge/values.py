@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 
 from toolfarm.common.values import Json, JsonObject
 
@@ -19,6 +18,7 @@ _TIME = (
 TIME = re.compile(_TIME)
 TOKEN = re.compile(rf"(?<![0-9A-Za-z])(?:{_TIME})(?![0-9A-Za-z])|[0-9A-Za-z]+(?:[_-]+[0-9A-Za-z]+)*")
 """A time, or a word that may be an id."""
+_DIGIT = re.compile(r"\d")
 _FRACTION = re.compile(r"-?\d{1,9}\.\d.*")
 
 
@@ -40,17 +40,24 @@ def _block(block: JsonObject) -> Json:
         return text.strip()
 
 
-def texts(value: Json, field: str = "") -> Iterator[tuple[str, str]]:
+def texts(value: Json) -> list[tuple[str, str]]:
     """Each key, text and number of a value as text, with the name of the field that holds it."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield field, key
-            yield from texts(item, field if any(map(str.isdigit, key)) else key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from texts(item, field)
-    elif type(value) in (str, int, float):
-        yield field, str(value)
+    found: list[tuple[str, str]] = []
+
+    def add(part: Json, field: str) -> None:
+        kind = type(part)
+        if kind is dict:
+            for key, item in part.items():
+                found.append((field, key))
+                add(item, field if _DIGIT.search(key) else key)
+        elif kind is list:
+            for item in part:
+                add(item, field)
+        elif kind is str or kind is int or kind is float:
+            found.append((field, str(part)))
+
+    add(value, "")
+    return found
 
 
 def tokens_in(result: JsonObject) -> set[str]:
