@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from console.driving import cancel, card, drawn, expect, follow, picture, press, shows, turn_to
 from console.farms import GET, HUGE, LIST, MARKUP, large, marked_up, replay_only
-from serving.ruled import write_ruled_shop
 
 from toolfarm.environments.tasks.task import Task
 from toolfarm.evaluation.agent import Agent
@@ -192,10 +191,10 @@ def test_misses_are_ranked_with_their_nearest_recordings_and_can_be_tried_again(
         expect(card(page, "Calls")).to_contain_text(re.compile('"Oslo".*5.*miss'))
 
 
-def test_a_guess_is_listed_with_the_misses_and_the_episodes_database_can_be_downloaded(visit, tmp_path):
-    with running(write_ruled_shop(tmp_path / "farm")) as server, server.client() as client:
+def test_a_guess_is_listed_with_the_misses_and_the_episodes_database_can_be_downloaded(visit, server):
+    with server.client() as client:
         episode = client.episode()
-        episode.call("shout", {})
+        assert episode.call("shout", {})["_meta"]["toolfarm/source"] == "guess"
         page = visit(server, "misses")
         expect(card(page, "shout")).to_contain_text(re.compile("1 guess.*Answered with: Invalid arguments"))
         page = visit(server, f"episode?id={episode.id}")
