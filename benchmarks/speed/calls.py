@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from statistics import median
 
-from load import LEGACY, MODERN, drive, new_episodes, request, tool_call
+from load import LEGACY, MODERN, drive, new_episodes, tool_call
 from processes import farm_server, peer_server
 
 ROUNDS = 5
@@ -29,9 +29,7 @@ def replay(server, scripts, episodes, version=MODERN, connections=LOAD):
 
 def on_farm(server, scripts, calls, version, connections):
     episodes = new_episodes(server, max(len(scripts), calls * len(scripts) // sum(map(len, scripts))))
-    outcome = replay(server, scripts, episodes, version, connections)
-    drive(server, [[request("DELETE", f"/episodes/{episode['id']}") for episode in episodes]])
-    return outcome
+    return replay(server, scripts, episodes, version, connections)
 
 
 def on_peer(server, _, calls, version, connections):

@@ -14,9 +14,9 @@ SIZES = 100, 100_000
 COUNT = 2000
 
 
-def on_farm(folder, records):
+def on_farm(folder, records, state):
     draw = random.Random(0)
-    with farm_server(folder) as server:
+    with farm_server(folder, state=state) as server:
 
         def cost(requests):
             return drive(server, [list(requests)]).cpu_us
@@ -30,12 +30,17 @@ def on_farm(folder, records):
         create = cost([request("POST", "/episodes", {})] * COUNT)
         # Every episode has changes of its own before it is read, forked or reset.
         write = cost(call for _ in range(5) for call in calls("cancel_order_0", "O", records))
-        return {
+        costs = {
             "create": create,
             "write": write,
             "keyed read": cost(calls("get_order_0", "O", records)),
             "filtered read": cost(calls("orders_of_0", "C", records // 5)),
             "fork": cost(request("POST", f"/episodes/{episode['id']}/fork", {}) for episode in episodes),
+        }
+    with farm_server(folder, state=state) as server:
+        cost([tool_call("/mcp", "get_order_0", {"id": "O1"})])
+        return costs | {
+            "keyed read that loads the episode from SQLite": cost(calls("get_order_0", "O", records)),
             "reset": cost(request("POST", f"/episodes/{episode['id']}/reset", {}) for episode in episodes),
             "the first call, which loads and indexes the table": first,
         }
@@ -55,7 +60,10 @@ def measure(setup):
     for records in SIZES:
         folder = farms.write(setup.scratch / f"orders-{records}", [farms.orders(0, records)])
         copied = file_copy(next(folder.rglob("*.sqlite")), setup.scratch)
-        columns.append(on_farm(folder, records) | {"peer: copying and opening the SQLite file": copied})
+        columns.append(
+            on_farm(folder, records, setup.scratch / f"state-{records}")
+            | {"peer: copying and opening the SQLite file": copied}
+        )
     yield "us of CPU", *(f"{records:,} records" for records in SIZES)
     for name in columns[0]:
         yield name, *(f"{column[name]:,.0f}" for column in columns)

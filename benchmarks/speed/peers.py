@@ -1,6 +1,6 @@
 """What toolfarm is measured against: `peers.py NAME TOOLS PORT` serves that many copies of a trivial tool at /mcp.
 
-Each is set up the fastest way that it offers (stateless, with JSON replies), on the same uvicorn as toolfarm.
+Each is set up the fastest way that it offers (stateless, with JSON replies), on uvicorn with uvloop and httptools.
 """
 
 import sys

@@ -47,9 +47,10 @@ def started(*command):
 
 
 @contextlib.contextmanager
-def farm_server(farm, *flags):
+def farm_server(farm, *flags, state=None):
     """`toolfarm serve`, always with durability on."""
-    with tempfile.TemporaryDirectory() as state:
+    with tempfile.TemporaryDirectory() as temporary:
+        state = state or temporary
         command = sys.executable, "-m", "toolfarm", "serve", farm, "--state-dir", state, "--log-level", "warning"
         with started(*command, *flags, "--port") as server:
             yield server

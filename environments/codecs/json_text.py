@@ -43,7 +43,9 @@ def json_writer(style: JsonObject) -> Callable[[Json], str]:
     spell = _FLOATS[floats]
     escapes = _ESCAPES.get(style.get("escapes", ""))
     end: str = style.get("end", "")
-    standard = json.JSONEncoder(indent=indent, separators=(comma, colon), ensure_ascii=only_ascii, default=str).encode
+    standard = json.JSONEncoder(
+        indent=indent, separators=(comma, colon), ensure_ascii=only_ascii, check_circular=False, default=str
+    ).encode
     # The standard encoder is pure Python once it indents, so orjson writes the two spacings that it knows.
     quick = (comma, colon) == ((",", ":") if indent is None else (",", ": "))
     option = 0 if indent is None else orjson.OPT_INDENT_2

@@ -56,10 +56,12 @@ def patched(old: Json, change: Json) -> Json:
 
 
 def _patch_object(old: JsonObject, new: JsonObject) -> Json:
-    kept = [name for name in old if name in new]
-    if kept != list(new)[: len(kept)]:
-        return [new]
-    change: JsonObject = {name: None for name in old if name not in new}
+    change: JsonObject = {}
+    if (names := list(new)) != list(old):
+        kept = [name for name in old if name in new]
+        if kept != names[: len(kept)]:
+            return [new]
+        change = {name: None for name in old if name not in new}
     for name, value in new.items():
         if name not in old:
             change[name] = [value]

@@ -27,7 +27,7 @@ CREATE TABLE episodes (
     branch INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     path TEXT UNIQUE,     -- of its MCP URL; NULL for a standing episode
-    origin TEXT NOT NULL, -- JSON: environments, task, seed and faults
+    origin TEXT NOT NULL, -- JSON: environments, task, seed, faults and limit of calls
     used REAL NOT NULL    -- seconds since 1970; it lags while the episode is in memory
 );
 CREATE INDEX episodes_by_use ON episodes (used);
@@ -128,7 +128,12 @@ class Database:
 
     def commit(self) -> None:
         """Write the staged steps. If this raises, they are dropped."""
-        if self.staged:
+        if len(self.staged) == 1:  # One statement is a transaction by itself, and a cheaper one.
+            try:
+                self._db.execute(_ADD_STEP, self.staged.pop())
+            except sqlite3.Error as error:
+                raise _unsaved(error) from None
+        elif self.staged:
             with self._transaction():
                 pass
 
@@ -150,6 +155,10 @@ class Database:
                 link = episode.branch, above if began == start else parent, start
                 self._db.execute("INSERT INTO forks VALUES (?, ?, ?)", link)
         self.count += 1
+
+    def amend(self, branch: int, origin: JsonObject) -> None:
+        with self._transaction():
+            self._db.execute("UPDATE episodes SET origin = CAST(? AS TEXT) WHERE branch = ?", [to_json(origin), branch])
 
     def reset(self, branch: int) -> int:
         """Give the episode with this branch a new and empty one."""

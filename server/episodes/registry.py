@@ -112,7 +112,7 @@ class Registry:
             "seed": fresh.seed,
             "calls": session.log.calls,
             "doubtful_calls": session.log.doubtful_calls,
-            "capped": session.capped,
+            "capped": session.origin.get("capped") == session.log.branch,
             "idle_seconds": round(max(0.0, self.sessions.now() - session.used), 3),
         }
 
@@ -149,7 +149,6 @@ class Registry:
 
     def reset(self, session: Session) -> None:
         self.sessions.reset(session, self._loader.start(session.origin))
-        session.capped = False
         self._note(session.id, "reset")
 
     def delete(self, id: str) -> None:
@@ -211,7 +210,8 @@ class Registry:
             raise self._gone("The episode is gone")
         max_calls = min(limits.max_calls, session.origin.get("max_calls") or limits.max_calls)
         if episode.call_count >= max_calls:
-            session.capped = True
+            # It names the branch, so that a fork or a reset starts without the mark.
+            self.sessions.amend(session, session.origin | {"capped": session.log.branch})
             raise RefusalError(
                 429,
                 f"This episode has had its {max_calls} calls.",

@@ -27,7 +27,6 @@ class Session:
         "_load",
         "_loading",
         "_play",
-        "capped",
         "deleted",
         "id",
         "log",
@@ -43,12 +42,13 @@ class Session:
         self.path = path
         """Of its MCP URL."""
         self.origin = origin
-        """How it began: `environments`, `task`, `task_digest`, `seed`, `faults` and perhaps `max_calls`."""
+        """How it began: `environments`, `task`, `task_digest`, `seed`, `faults` and perhaps `max_calls`.
+
+        `capped` is added once a call has been refused for being over the limit.
+        """
         self.log = log
         self.used = used
         self.deleted = False
-        self.capped = False
-        """A call has been refused for being over the limit."""
         self._load = load
         self._loading: Loading | None = None
         self._play: Play | None = None

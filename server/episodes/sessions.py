@@ -71,7 +71,8 @@ class Sessions:
             if failure:
                 self._go_back(session)
             tell(failure or result)
-        self._make_room()
+        if self.cache.is_full():
+            self._make_room()
 
     def undo(self, session: Session, end: tuple[int, int, int]) -> None:
         """Forget what happened to a session since its log ended here. Its rows are loaded again when next needed."""
@@ -112,6 +113,12 @@ class Sessions:
         self.cache.by_id[id] = self.use(session)
         self._make_room()
         return session
+
+    def amend(self, session: Session, origin: JsonObject) -> None:
+        if origin != session.origin:
+            self.commit()
+            session.log.database.amend(session.log.branch, origin)
+            session.origin = origin
 
     def reset(self, session: Session, play: Play) -> None:
         self.commit()

@@ -31,7 +31,7 @@ from toolfarm.server.settings import http_url
 
 _CHALLENGE = (b"www-authenticate", b'Basic realm="toolfarm"')
 _NEEDS_ROWS = re.compile(r"/episodes/([^/]+)/(?!reset$)")
-_BATCH_SECONDS = 0.004
+_BATCH_SECONDS = 0.01
 """Calls that arrive together share a commit, but the first waits no longer than this for more to join it."""
 
 

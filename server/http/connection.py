@@ -9,19 +9,19 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from itertools import chain
 from typing import Protocol, cast
 
 import httptools
 
 from toolfarm.common.values import to_json
 from toolfarm.server.http.asgi import Headers
-from toolfarm.server.http.exchange import Request, status_line
+from toolfarm.server.http.exchange import Head, Request, status_line
 from toolfarm.server.refusals import RefusalError, control_error
 
 MAX_HEAD_BYTES = 1 << 16
 """Of a request's line and headers together."""
 _LINGER_SECONDS = 10
+_HEADS_KEPT, _LARGEST_KEPT = 1024, 1024
 _JSON_REPLY = b"%b%b%bcontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _OK = status_line(200)
 
@@ -31,6 +31,7 @@ class Host(Protocol):
 
     connections: set[Connection]
     date_header: bytes
+    heads: dict[tuple[tuple[bytes, bytes], ...], Head]
     max_body: int
     stopping: bool
 
@@ -109,24 +110,24 @@ class Connection(asyncio.Protocol):
         self._target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields.append((name.lower(), value.rstrip(b" \t")))
+        self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
-        parser, target, fields = self._parser, self._target, self._fields
-        self._fields, self._unparsed = [], 0
+        parser, target, fields = self._parser, self._target, tuple(self._fields)
+        head, self._unparsed = self.host.heads.get(fields) or self._new_head(fields), 0
         method, version = parser.get_method(), parser.get_http_version()
-        if len(target) + 4 * len(fields) + sum(map(len, chain(*fields))) > MAX_HEAD_BYTES:
+        if len(target) + head.size > MAX_HEAD_BYTES:
             raise self._last(_head_too_large())
         if parser.should_upgrade():
             if method == b"CONNECT":
                 raise self._last(RefusalError(400, "This server is not a proxy.", "Connect to it directly."))
-            lines = [b"%b: %b\r\n" % field for field in fields if field[0] != b"upgrade"]
+            lines = [b"%b: %b\r\n" % field for field in head.fields if field[0] != b"upgrade"]
             self._head_again = b"%b %b HTTP/%b\r\n%b\r\n" % (method, target, version.encode(), b"".join(lines))
             return
-        request = self._request = Request(method, target, version, fields, parser.should_keep_alive())
-        if int(request.headers.get(b"content-length", 0)) > self.host.max_body:
+        request = self._request = Request(method, target, version, head, parser.should_keep_alive())
+        if head.length > self.host.max_body:
             raise self._last(request)  # The application refuses it, in the form that its path calls for.
-        self._owes_continue = request.headers.get(b"expect", b"").lower() == b"100-continue"
+        self._owes_continue = head.expects_continue
 
     def on_body(self, part: bytes) -> None:
         self._unparsed = 0
@@ -139,7 +140,7 @@ class Connection(asyncio.Protocol):
         if self._request:
             self._waiting.append(self._request)
         self._request, self._target, self._unparsed, self._owes_continue = None, b"", 0, False
-        self._fields.clear()  # trailers
+        self._fields.clear()
 
     def close_if_idle(self) -> None:
         if not (self._busy or self._waiting or self._target):
@@ -153,6 +154,15 @@ class Connection(asyncio.Protocol):
         elif self._waiting or self._paused or self._owes_continue or self.host.stopping or self.ended.is_set():
             # Not at once, so that a client that sends many requests ahead takes turns with the others.
             asyncio.get_running_loop().call_soon(self._advance)
+
+    def _new_head(self, fields: tuple[tuple[bytes, bytes], ...]) -> Head:
+        """Clients send the same few sets of headers over and over, so what was made of one is kept."""
+        head, heads = Head(fields), self.host.heads
+        if len(heads) >= _HEADS_KEPT:
+            heads.clear()
+        if head.size <= _LARGEST_KEPT:
+            heads[fields] = head
+        return head
 
     def _last(self, request: Request | RefusalError) -> _StopParsing:
         """Answer this and then close, without reading any more."""
@@ -187,9 +197,9 @@ class Connection(asyncio.Protocol):
         elif not (
             request.method == b"POST"
             and request.keep_alive
-            and len(request.headers) == len(request.fields)
+            and request.head.is_plain
             and self.host.answer_at_once(
-                request.target.decode("latin-1"), request.headers, bytes(request.body), self._reply
+                request.target.decode("latin-1"), request.head.headers, bytes(request.body), self._reply
             )
         ):
             self.host.run_application(self, request)

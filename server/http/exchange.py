@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http.client import responses
 from urllib.parse import unquote
 
@@ -23,17 +23,29 @@ def status_line(status: int) -> bytes:
     return f"HTTP/1.1 {status} {responses.get(status, '')}\r\n".encode()
 
 
-class Request:
-    __slots__ = ("body", "fields", "headers", "keep_alive", "method", "target", "version")
+class Head:
+    """A request's headers, and what follows from them. Requests that are alike share one, so do not change it."""
 
-    def __init__(
-        self, method: bytes, target: bytes, version: str, fields: list[tuple[bytes, bytes]], keep_alive: bool
-    ) -> None:
+    __slots__ = ("expects_continue", "fields", "headers", "is_plain", "length", "size")
+
+    def __init__(self, received: Iterable[tuple[bytes, bytes]]) -> None:
+        self.fields = [(name.lower(), value.rstrip(b" \t")) for name, value in received]
+        self.headers = dict(self.fields)
+        self.size = sum(len(name) + len(value) + 4 for name, value in self.fields)
+        self.length = int(self.headers.get(b"content-length", 0))
+        self.expects_continue = self.headers.get(b"expect", b"").lower() == b"100-continue"
+        self.is_plain = len(self.headers) == len(self.fields)
+        """Whether no header is repeated."""
+
+
+class Request:
+    __slots__ = ("body", "head", "keep_alive", "method", "target", "version")
+
+    def __init__(self, method: bytes, target: bytes, version: str, head: Head, keep_alive: bool) -> None:
         self.method = method
         self.target = target
         self.version = version
-        self.fields = fields
-        self.headers = dict(fields)
+        self.head = head
         self.keep_alive = keep_alive and version == "1.1"
         self.body = bytearray()
 
@@ -85,7 +97,7 @@ class Exchange:
             "path": unquote(path),
             "raw_path": path.encode(),
             "query_string": url.query or b"",
-            "headers": request.fields,
+            "headers": list(request.head.fields),
             "server": (self._transport.get_extra_info("sockname") or ("", 0))[:2],
         }
 

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from toolfarm.server.http.app import FarmApp
 from toolfarm.server.http.connection import Connection
-from toolfarm.server.http.exchange import Exchange, Request
+from toolfarm.server.http.exchange import Exchange, Head, Request
 from toolfarm.server.refusals import RefusalError
 
 DRAIN_SECONDS = 10
@@ -29,6 +29,7 @@ class HttpServer:
         """`application` takes the place of `app.asgi`, to put other routes in front of it."""
         self.connections: set[Connection] = set()
         self.date_header = b""
+        self.heads: dict[tuple[tuple[bytes, bytes], ...], Head] = {}
         self.max_body = app.registry.settings.limits.max_body
         self.stopping = False
         self.answer_at_once = app.answer_at_once

@@ -280,6 +280,18 @@ def test_memory_holds_the_episodes_in_use_and_the_others_load_again(farm, tmp_pa
         assert (len(registry.sessions.cache), len(registry)) == (0, 101)
 
 
+def test_that_an_episode_was_refused_a_call_over_its_limit_lasts_until_a_reset(reopen):
+    registry = reopen()
+    session = written(registry, max_calls=1)
+    with pytest.raises(ServerError, match="has had its 1 calls"):
+        registry.call(session, "get_order", ORDER)
+    registry = reopen()
+    session = registry.get(session.id)
+    assert [registry.summary(one)["capped"] for one in (session, registry.fork(session))] == [True, False]
+    registry.reset(session)
+    assert not registry.summary(session)["capped"]
+
+
 def test_with_fewer_workers_each_takes_on_the_episodes_of_others(reopen):
     session = written(reopen(worker=1, workers=2))
     registry = reopen()
