@@ -67,8 +67,8 @@ def launch(stack: ExitStack, command: list[Any], port: int, clock: Path | None =
     raise SystemExit(log.read().decode())
 
 
-def postgres(scratch: Path, stack: ExitStack, port: int) -> None:
-    """Start an empty PostgreSQL server that keeps the recording's time."""
+def postgres(scratch: Path, stack: ExitStack, port: int, clock: Path | None = None) -> None:
+    """Start an empty PostgreSQL server."""
     data = scratch / "postgres"
     data.mkdir()
     user = {"user": "nobody", "cwd": data} if os.geteuid() == 0 else {}
@@ -78,7 +78,7 @@ def postgres(scratch: Path, stack: ExitStack, port: int) -> None:
     setup = ["initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"]
     subprocess.run(setup, check=True, capture_output=True, **user)
     command = ["postgres", "-D", data, "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F", "-c", "autovacuum=off"]
-    launch(stack, command, port, scratch / "clock", **user)
+    launch(stack, command, port, clock, **user)
     while subprocess.run(["pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "postgres"]).returncode:
         time.sleep(0.3)
 

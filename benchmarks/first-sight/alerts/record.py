@@ -27,7 +27,7 @@ class Alerts(Rest):
     made_up = f"{Rest.made_up}|[0-9a-f]{{8}}"
 
     def start(self, scratch, stack):
-        postgres(scratch, stack, PORT)
+        postgres(scratch, stack, PORT, scratch / "clock")
         self.dump = scratch / "initial.sql"
         from alerta.app import create_app
 
