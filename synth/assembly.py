@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from itertools import count
+
+import networkx as nx
 
 from toolfarm.common.values import JsonObject
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.schemas import ArgumentCheck
@@ -14,6 +18,7 @@ from toolfarm.replay.trace import Trace
 from toolfarm.synth.graph.clusters import Cluster, Member, find_clusters
 from toolfarm.synth.graph.links import failed
 from toolfarm.synth.learn import Learned, Step
+from toolfarm.synth.learn.priors import identifier
 from toolfarm.synth.prepare.training import Place
 
 FAULTS_KEPT = 5
@@ -29,7 +34,7 @@ def assemble(
     faults: Collection[Place],
     clusters: Sequence[Cluster] = (),
 ) -> list[PackedEnvironment]:
-    """Without `clusters`, the tables and the graph decide them."""
+    """Without `clusters`, the tables and the graph decide them. Each node of the graph is told its environment."""
     tools = _pack_tools(traces, steps, definitions, set(faults))
     tables: dict[Member, frozenset[str]] = dict.fromkeys(tools, frozenset())
     for operation in learned.model.operations.values():
@@ -41,7 +46,33 @@ def assemble(
         own = {service: instructions[service] for service, _ in cluster.members if service in instructions}
         packed = [tools[member] for member in cluster.members]
         environments.append(PackedEnvironment(cluster.name, _kind(model), packed, model, learned.rows, own))
+    homes = {(tool.service, tool.definition["name"]): each.name for each in environments for tool in each.tools}
+    for node in graph["nodes"]:
+        node["environment"] = homes[node["service"], node["tool"]]
     return environments
+
+
+def kept_clusters(farm: Farm, model: Model, definitions: Tools) -> list[Cluster]:
+    """Suites and clients name environments, so those stay. Two that have come to share a table become the first.
+
+    A new tool joins an environment that has its tables, or else its service's first.
+    """
+    members = [(service, tool["name"]) for service in definitions for tool in definitions[service]]
+    homes = {member: name for name, environment in farm.environments.items() for member in environment.members}
+    by_service = {service: name for (service, _), name in reversed(homes.items())}
+    sets: nx.utils.UnionFind[object] = nx.utils.UnionFind()
+    for member in members:
+        sets.union(homes.get(member, member), *((table,) for table in model.select({member}).tables))
+    for member in members:
+        if not any(sets[member] == sets[name] for name in farm.environments) and member not in homes:
+            sets.union(member, by_service.get(member[0], ("service", member[0], "")))
+    clusters: dict[object, Cluster] = {}
+    for member in [*(member for member in homes if member in members), *(it for it in members if it not in homes)]:
+        taken = {*farm.environments, *(cluster.name for cluster in clusters.values())}
+        stem = identifier(member[0])
+        name = homes.get(member) or next(it for n in count(1) if (it := stem + f"_{n}" * (n > 1)) not in taken)
+        clusters.setdefault(sets[homes.get(member, member)], Cluster(name, [])).members.append(member)
+    return list(clusters.values())
 
 
 def _kind(model: Model) -> str:

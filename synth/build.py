@@ -3,35 +3,78 @@
 from __future__ import annotations
 
 import dataclasses
+import gzip
+import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.packing import check_destination, write_farm
-from toolfarm.environments.model.folder import OVERRIDES
+from toolfarm.environments.model.folder import EXPORT, OVERRIDES
 from toolfarm.errors import FarmError
 from toolfarm.replay.definitions import GivenTools, Tools, resolve_tools
 from toolfarm.replay.reading import ReadReport, read_traces
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.assembly import assemble
-from toolfarm.synth.data.exports import read_export
+from toolfarm.synth.assembly import assemble, kept_clusters
+from toolfarm.synth.data.exports import Sheet, read_export
 from toolfarm.synth.data.growth import grow_tables
 from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
-from toolfarm.synth.learn import learn
-from toolfarm.synth.prepare.continuity import Continuity, find_worlds
+from toolfarm.synth.learn import Learned, learn
+from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
-from toolfarm.synth.prepare.training import arrange
+from toolfarm.synth.prepare.training import TrainingTraces, arrange
+from toolfarm.synth.records.end_state import start_at_end
 from toolfarm.synth.source.merging import with_edits
 from toolfarm.synth.source.stated import Edits
 
 Source: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[str, int, int], None]
+Start: TypeAlias = Literal["first", "end"]
+Learner: TypeAlias = Callable[[TrainingTraces, Tools, Worlds], Learned]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a farm remembers of how it was built."""
+
+    grow: int = 0
+    continuity: Continuity = "auto"
+    start: Start = "first"
+
+    def __post_init__(self) -> None:
+        if self.grow < 0:
+            raise FarmError(f"Cannot grow tables by {self.grow} records.", "Give --grow a number from 0 up.")
+        if self.start not in get_args(Start):
+            raise FarmError(f"A farm cannot start at {self.start!r}.", "Choose first or end.")
+        if self.start == "end" and self.continuity not in ("auto", "continuous"):
+            raise FarmError(
+                f"Episodes that are {self.continuity} do not continue one another, so they have no end to start at.",
+                "Leave out --start end, or give --continuity continuous.",
+            )
+
+
+@dataclass
+class Inputs:
+    """All that a farm is made from, redacted."""
+
+    traces: list[Trace]
+    definitions: Tools
+    export: list[Sheet]
+    options: Options
+    redactor: Redactor
+    reading: JsonObject
+    """What was read from which file."""
+    notes: list[str]
+    learned_from: dict[str, int] = field(default_factory=dict)
+    """For a service whose rules are kept from an earlier build, the number of calls that they came from."""
 
 
 def build(
@@ -42,71 +85,95 @@ def build(
     state: Source | Sequence[Source] = (),
     grow: int = 0,
     continuity: Continuity = "auto",
+    start: Start = "first",
     redactor: Redactor | None = None,
     progress: Progress | None = None,
 ) -> Farm:
     """Build a farm in the folder `out` from recordings: files in any supported format, or `Trace` objects.
 
     `tools` gives MCP definitions, `state` exports of the services' data, and `grow` a number of synthetic records to
-    add to each table. `continuity` overrules the judgement of how episodes relate. `progress` is called with a
-    stage, the work done and the total. If the build fails, a farm that was at `out` stays as it was.
+    add to each table. `continuity` overrules the judgement of how episodes relate. Where they continue one another,
+    `start` chooses the world before the first or after the last. `progress` is called with a stage, the work done and
+    the total. If the build fails, a farm that was at `out` stays as it was.
     """
     out, advance, redactor = Path(out), progress or (lambda *_: None), redactor or Redactor()
-    if grow < 0:
-        raise FarmError(f"Cannot grow tables by {grow} records.", "Give --grow a number from 0 up.")
+    options = Options(grow, continuity, start)
     check_destination(out)
-    overrides = read_overrides(out / OVERRIDES)
-    edits = Edits.read(out)
-    stated = edits.stated_tables() if edits else []
+    learner = full_learner(out, advance)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
-    traces, reading = _read(sources, out, advance)
+    traces, reading = read_recordings(sources, out, advance)
+    if not any(trace.calls for trace in traces):
+        raise FarmError("There is no recorded call to build from.", "Make a recording with `toolfarm record`.")
 
     advance("Redacting", 0, 0)
-    traces = list(redactor.traces(traces))
-    mended: list[str] = []
-    definitions = redactor.tools(resolve_tools(traces, tools, mended))
+    traces = list(redactor.traces(told_apart(traces)))
+    notes: list[str] = []
+    definitions = redactor.tools(resolve_tools(traces, tools, notes))
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
+    return make_farm(out, Inputs(traces, definitions, export, options, redactor, reading, notes), learner, advance)
 
+
+def full_learner(out: Path, advance: Progress) -> Learner:
+    """Learns everything, apart from what a person has stated in the farm's folder."""
+    overrides, edits = read_overrides(out / OVERRIDES), Edits.read(out)
+    stated = edits.stated_tables() if edits else []
+
+    def learner(training: TrainingTraces, definitions: Tools, _: Worlds) -> Learned:
+        learned = learn(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
+        return with_edits(learned, edits, training.traces, definitions) if edits else learned
+
+    return learner
+
+
+def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, earlier: Farm | None = None) -> Farm:
+    """An `earlier` farm's environments keep their names and tools."""
+    traces, definitions, options = inputs.traces, inputs.definitions, inputs.options
     advance("Comparing episodes", 0, 0)
     faults = transient_failures(traces)
     marked = marked_as_failed(traces, faults)
-    worlds = find_worlds(marked, definitions, continuity)
+    worlds = find_worlds(marked, definitions, options.continuity, is_log=options.start == "end")
     training = arrange(marked, worlds)
-    learned = learn(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
-    if edits:
-        learned = with_edits(learned, edits, training.traces, definitions)
+    learned = learner(training, definitions, worlds)
     steps = training.restore(learned.steps, traces)
 
     advance("Adding records", 0, 0)
-    imported = import_export(export, learned, training.traces)
-    grown = grow_tables(learned, grow, training.traces)
+    imported = import_export(inputs.export, learned, training.traces)
+    grown = grow_tables(learned, options.grow, training.traces)
 
     advance("Drawing the graph", 0, 0)
     operations = {name: (each.service, each.tool) for name, each in learned.model.operations.items()}
     graph = build_graph(traces, steps, operations)
-    environments = assemble(traces, steps, definitions, learned, graph, faults)
-    homes = {(tool.service, tool.definition["name"]): each.name for each in environments for tool in each.tools}
-    for node in graph["nodes"]:
-        node["environment"] = homes[node["service"], node["tool"]]
+    clusters = kept_clusters(earlier, learned.model, definitions) if earlier else ()
+    environments = assemble(traces, steps, definitions, learned, graph, faults, clusters)
+    continuous = [service for service, kind in worlds.assumed.items() if kind == "continuous"]
+    if options.start == "end":
+        advance("Playing the log to its end", 0, 0)
+        environments = start_at_end(environments, training.traces, continuous)
 
+    notes = [*inputs.notes, *worlds.notes, *_start_notes(options.start, continuous), *learned.notes]
+    described = _describe_input(inputs)
     report = {
-        "input": _describe_input(traces, reading, redactor),
+        "input": described,
+        "options": dataclasses.asdict(options) | {"overrides": overrides_digest(out)},
+        "learned_from": dict(described["services"]) | inputs.learned_from,
         "continuity": worlds.assumed,
         "conflicts": [conflict.to_json(traces) for conflict in worlds.conflicts] + imported.conflicts,
         "state": imported.tables,
         "synthetic": grown.counts,
         "operations": {name: operation.evidence for name, operation in learned.model.operations.items()},
-        "notes": [*mended, *worlds.notes, *learned.notes, *imported.notes, *grown.notes],
+        "notes": [*notes, *imported.notes, *grown.notes],
     }
     advance("Writing the farm", 0, 0)
     kept = _with_definitions(traces, definitions)
-    write_farm(out, environments, graph=graph, report=report, traces=kept, redaction=redactor.settings())
+    write_farm(out, environments, graph=graph, report=report, traces=kept, redaction=inputs.redactor.settings())
+    _keep_export(inputs.export, out / EXPORT)
     return Farm.open(out)
 
 
-def _read(
+def read_recordings(
     sources: Source | Iterable[Source] | Iterable[Trace], out: Path, advance: Progress
-) -> tuple[list[Trace], ReadReport]:
+) -> tuple[list[Trace], JsonObject]:
+    """The traces, and what was read from which file."""
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     traces = [source for source in given if isinstance(source, Trace)]
     reading = ReadReport()
@@ -114,12 +181,12 @@ def _read(
         for trace in read_traces(paths, reading, exclude=out):
             traces.append(trace)
             advance("Reading episodes", len(traces), 0)
-    if not any(trace.calls for trace in traces):
-        raise FarmError("There is no recorded call to build from.", "Make a recording with `toolfarm record`.")
-    return list(_told_apart(traces)), reading
+    # Files go by their names alone, so that a farm does not depend on, or give away, where it was built.
+    named = ReadReport([dataclasses.replace(file, path=Path(file.path).name) for file in reading.files])
+    return traces, named.to_json() | {"warnings": named.warnings()}
 
 
-def _told_apart(traces: Sequence[Trace]) -> Iterator[Trace]:
+def told_apart(traces: Sequence[Trace]) -> Iterator[Trace]:
     """Witnesses and conflicts name episodes by id, so one that repeats an earlier id gets a number."""
     given, uses = {trace.id for trace in traces}, Counter[str]()
     for trace in traces:
@@ -138,19 +205,40 @@ def read_overrides(path: Path) -> tuple[str, str] | None:
         raise FarmError(f"{path} is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
 
 
-def _describe_input(traces: Sequence[Trace], reading: ReadReport, redactor: Redactor) -> JsonObject:
-    # Files go by their names alone, so that a farm does not depend on, or give away, where it was built.
-    files = [dataclasses.replace(file, path=Path(file.path).name) for file in reading.files]
-    calls = [call for trace in traces for call in trace.calls]
-    return {
-        **ReadReport(files).to_json(),
-        "episodes": sum(bool(trace.calls) for trace in traces),
+def overrides_digest(out: Path) -> str:
+    overrides = read_overrides(out / OVERRIDES)
+    return hashlib.sha256(overrides[1].encode()).hexdigest()[:16] if overrides else ""
+
+
+def _start_notes(start: Start, continuous: Sequence[str]) -> list[str]:
+    if not continuous:
+        ignored = (
+            "No episode continues another, so --start end changed nothing. --continuity continuous overrules this."
+        )
+        return [ignored] * (start == "end")
+    if start == "end":
+        return ["The farm starts from the world as the last session left it."]
+    return ["The farm starts from the world as it was before the first session. --start end gives today's."]
+
+
+def _describe_input(inputs: Inputs) -> JsonObject:
+    calls = [call for trace in inputs.traces for call in trace.calls]
+    return inputs.reading | {
+        "episodes": sum(bool(trace.calls) for trace in inputs.traces),
         "calls": len(calls),
         "damaged": sum(call.damaged for call in calls),
         "services": Counter(call.service for call in calls),
-        "redacted": redactor.replaced,
-        "warnings": ReadReport(files).warnings(),
+        "redacted": inputs.redactor.replaced,
     }
+
+
+def _keep_export(export: Sequence[Sheet], path: Path) -> None:
+    """A redacted copy, so that a rebuild needs no file from outside the farm."""
+    if export:
+        sheets = [dataclasses.asdict(sheet) | {"source": Path(sheet.source).name} for sheet in export]
+        path.write_bytes(gzip.compress(json.dumps({"format": 1, "sheets": sheets}).encode(), mtime=0))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _with_definitions(traces: Sequence[Trace], definitions: Tools) -> list[Trace]:

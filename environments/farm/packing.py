@@ -8,7 +8,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from toolfarm.common.values import Json, JsonObject
@@ -16,7 +16,7 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.lookups import capabilities, collect_lookups
 from toolfarm.environments.model import folder as layout
 from toolfarm.environments.model.model import Model
-from toolfarm.environments.store.state import Key, Row
+from toolfarm.environments.store.state import Elapsed, Key, Row
 from toolfarm.environments.store.storage import write_database
 from toolfarm.errors import FarmError
 from toolfarm.replay.reading import write_traces
@@ -44,6 +44,9 @@ class PackedEnvironment:
     model: Model
     rows: Mapping[str, Mapping[Key, Row]]
     instructions: dict[str, str] = field(default_factory=dict)
+    first_rows: Mapping[str, Mapping[Key, Row]] | None = None
+    """Where `rows` are those after the recordings, the ones before."""
+    elapsed: Elapsed = field(default_factory=Elapsed)
 
 
 def check_destination(out: Path) -> None:
@@ -114,9 +117,13 @@ def _write_environment(folder: Path, environment: PackedEnvironment) -> JsonObje
     files = {layout.TOOLS: _pretty({"instructions": environment.instructions, "tools": tools}), **model_files}
     for name, text in files.items():
         _write_text(folder / name, text)
-    rows = {table: environment.rows[table] for table in environment.model.tables if environment.rows.get(table)}
-    if rows:
-        write_database(folder / layout.RECORDS, environment.model.tables, rows)
+    rows, past = _write_rows(folder / layout.RECORDS, environment.model, environment.rows), {}
+    if environment.first_rows is not None:
+        first = _write_rows(folder / layout.FIRST_RECORDS, environment.model, environment.first_rows)
+        past = {
+            "first_records": {table: len(own) for table, own in first.items()},
+            "elapsed": asdict(environment.elapsed),
+        }
     return {
         "name": environment.name,
         "kind": environment.kind,
@@ -125,6 +132,7 @@ def _write_environment(folder: Path, environment: PackedEnvironment) -> JsonObje
         "records": {table: len(records) for table, records in rows.items()},
         # The rows count rather than the database's bytes, which differ between versions of SQLite.
         "digest": _digest([files, rows]),
+        **past,
     }
 
 
@@ -134,6 +142,13 @@ def _add_lookups(folder: Path, manifest: JsonObject, traces: Sequence[Trace], re
     lookups = collect_lookups(traces, Farm(folder, manifest).episode, continuing)
     _write_text(folder / layout.LOOKUPS, _pretty({"lookups": lookups}))
     manifest |= {"lookups": capabilities(lookups), "fingerprint": _digest([manifest["fingerprint"], lookups])}
+
+
+def _write_rows(path: Path, model: Model, rows: Mapping[str, Mapping[Key, Row]]) -> dict[str, Mapping[Key, Row]]:
+    own = {table: rows[table] for table in model.tables if rows.get(table)}
+    if own:
+        write_database(path, model.tables, own)
+    return own
 
 
 def _swap(new: Path, out: Path, old: Path) -> None:

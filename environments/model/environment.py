@@ -10,13 +10,14 @@ from pathlib import Path
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.folder import (
     ENVIRONMENTS,
+    FIRST_RECORDS,
     RECORDS,
     TOOLS,
     FarmFolder,
 )
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.schemas import ArgumentCheck
-from toolfarm.environments.store.state import Base, Key, Row
+from toolfarm.environments.store.state import Base, Elapsed, Key, Row
 from toolfarm.environments.store.storage import read_table
 from toolfarm.errors import FarmError, RuleError
 from toolfarm.replay.schemas import OutputCheck, valid_definition
@@ -47,6 +48,8 @@ class Environment:
         self.members: list[tuple[str, str]] = [(service, tool) for service, tool in entry["tools"]]
         """The service and recorded name of each tool."""
         self.record_counts: dict[str, int] = entry["records"]
+        self._first_counts: dict[str, int] | None = entry.get("first_records")
+        self._elapsed = Elapsed(**entry.get("elapsed", {}))
         if not all(map(_FILE_NAME.fullmatch, [self.name, *self._files])):
             raise ValueError(f"{self.name!r} names a file outside its folder")
 
@@ -86,7 +89,14 @@ class Environment:
     @cached_property
     def base(self) -> Base:
         """The initial records, which every episode shares."""
-        return Base(self.model.tables, self._load_table)
+        return Base(self.model.tables, self._load_table, self._elapsed)
+
+    def first_rows(self, table: str) -> dict[Key, Row]:
+        """The records that the recordings start from. They are the initial ones, unless the farm starts at the end."""
+        if self._first_counts is None:
+            return self.base.rows(table)
+        self._folder.require_unchanged()
+        return read_table(self.path / FIRST_RECORDS, table) if self._first_counts.get(table) else {}
 
     @cached_property
     def checks(self) -> dict[tuple[str, str], ArgumentCheck]:

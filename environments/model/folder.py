@@ -1,7 +1,7 @@
 """The files of a farm, and reading them.
 
-    farm.json  graph.json  report.json  lookups.json  traces.jsonl.gz  overrides.txt
-    environments/NAME/  tools.json  rules.txt  model.json  replay.jsonl  records.sqlite
+    farm.json  graph.json  report.json  lookups.json  traces.jsonl.gz  overrides.txt  export.json.gz
+    environments/NAME/  tools.json  rules.txt  model.json  replay.jsonl  records.sqlite  first-records.sqlite
 
 A farm is data. Nothing in it is ever run as code.
 """
@@ -25,6 +25,8 @@ OVERRIDES = "overrides.txt"
 ENVIRONMENTS = "environments"
 TOOLS = "tools.json"
 RECORDS = "records.sqlite"
+FIRST_RECORDS = "first-records.sqlite"
+EXPORT = "export.json.gz"
 
 REBUILD = "Build the farm again."
 

@@ -75,8 +75,12 @@ class Run:
         self.minted.append(self.given.get(len(self.minted), value))
         return self.minted[-1]
 
+    @property
+    def ticks(self) -> int:
+        return self.db.base.elapsed.ticks + self.db.ticks
+
     def noise(self, size: int, position: int) -> bytes:
-        return hashlib.shake_128(f"{self.db.seed}/{self.db.ticks}/{self.salt}/{position}".encode()).digest(size)
+        return hashlib.shake_128(f"{self.db.seed}/{self.ticks}/{self.salt}/{position}".encode()).digest(size)
 
 
 @functools.lru_cache(maxsize=512)
@@ -100,7 +104,7 @@ def _fresh(run: Run, pattern: str, numeric: bool = False) -> Json:
 def _now(run: Run, spelling: str, start: float) -> Json:
     """The clock starts at `start`, in seconds since 1970, and moves a second with each change."""
     fraction = (int.from_bytes(run.noise(3, -1)) % 900_000 + 1001 * min(90, len(run.minted) + 1)) / 1e6
-    return run.mint(write_time(start + run.db.ticks + fraction, spelling))
+    return run.mint(write_time(max(start, run.db.base.elapsed.clock) + run.db.ticks + fraction, spelling))
 
 
 def _view(run: Run, row: Json, *fields: str) -> Json:
@@ -136,6 +140,10 @@ def _lookup(run: Run, listed: dict[str, Json], key: Json) -> Json:
     return listed.get(key_text(key), ABSENT)
 
 
+def _added(run: Run, table: str, so_far: bool = False) -> int:
+    return run.db.base.elapsed.added.get(table, 0) + (run.after if so_far else run.db).layer(table).added
+
+
 def _known(run: Run, value: Json) -> Json:
     if value is ABSENT:
         raise Unanswerable("the recordings never showed what it asks for")
@@ -148,6 +156,6 @@ RUN_FUNCTIONS: dict[str, Callable[..., Json]] = {
     "view": _view,
     "lookup": _lookup,
     "known": _known,
-    "step": lambda run: run.db.ticks + 1,
-    "added": lambda run, table, so_far=False: (run.after if so_far else run.db).layer(table).added,
+    "step": lambda run: run.ticks + 1,
+    "added": _added,
 }

@@ -54,11 +54,27 @@ class Change(NamedTuple):
     after: Row | None
 
 
+@dataclass(frozen=True)
+class Elapsed:
+    """What went before the initial state of a farm that starts where its log ends. Ids and times go on from there."""
+
+    ticks: int = 0
+    added: dict[str, int] = field(default_factory=dict)
+    clock: int = 0
+    """A time just after the last write, in seconds since 1970."""
+
+
+_NOTHING_ELAPSED = Elapsed()
+
+
 class Base:
     """The initial rows, loaded and indexed on first use."""
 
-    def __init__(self, specs: dict[str, TableSpec], load: Callable[[str], dict[Key, Row]]) -> None:
+    def __init__(
+        self, specs: dict[str, TableSpec], load: Callable[[str], dict[Key, Row]], elapsed: Elapsed = _NOTHING_ELAPSED
+    ) -> None:
         self.specs = specs
+        self.elapsed = elapsed
         self._load = load
         self._rows: dict[str, dict[Key, Row]] = {}
         self._indexes: dict[tuple[str, str], dict[str, list[Key]]] = {}

@@ -73,7 +73,8 @@ class Redactor:
     def settings(self) -> JsonObject:
         """What a farm keeps. It holds no key, no original value and none of the user's patterns."""
         key_ids, stand_ins = sorted(self._recorded.key_ids), sorted(self._recorded.values)
-        return {"credentials": self._credentials, "key_ids": key_ids, "stand_ins": stand_ins}
+        used = {"credentials": self._credentials, "personal": self._personal, "patterns": len(self._patterns)}
+        return {**used, "key_ids": key_ids, "stand_ins": stand_ins}
 
     @property
     def replaced(self) -> int:

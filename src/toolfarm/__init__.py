@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from toolfarm.replay.redaction import Redactor
     from toolfarm.replay.trace import Call, Trace
     from toolfarm.synth.build import build
+    from toolfarm.synth.rebuild import rebuild
 
 __all__ = [
     "Answer",
@@ -43,6 +44,7 @@ __all__ = [
     "parallel",
     "read_suite",
     "read_traces",
+    "rebuild",
 ]
 
 # Each name is imported on first use: the learner and the HTTP stack are slow to load, and few callers need both.
@@ -61,6 +63,7 @@ _MODULES = {
     "parallel": "distributed.pools",
     "read_suite": "environments.tasks.suite",
     "read_traces": "replay.reading",
+    "rebuild": "synth.rebuild",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

@@ -19,7 +19,7 @@ Continuity: TypeAlias = Literal["auto", "reset", "continuous", "varied", "drifti
 
 MEANINGS = {
     "reset": "every episode starts from the same world",
-    "continuous": "episodes continue one another, so the farm starts where the first one did",
+    "continuous": "episodes continue one another",
     "varied": "episodes start from different worlds, so the farm keeps the answers that most of them give",
     "drifting": "the world drifts between episodes, so the farm keeps the latest answers",
 }
@@ -59,9 +59,16 @@ class Worlds:
 
 
 def find_worlds(
-    traces: Sequence[Trace], tools: Mapping[str, Sequence[JsonObject]], continuity: Continuity = "auto"
+    traces: Sequence[Trace],
+    tools: Mapping[str, Sequence[JsonObject]],
+    continuity: Continuity = "auto",
+    *,
+    is_log: bool = False,
 ) -> Worlds:
-    """Judge each service by its own evidence, unless `continuity` overrules it."""
+    """Judge each service by its own evidence, unless `continuity` overrules it.
+
+    With `is_log`, the user has said that there is a last session, so only clear evidence speaks against that.
+    """
     if continuity not in get_args(Continuity):
         raise FarmError(f"{continuity!r} is not a continuity.", f"Choose from {', '.join(get_args(Continuity))}.")
     by_service: dict[str, list[Event]] = defaultdict(list)
@@ -69,8 +76,11 @@ def find_worlds(
         by_service[event.call.service].append(event)
     evidence = {service: weigh(events) for service, events in by_service.items()}
     # Services were most likely all run alike, so it takes more for one to differ from the rest.
-    usual = "continuous" if sum(map(_carried, evidence.values())) > sum(map(_doubt, evidence.values())) else "reset"
+    is_carried = sum(map(_carried, evidence.values())) > sum(map(_doubt, evidence.values()))
+    usual = "continuous" if is_carried or is_log else "reset"
     verdicts = {service: _verdict(found, usual) for service, found in evidence.items()}
+    if is_log:
+        verdicts = {service: verdict if verdict == "reset" else None for service, verdict in verdicts.items()}
 
     worlds = Worlds()
     for service, found in evidence.items():

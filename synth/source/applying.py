@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-
-import networkx as nx
 
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.farm.packing import PackedEnvironment, write_farm
+from toolfarm.environments.farm.packing import write_farm
 from toolfarm.environments.model.folder import read_manifest
-from toolfarm.environments.model.model import Model
 from toolfarm.errors import FarmError
-from toolfarm.synth.assembly import assemble
-from toolfarm.synth.graph.clusters import Cluster
+from toolfarm.synth.assembly import assemble, kept_clusters
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.prepare.outages import transient_failures
+from toolfarm.synth.records.end_state import start_at_end
 from toolfarm.synth.source.checking import check
 from toolfarm.synth.source.folder import SourceFolder
 from toolfarm.synth.source.reading import Files, read_source
@@ -77,25 +73,11 @@ def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> 
     steps = training.restore(learned.steps, traces)
     graph = build_graph(traces, steps, {name: (one.service, one.tool) for name, one in model.operations.items()})
     faults = transient_failures(traces)
-    environments = assemble(traces, steps, recordings.tools, learned, graph, faults, _clusters(farm, model))
-    _locate(graph, environments)
+    environments = assemble(
+        traces, steps, recordings.tools, learned, graph, faults, kept_clusters(farm, model, recordings.tools)
+    )
+    if farm.report().get("options", {}).get("start") == "end":
+        environments = start_at_end(environments, training.traces, recordings.continuous)
     report = farm.report() | {"operations": {name: one.evidence for name, one in model.operations.items()}}
     redaction = read_manifest(farm.path)["redaction"]
     write_farm(farm.path, environments, graph=graph, report=report, traces=traces, redaction=redaction)
-
-
-def _clusters(farm: Farm, model: Model) -> list[Cluster]:
-    """Suites and clients name environments, so those stay. Two that have come to share a table become the first."""
-    sets: nx.utils.UnionFind[object] = nx.utils.UnionFind()
-    for name, environment in farm.environments.items():
-        sets.union(name, *((table,) for table in model.select({*environment.members}).tables))
-    clusters: dict[object, Cluster] = {}
-    for name, environment in farm.environments.items():
-        clusters.setdefault(sets[name], Cluster(name, [])).members.extend(environment.members)
-    return list(clusters.values())
-
-
-def _locate(graph: JsonObject, environments: Sequence[PackedEnvironment]) -> None:
-    homes = {(tool.service, tool.definition["name"]): one.name for one in environments for tool in one.tools}
-    for node in graph["nodes"]:
-        node["environment"] = homes[node["service"], node["tool"]]

@@ -110,7 +110,7 @@ def source_of_farm(farm: Farm) -> Source:
     environments = farm.environments.values()
     tables = {name: spec for one in environments for name, spec in one.model.tables.items()}
     operations = {name: operation for one in environments for name, operation in one.model.operations.items()}
-    rows = {name: one.base.rows(name) for one in environments for name in one.model.tables}
+    rows = {name: one.first_rows(name) for one in environments for name in one.model.tables}
     return source_of(Model(tables, operations), rows)
 
 

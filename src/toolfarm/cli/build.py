@@ -14,7 +14,7 @@ from toolfarm.cli.redaction_options import KeepCredentials, RedactPatterns, Reda
 from toolfarm.cli.show import print_farm
 from toolfarm.distributed.pools import parallel
 from toolfarm.environments.farm.describe import describe_farm
-from toolfarm.synth.build import build
+from toolfarm.synth.build import Start, build
 from toolfarm.synth.prepare.continuity import Continuity
 
 _WORLD = "Initial state"
@@ -48,6 +48,13 @@ def command(
             rich_help_panel=_WORLD,
         ),
     ] = "auto",
+    start: Annotated[
+        Start,
+        typer.Option(
+            help="Where episodes continue one another: start from the world before the first, or after the last.",
+            rich_help_panel=_WORLD,
+        ),
+    ] = "first",
     keep_credentials: KeepCredentials = False,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
@@ -65,6 +72,7 @@ def command(
             state=state or (),
             grow=grow,
             continuity=continuity,
+            start=start,
             redactor=redactor,
             progress=advance,
         )

@@ -1,0 +1,182 @@
+"""Keeping the rules that new recordings bear out, and learning again only the services that they contradict."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import networkx as nx
+
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.store.state import Key, Row
+from toolfarm.replay.definitions import Tools
+from toolfarm.replay.report import counted
+from toolfarm.replay.trace import Trace
+from toolfarm.synth.build import Inputs, Progress, full_learner, overrides_digest
+from toolfarm.synth.diff import tools_of
+from toolfarm.synth.learn import Learned, learn
+from toolfarm.synth.learn.judge import Judge, Played
+from toolfarm.synth.learn.trust import finish
+from toolfarm.synth.prepare.continuity import Worlds
+from toolfarm.synth.prepare.training import Place, TrainingTraces
+from toolfarm.synth.rebuild.joining import joined
+from toolfarm.synth.records.new_rows import add_new_rows
+from toolfarm.synth.source.merging import with_edits
+from toolfarm.synth.source.stated import Edits
+
+GROWTH = 1.5
+"""A service with imperfect rules is learned again once it has this many times the calls that they came from."""
+_CARRIED = ("held_out", "held_out_calls", "edited", "override")
+
+
+@dataclass
+class Relearning:
+    calls: int = 0
+    right: int = 0
+    """Of the new calls, how many the old rules and records answered as recorded."""
+    records: int = 0
+    """How many were added to tables that were kept."""
+    relearned: dict[str, str] = field(default_factory=dict)
+    """The services that were learned again, each with the reason."""
+    kept: list[str] = field(default_factory=list)
+
+
+class Relearner:
+    """A learner for `make_farm`. It leaves an account of its work in `done`."""
+
+    def __init__(self, farm: Farm, inputs: Inputs, old: int, reason: str, advance: Progress) -> None:
+        """The first `old` traces are the farm's own. With a `reason`, everything is learned again."""
+        self._farm, self._inputs, self._old, self._reason, self._advance = farm, inputs, old, reason, advance
+        self._report = farm.report()
+        self._everything = full_learner(farm.path, advance)
+        self.done = Relearning()
+
+    def __call__(self, training: TrainingTraces, definitions: Tools, worlds: Worlds) -> Learned:
+        reasons = dict.fromkeys(definitions, self._reason)
+        if not self._reason:
+            self._advance("Trying the rules on the new recordings", 0, 0)
+            model, rows = _first_world(self._farm)
+            reasons = dict(self._changed(definitions, worlds))
+            reasons = self._contradicted(model, rows, training, reasons.keys()) | reasons
+            reasons = _with_dependants(model, reasons)
+            if reasons and overrides_digest(self._farm.path):
+                reasons = dict.fromkeys(definitions, "overrides.txt is read with all the services") | reasons
+        self.done.relearned, self.done.kept = reasons, [service for service in definitions if service not in reasons]
+        if not self.done.kept:
+            self.done.records = 0
+            return self._everything(training, definitions, worlds)
+        self._inputs.learned_from = {name: count for name, count in self._counts.items() if name not in reasons}
+        return self._partly(model, rows, training.traces, definitions)
+
+    @property
+    def _counts(self) -> dict[str, int]:
+        return dict(self._report["learned_from"])
+
+    def _changed(self, definitions: Tools, worlds: Worlds) -> Iterator[tuple[str, str]]:
+        served = tools_of(self._farm)
+        for service, tools in definitions.items():
+            for tool in tools:
+                if (service, tool["name"]) not in served:
+                    yield service, f"{tool['name']} is new"
+                elif _defaults(tool) != _defaults(served[service, tool["name"]]):
+                    yield service, f"the defaults of {tool['name']} have changed"
+            if service in worlds.assumed and worlds.assumed[service] != self._report["continuity"].get(service):
+                yield service, f"its episodes now look {worlds.assumed[service]}"
+
+    def _contradicted(
+        self, model: Model, rows: dict[str, dict[Key, Row]], training: TrainingTraces, settled: Collection[str]
+    ) -> dict[str, str]:
+        """Records that were not seen before contradict no rule, so they are added to `rows` first."""
+        traces = training.traces
+        new = {
+            (number, position)
+            for number, places in enumerate(training.places)
+            for position, (episode, _) in enumerate(places)
+            if episode >= self._old
+        }
+        if not new:
+            return {}
+        judge, touched = Judge(traces), sorted({number for number, _ in new})
+        calls = [call for call in judge.play(model, rows, touched).calls if call[:2] in new]
+        self.done.calls, self.done.right = len(calls), sum(call.right for call in calls)
+
+        def service(call: Played) -> str:
+            return traces[call.episode].calls[call.position].service
+
+        reasons = {}
+        if any(not call.right and service(call) not in settled for call in calls):
+            before = judge.play(model, rows).calls
+            self.done.records = add_new_rows(model, rows, traces, new)
+            for call, reason in _surprises(before, judge.play(model, rows).calls, new):
+                reasons.setdefault(service(call), reason)
+        now = Counter(call.service for trace in self._inputs.traces for call in trace.calls)
+        for operation in model.operations.values():
+            count, evidence = self._counts.get(operation.service, 0), operation.evidence
+            if now[operation.service] > GROWTH * count and evidence.get("agrees") != evidence.get("calls"):
+                reasons.setdefault(operation.service, f"its rules are imperfect, and came from only {count} calls")
+        return reasons
+
+    def _partly(
+        self, model: Model, rows: dict[str, dict[Key, Row]], traces: Sequence[Trace], definitions: Tools
+    ) -> Learned:
+        kept = model.select({(service, tool["name"]) for service in self.done.kept for tool in definitions[service]})
+        notes, edits = [], Edits.read(self._farm.path)
+        if again := {service: definitions[service] for service in self.done.relearned}:
+            parts = [
+                dataclasses.replace(it, calls=[call for call in it.calls if call.service in again]) for it in traces
+            ]
+            stated = [spec for spec in edits.stated_tables() if spec.name not in kept.tables] if edits else []
+            part = learn([it for it in parts if it.calls], again, stated=stated, progress=self._advance)
+            (kept, rows), notes = joined(kept, rows, part, model), part.notes
+        self._advance("Checking the rules", 0, 0)
+        earlier = {name: operation.evidence for name, operation in kept.operations.items()}
+        rows = {table: rows.get(table, {}) for table in kept.tables}
+        learned = Learned(kept, rows, notes, finish(kept, rows, traces, definitions))
+        for name, operation in kept.operations.items():
+            operation.evidence |= {part: earlier[name][part] for part in _CARRIED if part in earlier[name]}
+        return with_edits(learned, edits, traces, definitions) if edits and again else learned
+
+
+def _first_world(farm: Farm) -> tuple[Model, dict[str, dict[Key, Row]]]:
+    """A copy of the farm's model, and the records that its recordings start from."""
+    environments = Farm.open(farm.path).environments.values()
+    tables = {name: spec for one in environments for name, spec in one.model.tables.items()}
+    operations = {name: operation for one in environments for name, operation in one.model.operations.items()}
+    rows = {name: dict(one.first_rows(name)) for one in environments for name in one.model.tables}
+    return Model(tables, operations), rows
+
+
+def _defaults(tool: dict[str, object]) -> dict[str, object]:
+    schema = tool.get("inputSchema")
+    properties = schema.get("properties", {}) if isinstance(schema, dict) else {}
+    return {name: part["default"] for name, part in properties.items() if type(part) is dict and "default" in part}
+
+
+def _surprises(before: Sequence[Played], after: Sequence[Played], new: set[Place]) -> Iterator[tuple[Played, str]]:
+    """The operations whose errors exceed what their old share explains by two standard deviations."""
+    old = Counter((call.operation, call.right) for call in before if call[:2] not in new)
+    fresh = Counter(call.operation for call in after if call[:2] in new)
+    wrong = Counter(call.operation for call in after if not call.right)
+    for call in {call.operation: call for call in after if not call.right}.values():
+        name = call.operation
+        total, errors = old[name, True] + old[name, False], wrong[name] - old[name, False]
+        share = old[name, False] / total if total else 0
+        if errors > fresh[name] * share + 2 * math.sqrt(fresh[name] * share * (1 - share)):
+            yield call, f"the rule of {name} gets {counted(errors, 'more call')} wrong"
+
+
+def _with_dependants(model: Model, reasons: dict[str, str]) -> dict[str, str]:
+    """Services that share a table are learned together."""
+    sets: nx.utils.UnionFind[object] = nx.utils.UnionFind()
+    for operation in model.operations.values():
+        tables = operation.reads | operation.writes
+        sets.union(operation.service, *((table,) for table in tables if not model.tables[table].incidental))
+    services = dict.fromkeys(operation.service for operation in model.operations.values())
+    shared = {
+        one: f"it shares a table with {other}" for one in services for other in reasons if sets[one] == sets[other]
+    }
+    return shared | reasons

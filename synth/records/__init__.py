@@ -1,0 +1,1 @@
+"""Keeping a model's records in step with what the recordings show, whoever wrote its rules."""
