@@ -23,6 +23,10 @@ class Recording:
     refused: bool = False
     changes: list[tuple[str, str, JsonObject | None]] = field(default_factory=list)
     """The rows that the call left behind, as (table, key, row or None)."""
+    explained: bool = True
+    """The rule gives this answer, apart from made-up ids and times. If not, its writes are in doubt too."""
+    disputed: bool = False
+    """Another recording of the same call in the same state has another answer."""
 
 
 class ReplayTable:

@@ -37,6 +37,12 @@ class Call:
     """The person made this call, not the agent."""
 
 
+class Overruled(Call):
+    """A call that other recordings contradict. Learners skip it as damaged, but it still casts doubt on them."""
+
+    __slots__ = ()
+
+
 @dataclass(slots=True)
 class Lookup:
     """One answered request for a server's resources or prompts."""

@@ -38,7 +38,7 @@ def assemble(
     tools = _pack_tools(traces, steps, definitions, set(faults))
     tables: dict[Member, frozenset[str]] = dict.fromkeys(tools, frozenset())
     for operation in learned.model.operations.values():
-        tables[operation.service, operation.tool] |= operation.reads | operation.writes
+        tables[operation.service, operation.tool] |= operation.tables
     instructions = _instructions(traces)
     environments = []
     for cluster in clusters or find_clusters(tables, graph, traces):

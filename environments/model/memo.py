@@ -27,7 +27,8 @@ class Memo:
         if found is None:
             return None
         text, first = found
-        return Answer(orjson.loads(text), first.source, first.operation, first.refused, [], first.value)
+        result = orjson.loads(text)
+        return Answer(result, first.source, first.operation, first.refused, [], first.value, reason=first.reason)
 
     def keep(self, setting: Hashable, question: str, answer: Answer) -> None:
         """The answer must have changed nothing, and follow from the setting and the question alone."""

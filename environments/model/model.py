@@ -9,18 +9,27 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from toolfarm.common.values import ABSENT, Json, JsonObject
+from toolfarm.environments.model import doubt
+from toolfarm.environments.model.branches import ending_of
+from toolfarm.environments.model.facts import Situation
+from toolfarm.environments.model.labels import Label, label_of
+from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.model.watching import Reads, Watched
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.rules.printer import show_rules
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.store.state import Change, Row, State, TableSpec
+from toolfarm.environments.store.state import Change, Key, Row, State, TableSpec
 from toolfarm.errors import FarmError
 from toolfarm.replay.canonical import canonical, encoded
 from toolfarm.replay.table import Recording
 from toolfarm.replay.trace import text_result
 
 SOURCE = "toolfarm/source"
+STEP = "_step"
+"""The key of a table that logs calls."""
+_MAX_SKIPPED = 64
 _STORED = (
     "name",
     "service",
@@ -48,6 +57,8 @@ class Answer:
     minted: list[Json] = field(default_factory=list)
     """The ids and times that were made up for this call."""
     nearest: list[JsonObject] = field(default_factory=list)
+    reason: str = ""
+    """Why it is a guess or a miss."""
 
 
 def attempt(operation: Operation, run: Run) -> Returned:
@@ -71,6 +82,7 @@ def attempt(operation: Operation, run: Run) -> Returned:
 def history(operation: Operation, state: State) -> int:
     layers = state.layers
     marks = [(table, layers[table].mark) for table in operation.depends if table in layers]
+    marks += doubt.marks(state, operation.name, operation.depends)
     return zlib.crc32(repr(marks).encode()) if marks else 0
 
 
@@ -97,36 +109,49 @@ class Model:
         operation = self.operation_for(service, tool, arguments)
         if operation is None:
             return _miss(tool, "no such call was recorded", [])
-        own = operation.unwrap(arguments)
+        own, limits = operation.unwrap(arguments), operation.limits
         key = canonical(own, operation.defaults)
-        run = Run(state, {"args": {**operation.defaults, **own}}, operation.name)
-        returned = attempt(operation, run)
-        source, recording = "guess" if run.doubt else "state", None
-        if recordings := operation.replay.find(key):
-            source, recording = _consult(recordings, history(operation, state), returned, source, run.unsure)
-            if source == "replay" and state.ticks and operation.evidence.get("volatile"):
-                source = "replay" if recording is not None and recording.history else "guess"
+        run, returned, at = _run_rule(operation, state, {**operation.defaults, **own})
+        recordings = operation.replay.find(key)
+        recording, label = _label(operation, recordings, run, returned, at)
+        understood = label.understood
         if recording is not None and recording.result is not None:
-            run = replayed(state, recording.changes)
+            run = replayed(state, recording.changes if limits is None else restepped(state, recording.changes))
             result, value, refused = dict(recording.result), recording.value, recording.refused
-        elif returned.kind == "miss":
-            return _miss(operation.name, returned.value, operation.replay.nearest(key))
+            at.changes, understood = changes_of(run), understood and recording.explained
+        elif loan := self._borrowed(operation, label, at):
+            run, at.changes, understood = Run(state, {}), [], False
+            result, value, refused = *loan, True
+        elif label.source == "miss":
+            at.changes = []
+            leave_doubt(operation, state, key, at, label, understood=False, refused=False)
+            return _miss(operation.name, label.reason, operation.replay.nearest(key))
         else:
             value, refused = returned.value, returned.kind == "refuse"
             result = dict(operation.encoders[returned.layout](value))
-            if refused:
-                run.roll_back()
-        changes = [Change(table, at, state.get(table, at), run.after.get(table, at)) for table, at in run.written]
+            understood = understood and not (refused and label.source == "guess")
+        changes = list(filter(state.is_change, at.changes))
         state.commit(run.after, operation.name.encode() + key)
-        result["_meta"] = {SOURCE: source}
-        return Answer(
-            result, source, operation.name, refused, list(filter(state.is_change, changes)), value, run.minted
-        )
+        leave_doubt(operation, state, key, at, label, understood=understood, refused=refused)
+        result["_meta"] = {SOURCE: label.source}
+        return Answer(result, label.source, operation.name, refused, changes, value, run.minted, reason=label.reason)
+
+    def _borrowed(self, operation: Operation, label: Label, at: Situation) -> tuple[JsonObject, Json] | None:
+        """The result and value with which a sibling would refuse a call in a state that this operation never met."""
+        loans = operation.limits.loans if operation.limits and label.is_new_state else []
+        for name in dict.fromkeys(loan.operation for loan in loans if loan.operation in self.operations):
+            lender = self.operations[name]
+            run = Run(at.state, {"args": {**lender.defaults, **at.args}}, name)
+            returned = attempt(lender, run)
+            if returned.kind == "refuse" and (name, ending_of(run)) in loans:
+                label.source = "guess"
+                return dict(lender.encoders[returned.layout](returned.value)), returned.value
+        return None
 
     def select(self, tools: Collection[tuple[str, str]]) -> Model:
         """The part that these tools need."""
         operations = {name: one for name, one in self.operations.items() if (one.service, one.tool) in tools}
-        needed = {table for one in operations.values() for table in one.reads | one.writes}
+        needed = {table for one in operations.values() for table in one.tables}
         return Model({name: spec for name, spec in self.tables.items() if name in needed}, operations)
 
     def files(self) -> dict[str, str]:
@@ -134,11 +159,15 @@ class Model:
         operations = self.operations.values()
         described = {
             "tables": [dataclasses.asdict(spec) | {"unseen": sorted(spec.unseen)} for spec in self.tables.values()],
-            "operations": [{name: getattr(one, name) for name in _STORED} for one in operations],
+            "operations": [
+                {name: getattr(one, name) for name in _STORED}
+                | ({"limits": dataclasses.asdict(one.limits)} if one.limits else {})
+                for one in operations
+            ],
         }
         recordings = (
             {"operation": one.name, "arguments": key.decode(), "history": found.history, "predicted": found.predicted}
-            | ({} if found.result is None else dataclasses.asdict(found))
+            | ({} if found.result is None and not found.disputed else dataclasses.asdict(found))
             for one in operations
             for key, recorded in one.replay.recordings.items()
             for found in recorded
@@ -154,7 +183,7 @@ class Model:
         try:
             described = json.loads(files["model.json"])
             tables = {table["name"]: _table(table) for table in described["tables"]}
-            operations = {one["name"]: Operation(**one) for one in described["operations"]}
+            operations = {one["name"]: _operation(one) for one in described["operations"]}
             for rule in parse_rules(files["rules.txt"], "rules.txt", tables):
                 operations[rule.operation].rule = rule.statements
             for line in filter(None, files["replay.jsonl"].split("\n")):
@@ -172,21 +201,96 @@ def _table(stored: JsonObject) -> TableSpec:
     return TableSpec(**stored | typed)
 
 
-def _consult(
-    recordings: list[Recording], now: int, returned: Returned, source: str, is_unsure: bool
-) -> tuple[str, Recording | None]:
-    """The recording of these arguments that bears on the call, and what the answer's source then is."""
-    for recording in recordings:
-        if recording.history == now and (recording.result is not None or returned.kind != "miss"):
-            return "replay", recording
-    if source == "state" and returned.kind != "miss":
-        return source, None
-    # Other records have changed since. If the rule sees no difference, the recording is still the best evidence.
-    predicted = digest(returned)
-    alike = [recording for recording in recordings if recording.predicted == predicted]
-    if alike and all(recording.result is None for recording in alike):
-        return "guess" if is_unsure else "replay", None
-    return "guess", min(alike, key=lambda recording: recording.history != 0, default=None)
+def _operation(stored: JsonObject) -> Operation:
+    typed: JsonObject = {"limits": Limits.from_json(stored["limits"])} if "limits" in stored else {}
+    return Operation(**stored | typed)
+
+
+def changes_of(run: Run) -> list[Change]:
+    return [Change(*at, State.get(run.db, *at), State.get(run.after, *at)) for at in run.written]
+
+
+def _run_rule(operation: Operation, state: State, args: JsonObject) -> tuple[Run, Returned, Situation]:
+    """A key that the rule counts out may have been taken by a replayed write. The count then moves past it."""
+    limits, reads, start = operation.limits, Reads(), state.fork()
+    is_watched = limits is not None and (limits.needs_reads or doubt.TABLE in state.layers)
+    counted = start
+    for _ in range(_MAX_SKIPPED):
+        run = Run(Watched(counted, reads) if is_watched else counted, {"args": args}, operation.name)
+        returned = attempt(operation, run)
+        if returned.kind == "refuse":
+            run.roll_back()
+        at = Situation(args, start, reads, returned.value, changes_of(run) if run.written else ())
+        taken = _taken(limits, at.changes) if at.changes and returned.kind != "miss" else None
+        if taken is None:
+            if run.after is run.db:
+                run.after = state
+            return run, returned, at
+        counted, layer = counted.fork(), counted.layer(taken)
+        counted.layers = {**counted.layers, taken: dataclasses.replace(layer, added=layer.added + 1)}
+    return run, Returned("miss", 0, f"the key that it makes for a new record of {taken} is taken"), at
+
+
+def _taken(limits: Limits | None, changes: Iterable[Change]) -> str | None:
+    """A table in which a record that was meant to be new would replace another."""
+    only_adds = limits.only_adds if limits else ()
+    return next((change.table for change in changes if change.before is not None and change.table in only_adds), None)
+
+
+def _label(
+    operation: Operation, recordings: list[Recording], run: Run, returned: Returned, at: Situation
+) -> tuple[Recording | None, Label]:
+    """The recording of these arguments that bears on the call, and how far the answer can be believed."""
+    state, limits = at.state, operation.limits
+    if not recordings:
+        return None, label_of(operation, run, returned, at)
+    if limits is not None and limits.only_adds:
+        recordings = [one for one in recordings if not _taken(limits, _overwritten(state, one))]
+    is_disputed = any(one.disputed for one in recordings) or (limits is not None and limits.varies)
+    now = history(operation, state)
+    recording = next((one for one in recordings if one.history == now), None)
+    if recording is not None and (recording.result is not None or returned.kind != "miss"):
+        label = Label("replay")
+    else:
+        recording, label = None, label_of(operation, run, returned, at)
+    if label.source in ("guess", "miss") and not label.is_harmful:
+        # Other records have changed since. If the rule sees no difference, the recording is still the best evidence.
+        predicted = digest(returned)
+        alike = [one for one in recordings if one.predicted == predicted]
+        if alike and all(one.result is None for one in alike):
+            label = Label("replay") if label.wants_a_recording else label
+        elif alike and not (limits is not None and all(one.explained for one in alike)):
+            recording, label.source = min(alike, key=lambda one: one.history != 0), "guess"
+    if is_disputed and label.source in ("replay", "state"):
+        label = Label("guess", "the recordings answer such calls in conflicting ways")
+    has_written = state.layers if limits else state.ticks
+    is_stale = has_written and operation.evidence.get("volatile") and not (recording is not None and recording.history)
+    if is_stale and label.source == "replay":
+        label = Label("guess", "its answers follow writes in a way that its rule does not explain")
+    return recording, label
+
+
+def _overwritten(state: State, recording: Recording) -> list[Change]:
+    return [Change(table, key, state.get(table, key), row) for table, key, row in restepped(state, recording.changes)]
+
+
+def restepped(state: State, changes: Iterable[tuple[str, Key, Row | None]]) -> list[tuple[str, Key, Row | None]]:
+    """Recorded changes for this episode: a log's entry takes the present step as its key, as the rule would give it."""
+    step, specs = state.ticks + 1, state.base.specs
+    return [
+        (table, str(step), row | {STEP: step}) if row is not None and specs[table].key == (STEP,) else (table, key, row)
+        for table, key, row in changes
+    ]
+
+
+def leave_doubt(
+    operation: Operation, state: State, key: bytes, at: Situation, label: Label, *, understood: bool, refused: bool
+) -> None:
+    if operation.limits is not None and operation.limits.may_change:
+        is_guess = label.source in ("guess", "miss")
+        reached = doubt.reach(operation.limits, at, guessed=is_guess, understood=understood, refused=refused)
+        # A guess leaves a history that no recording has.
+        doubt.spread(state, operation.name, b"?" * is_guess + operation.name.encode() + key, reached)
 
 
 def replayed(state: State, changes: Iterable[tuple[str, str, Row | None]]) -> Run:
@@ -202,4 +306,4 @@ def replayed(state: State, changes: Iterable[tuple[str, str, Row | None]]) -> Ru
 def _miss(operation: str, reason: str, nearest: list[JsonObject]) -> Answer:
     text = f"toolfarm cannot answer this call to {operation}: {reason}. Nothing was changed."
     result = text_result(text, is_error=True) | {"_meta": {SOURCE: "miss"}}
-    return Answer(result, "miss", operation, nearest=nearest)
+    return Answer(result, "miss", operation, nearest=nearest, reason=reason)

@@ -10,6 +10,8 @@ from functools import cached_property
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.codecs import encoder
+from toolfarm.environments.model.branches import noted
+from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.rules import compiler
 from toolfarm.environments.rules.printer import show_rule
 from toolfarm.environments.rules.syntax import Block, tables_read, tables_written
@@ -33,6 +35,8 @@ class Operation:
     shows: list[str] = field(default_factory=list)
     """Tables whose records its recordings show or change, whether or not its rule explains how."""
     evidence: JsonObject = field(default_factory=dict)
+    limits: Limits | None = None
+    """None in a model that is not finished, and in farms of format 1, whose rules state all their doubt themselves."""
     rule: Block = field(default_factory=list)
     replay: ReplayTable = field(default_factory=ReplayTable)
 
@@ -45,14 +49,19 @@ class Operation:
         recorded = (recording for found in self.replay.recordings.values() for recording in found)
         return frozenset(tables_written(self.rule) | {change[0] for one in recorded for change in one.changes})
 
+    @property
+    def tables(self) -> frozenset[str]:
+        """All that answering a call to it may take."""
+        return self.reads | self.writes | (self.limits.tables if self.limits else frozenset())
+
     @cached_property
     def depends(self) -> list[str]:
         """The tables whose history decides whether a recording still holds."""
-        return sorted(self.reads | tables_written(self.rule))
+        return sorted(self.reads | tables_written(self.rule) | (self.limits.follows if self.limits else set()))
 
     @cached_property
     def run(self) -> compiler.Statement:
-        return compiler.block(self.rule)
+        return compiler.block(noted(self.rule))
 
     @cached_property
     def encoders(self) -> list[Callable[[Json], JsonObject]]:
@@ -68,7 +77,7 @@ class Operation:
 
     def forget(self) -> None:
         """Drop the recordings, and all that was worked out from the rule, which may have been replaced."""
-        self.replay = ReplayTable()
+        self.replay, self.limits = ReplayTable(), None
         for name in ("reads", "writes", "depends", "run", "encoders"):
             vars(self).pop(name, None)
 

@@ -66,7 +66,7 @@ def _row(when: str, table: str, *key: Node) -> Expression:
 
 def _rows(when: str, table: str) -> Expression:
     def rows(run: Run) -> Json:
-        run.doubt |= not run.db.base.specs[table].complete
+        run.partial |= not run.db.base.specs[table].complete
         return list(_state(run, when).rows(table).values())
 
     return rows
@@ -81,7 +81,7 @@ def _narrowed(source: Node, path: str, value: Node) -> Expression:
         sought = wanted(run)
         if type(sought) not in (str, int) or sought == "":
             return everything(run)
-        run.doubt |= not run.db.base.specs[table].complete
+        run.partial |= not run.db.base.specs[table].complete
         return _state(run, when).having(table, path, sought)
 
     return rows
@@ -150,6 +150,16 @@ def _each(name: str, source: Node, condition: Node, body: Node) -> Expression:
 def _once(slot: str, node: Node) -> Expression:
     value = expression(node)
     return lambda run: run.names[slot] if slot in run.names else run.names.setdefault(slot, value(run))
+
+
+def _noted(name: str, node: Node) -> Expression:
+    value = expression(node)
+
+    def noted(run: Run) -> Json:
+        run.path[name] = None
+        return value(run)
+
+    return noted
 
 
 def _dict(*parts: Node) -> Expression:
@@ -238,7 +248,7 @@ def _resolved(source: Node, wanted: Expression, paths: list[str]) -> Expression:
         sought = wanted(run)
         if type(sought) is not str or sought.startswith(("#", "@")):
             return scan(everything(run), sought, *paths)
-        run.doubt |= not run.db.base.specs[table].complete
+        run.partial |= not run.db.base.specs[table].complete
         for path in paths:
             if found := _state(run, when).having(table, path, sought):
                 return found[0]
@@ -322,6 +332,7 @@ _EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     nodes.Items.tag: _list,
     nodes.Each.tag: _each,
     "once": _once,
+    "noted": _noted,
     nodes.Choice.tag: _if,
     nodes.And.tag: _connective(stop_at=False),
     nodes.Or.tag: _connective(stop_at=True),

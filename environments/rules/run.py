@@ -31,6 +31,8 @@ class Run:
         "kept",
         "minted",
         "names",
+        "partial",
+        "path",
         "salt",
         "unsure",
         "work",
@@ -42,11 +44,15 @@ class Run:
         self.names = names
         self.salt = salt
         self.doubt = False
+        self.partial = False
+        """Whether it has searched a table of which the recordings show only a part."""
         self.blind = False
         """Whether it has followed a reference to a record that no recording shows."""
         self.unsure = False
         """Whether it shows a record whose values were inferred."""
         self.work = 0
+        self.path: dict[str, None] = {}
+        """The parts of the rule that it reached, in order."""
         self.minted: list[Json] = []
         self.given: dict[int, Json] = {}
         """Values to mint in place of made-up ones, by position: a recording's own, when it is replayed."""

@@ -12,7 +12,6 @@ from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn.effects.rounds import Progress, Rounds
 from toolfarm.synth.learn.emit.codegen import write_rules
-from toolfarm.synth.learn.emit.evidence import evidence_of
 from toolfarm.synth.learn.emit.overrides import apply_override, read_overrides
 from toolfarm.synth.learn.schema.describe import describe_tables
 from toolfarm.synth.learn.schema.infer import infer_schema, open_dataset
@@ -59,14 +58,9 @@ def learn(
     rows = {name: dataset.rows.get(name, {}) for name in dataset.tables}
     readings = {(one.trace, one.position): Reading(one.value, one.outcome.refused) for one in dataset.events()}
     steps = finish(model, rows, traces, tools, readings)
-    for op in dataset.ops:
-        if op not in given:
-            op.operation.evidence |= evidence_of(op)
     for op, rule in given.items():
         evidence = op.operation.evidence
         evidence["override"] = True
-        op.operation.rule = [("doubt",)] * (bool(op.events) and not evidence["trusted"]) + op.operation.rule
-        vars(op.operation).pop("run", None)
         if overrides and (wrong := evidence["calls"] - evidence["agrees"]):
             dataset.notes.append(
                 f"{overrides[0]}:{rule.line}: the rule for {op.name} disagrees with {wrong} of {evidence['calls']} "

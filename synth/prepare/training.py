@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from toolfarm.replay.trace import Trace
+from toolfarm.replay.trace import Overruled, Trace
 from toolfarm.synth.prepare.continuity import Worlds
 
 Place: TypeAlias = tuple[int, int]
@@ -29,10 +29,11 @@ class TrainingTraces:
 
 def arrange(traces: Sequence[Trace], worlds: Worlds, withheld: Collection[Place] = ()) -> TrainingTraces:
     """Join the calls of continuing services into one long trace, and mark what is no evidence as damaged."""
+    overruled: set[Place] = set()
     withheld = {*withheld}
     for conflict in worlds.conflicts:
         if worlds.assumed[conflict.kept.call.service] in ("varied", "drifting"):
-            withheld |= {(event.episode, event.position) for event in conflict.others}
+            overruled |= {(event.episode, event.position) for event in conflict.others}
     training = TrainingTraces([], [])
     joined, joined_places = Trace("", []), []
     for episode, trace in enumerate(traces):
@@ -40,6 +41,8 @@ def arrange(traces: Sequence[Trace], worlds: Worlds, withheld: Collection[Place]
         for position, call in enumerate(trace.calls):
             if (episode, position) in withheld:
                 call = dataclasses.replace(call, damaged=True)
+            elif (episode, position) in overruled:
+                call = Overruled(call.tool, call.arguments, call.result, call.service, call.batch, damaged=True)
             if worlds.assumed.get(call.service) == "continuous":
                 # Batch numbers are unique only within an episode.
                 batch = None if call.batch is None else (episode << 32) + call.batch

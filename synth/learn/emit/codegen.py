@@ -1,4 +1,4 @@
-"""Put each operation's guards and outcomes together as one rule, with doubt where the evidence is thin."""
+"""Put each operation's guards and outcomes together as one rule."""
 
 from __future__ import annotations
 
@@ -11,36 +11,15 @@ from toolfarm.environments.rules.syntax import (
     Block,
     Node,
     call,
-    join,
     lit,
     rewrite,
     tables_read,
     tables_written,
-    variables,
     walk,
 )  # fmt: skip
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Dataset, Op, Outcome
-from toolfarm.synth.learn.effects.rounds import is_right
 from toolfarm.synth.learn.emit.simplify import name_repeats
-from toolfarm.synth.learn.emit.untested import UntestedCondition, cautions, novelties
-
-TRUSTED = 0.9
-"""The share of held-out calls that a branch of a rule must get right for its answers to count as `state`."""
-
-
-def is_trusted(outcome: Outcome) -> bool:
-    right, tested = outcome.held_out
-    routed = [event for event in outcome.op.events if event.routed is outcome]
-    is_constant = not outcome.op.writes and outcome.response is not None and not variables(outcome.response)
-    if is_constant and not outcome.refused and not tables_read(outcome.response or []) and len(outcome.op.events) < 8:
-        return False
-    blamed = sum(event.blamed for event in routed)
-    return (
-        right >= TRUSTED * tested > 0
-        and sum(map(is_right, routed)) >= TRUSTED * len(routed)
-        and blamed <= 0.2 * len(routed)
-    )
 
 
 def logging(op: Op) -> Block:
@@ -56,10 +35,10 @@ def _branch(outcome: Outcome, layouts: list[JsonObject], logs: set[str]) -> Bloc
     layouts += [layout] * (layout not in layouts)
     logged = logging(op) if op.log and op.log.name in logs and not outcome.refused else []
     ending = ("return", "refuse" if outcome.refused else "answer", layouts.index(layout), outcome.response)
-    return [*[("doubt",)] * (not is_trusted(outcome)), *outcome.effects, *logged, ending]
+    return [*outcome.effects, *logged, ending]
 
 
-def _rule(op: Op, careful: list[UntestedCondition], logs: set[str]) -> Block:
+def _rule(op: Op, logs: set[str]) -> Block:
     layouts = op.operation.layouts
     rule: Block = []
     if op.front is not None and any(
@@ -74,26 +53,15 @@ def _rule(op: Op, careful: list[UntestedCondition], logs: set[str]) -> Block:
         rule += [
             rewrite(("when", g.condition, _branch(g.outcome, layouts, logs), []), selected) for g in op.front.guards
         ]
-    novel = list(novelties(op))
-    if op.events:
-        rule += [("when", join("or", novel), [("doubt",)], [])] * bool(novel)
-    rule += [
-        ("when", condition, [("doubt",), _branch(refusal, layouts, logs)[-1]], [])
-        for condition, refusal in careful
-        if refusal is not None
-    ]
     rule += [("when", guard.condition, _branch(guard.outcome, layouts, logs), []) for guard in op.guards]
-    unmet = [condition for condition, refusal in careful if refusal is None]
-    rule += [("when", join("or", unmet), [("doubt",)], [])] * bool(unmet)
     return rule + (_branch(op.main, layouts, logs) if op.main is not None else [])
 
 
 def write_rules(dataset: Dataset, also_read: set[str]) -> None:
     """A write keeps a table of its calls if a rule reads that, or if nothing else shows what it did."""
-    careful = {op: cautions(dataset, op) for op in dataset.ops}
     readers: dict[str, set[Op]] = {name: set() for name in dataset.tables}
     for op in dataset.ops:
-        for name in tables_read(_rule(op, careful[op], set())):
+        for name in tables_read(_rule(op, set())):
             readers[name].add(op)
     logs = set()
     for op in dataset.ops:
@@ -111,7 +79,7 @@ def write_rules(dataset: Dataset, also_read: set[str]) -> None:
         else:
             del dataset.tables[op.log.name]
             op.log = None
-    rules = {op: _rule(op, careful[op], logs) for op in dataset.ops}
+    rules = {op: _rule(op, logs) for op in dataset.ops}
     starts = sorted({node[3][1] for rule in rules.values() for node in walk(rule) if node[:2] == ("call", "now")})
 
     def on_one_clock(node: Node) -> Node | None:

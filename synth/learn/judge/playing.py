@@ -140,4 +140,5 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, res
         is_same = not recorded.has_fresh and "structuredContent" not in result and result == call.result
         found = [] if is_same else matcher.differences(expected, recorded.noise.masked(call, meaning(result)))
     kept = result if results else None
-    return Played(*place, name, returned.kind, run.doubt, tuple(run.written), tuple(found), not call.damaged, kept)
+    is_doubted = run.doubt or run.partial
+    return Played(*place, name, returned.kind, is_doubted, tuple(run.written), tuple(found), not call.damaged, kept)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.store.state import Base, Key, Row, State
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
+from toolfarm.synth.learn.trust.evidence import evidence_of
+from toolfarm.synth.learn.trust.grounds import settle
+from toolfarm.synth.learn.trust.loans import loans_for
 from toolfarm.synth.learn.trust.playing import Played, play
 from toolfarm.synth.learn.trust.readings import Reader, Readings
 from toolfarm.synth.learn.trust.replay_tables import Step, record, steps_of
+from toolfarm.synth.learn.trust.scope import draft_limits
+
+_VARIED = 0.2
+"""Where this share of an operation's recordings are disputed, the others cannot be believed either."""
 
 
 def finish(
@@ -21,7 +27,7 @@ def finish(
     tools: Tools,
     readings: Readings | None = None,
 ) -> list[list[Step]]:
-    """Give each operation of the model a new replay table and new evidence. Returns what each recorded call did.
+    """Give each operation of the model new limits, replay table and evidence. Returns what each recorded call did.
 
     Every trace must start from `rows`. The rules stay as they are, so finishing twice is the same as once. A learner
     that has already decoded the results passes them as `readings`, which saves time.
@@ -29,32 +35,22 @@ def finish(
     for operation in model.operations.values():
         operation.forget()
     base, reader = Base(model.tables, lambda table: rows.get(table, {})), Reader(model, traces, readings or {})
-    played = [play(model, State(base), number, trace, reader) for number, trace in enumerate(traces)]
-    by_operation: dict[str, list[Played]] = defaultdict(list)
-    for one in (one for episode in played for one in episode if not one.call.damaged):
-        by_operation[one.operation.name].append(one)
-    varying = {name for name, calls in by_operation.items() if _varies(calls)}
-    for episode in played:
-        record(episode, varying)
+    episodes = [play(model, State(base), number, trace, reader) for number, trace in enumerate(traces)]
+    calls: dict[str, list[Played]] = {name: [] for name in model.operations}
+    for one in (one for played in episodes for one in played):
+        calls[one.operation.name].append(one)
+
+    limits = draft_limits(model, calls, tools)
+    tallies = settle(model.operations, episodes, limits)
     for name, operation in model.operations.items():
-        calls = by_operation[name]
-        agrees = sum(one.right for one in calls)
-        is_trusted = agrees >= 0.9 * len(calls) > 0
-        operation.evidence = {
-            "calls": len(calls),
-            "held_out": None,
-            "held_out_calls": 0,
-            "agrees": agrees,
-            "trusted": is_trusted,
-            "volatile": not is_trusted and not operation.writes and name in varying,
-            "advice": [] if calls else ["Record some calls to it: there are none."],
-        }
-        if wrong := next((one.place for one in calls if not one.right), None):
-            operation.evidence["first_disagreement"] = f"call {wrong[1] + 1} of episode {traces[wrong[0]].id}"
-    return [steps_of(trace, episode) for trace, episode in zip(traces, played)]
+        operation.forget()
+        operation.limits = limits[name]
+        limits[name].loans = loans_for(model, operation, calls)
+    volatile = record(episodes)
 
-
-def _varies(calls: Sequence[Played]) -> bool:
-    """Whether the same call has had different answers."""
-    first: dict[bytes, Played] = {}
-    return any(first.setdefault(one.key, one).value != one.value for one in calls)
+    for name, operation in model.operations.items():
+        disputes = [any(one.disputed for one in found) for found in operation.replay.recordings.values()]
+        limits[name].varies = sum(disputes) > max(1, _VARIED * len(disputes))
+        operation.evidence = evidence_of(operation, calls[name], tallies, traces) | {"volatile": name in volatile}
+        vars(operation).pop("writes", None)
+    return [steps_of(trace, played) for trace, played in zip(traces, episodes)]

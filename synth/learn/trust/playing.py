@@ -12,14 +12,15 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from toolfarm.common.values import Json, JsonObject, key_text, leaves, same
+from toolfarm.environments.model.facts import Situation
 from toolfarm.environments.model.model import Model, attempt, replayed
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.model.watching import Reads, Watched
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.run import Run
-from toolfarm.environments.store.state import Key, Row, State, TableSpec
+from toolfarm.environments.store.state import Change, Key, Row, State, TableSpec
 from toolfarm.replay.canonical import canonical
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import Call, Overruled, Trace
 from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.state.unify import substitute, unify
 from toolfarm.synth.learn.trust.readings import Place, Reader
@@ -49,6 +50,17 @@ class Played:
     value: Json = None
     refused: bool = False
     changes: Changes = field(default_factory=list)
+    at: Situation = field(init=False)
+    """What it did as far as that is known: the recorded value, and the corrected changes."""
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether its changes are known as well as the rule can know them. A refusal is taken to change nothing."""
+        return self.right or self.refused or not self.is_judged
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.call.damaged or isinstance(self.call, Overruled)
 
 
 def play(model: Model, initial: State, number: int, trace: Trace, reader: Reader) -> list[Played]:
@@ -59,7 +71,7 @@ def play(model: Model, initial: State, number: int, trace: Trace, reader: Reader
         (position, call, operation)
         for position, call in enumerate(trace.calls)
         if (operation := model.operation_for(call.service, call.tool, call.arguments)) is not None
-        and not (call.damaged and call.result.get("isError"))
+        and not (call.damaged and call.result.get("isError") and not isinstance(call, Overruled))
     ]
     state = initial
     while len(played) < len(calls):
@@ -67,7 +79,7 @@ def play(model: Model, initial: State, number: int, trace: Trace, reader: Reader
         position, call, operation = calls[at]
         one = _attempt((number, position), call, operation, state, given.get(at, {}))
         played.append(one)
-        said = None if call.damaged else _said(one)
+        said = _said(one) if one.is_judged else None
         one.right = said is not None and same(said, meaning(call.result))
         if said is not None and not one.right and (shown := _newly_shown(played, said)):
             for (maker, index), value in shown.items():
@@ -77,6 +89,8 @@ def play(model: Model, initial: State, number: int, trace: Trace, reader: Reader
             del played[first:]
             continue
         _settle(one, said, reader)
+        changes = [Change(table, key, state.get(table, key), row) for table, key, row in one.changes]
+        one.at = Situation(one.args, state, one.reads, one.value, changes)
         state = state.fork()
         state.commit(replayed(state, one.changes).after, operation.name.encode() + one.key)
     return played

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from toolfarm.common.values import KEY_SEPARATOR, Json
-from toolfarm.environments.model.model import attempt, digest, history
+from toolfarm.environments.model.labels import Label
+from toolfarm.environments.model.model import attempt, digest, history, leave_doubt, replayed, restepped
 from toolfarm.environments.rules.run import Run
-from toolfarm.environments.store.state import Change, Key
+from toolfarm.environments.store.state import Key
 from toolfarm.replay.table import Recording
-from toolfarm.replay.trace import Trace, result_text
+from toolfarm.replay.trace import Overruled, Trace, result_text
+from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.trust.playing import Played
-
-_ELSEWHEN = 1
-"""A history that no episode has."""
+from toolfarm.synth.learn.trust.readings import Place
 
 
 @dataclass(slots=True)
@@ -32,9 +32,7 @@ class Step:
 def steps_of(trace: Trace, played: Sequence[Played]) -> list[Step]:
     steps = [Step(call.tool) for call in trace.calls]
     for one in played:
-        state = one.before
-        changes = (Change(table, key, state.get(table, key), row) for table, key, row in one.changes)
-        written = {(change.table, change.key) for change in changes if state.is_change(change)}
+        written = {(change.table, change.key) for change in one.at.changes if one.before.is_change(change)}
         step = steps[one.place[1]] = Step(one.operation.name, wrote=bool(written), written=written)
         if not one.call.damaged:
             step.refused, step.value, step.read = one.refused, one.value, _shown(one)
@@ -50,27 +48,62 @@ def _shown(one: Played) -> set[tuple[str, Key]]:
     return shown | {(table, key) for table, key in listed if key.rpartition(KEY_SEPARATOR)[2] in text}
 
 
-def record(played: Sequence[Played], varying: set[str]) -> None:
-    for one in played:
-        if one.call.damaged:
-            continue
-        operation, state = one.operation, one.before
-        now = history(operation, state)
-        if not now and state.ticks and not one.right and not one.changes and operation.name in varying:
-            # It followed some write that the rule knows nothing of, so it does not show the initial world.
-            now = _ELSEWHEN
-        if any(recording.history == now for recording in operation.replay.find(one.key)):
-            continue
-        returned = one.returned
-        if one.run.given:
-            returned = attempt(operation, Run(state, {"args": one.args}, operation.name))
-        recording = Recording(now, digest(returned))
-        result = {name: part for name, part in one.call.result.items() if name != "_meta"}
-        is_exact = returned.kind == ("refuse" if one.refused else "answer") and not one.run.given
-        if not is_exact or _plain(operation.encoders[returned.layout](returned.value)) != _plain(result):
-            recording.result, recording.value, recording.refused = result, one.value, one.refused
-            recording.changes = one.changes
-        operation.replay.add(one.key, recording)
+def record(episodes: Sequence[Sequence[Played]]) -> set[str]:
+    """Fill the replay tables. Returns the operations whose answers follow writes in a way that nothing explains."""
+    first: dict[tuple[str, bytes, int], tuple[Played, Recording]] = {}
+    volatile: set[str] = set()
+    overruled: list[tuple[Played, int]] = []
+    later: set[Place] = set()
+    for number, played in enumerate(filter(None, episodes)):
+        state = played[0].before.fork()
+        for one in played:
+            later |= {one.place} if state.layers else set()
+            operation, call = one.operation, one.operation.name.encode() + one.key
+            now = history(operation, state)
+            if isinstance(one.call, Overruled):
+                overruled.append((one, now))
+            elif not one.call.damaged:
+                if (operation.name, one.key, now) not in first:
+                    first[operation.name, one.key, now] = one, _recording(one, now)
+                earlier, recording = first[operation.name, one.key, now]
+                if _conflict(earlier, one):
+                    if not one.changes and not now and later & {one.place, earlier.place}:
+                        # Some write came first that the rule knows nothing of.
+                        volatile.add(operation.name)
+                        if one.place not in later:
+                            first[operation.name, one.key, now] = one, _recording(one, now)
+                    else:
+                        recording.disputed = True
+                if recording.result is not None and restepped(state, earlier.changes) != restepped(state, one.changes):
+                    # Another episode began alike, and its ids are served. This one goes on with a history of its own.
+                    call += b"/%d" % number
+            state.commit(replayed(state, one.changes).after, call)
+            leave_doubt(
+                operation, state, one.key, one.at, Label("replay"), understood=one.is_explained, refused=one.refused
+            )
+    for one, now in overruled:
+        if found := first.get((one.operation.name, one.key, now)):
+            found[1].disputed = True
+    for one, recording in first.values():
+        one.operation.replay.add(one.key, recording)
+    return volatile
+
+
+def _conflict(earlier: Played, later: Played) -> bool:
+    return not (earlier.right and later.right) and meaning(earlier.call.result) != meaning(later.call.result)
+
+
+def _recording(one: Played, now: int) -> Recording:
+    operation, returned = one.operation, one.returned
+    if one.run.given:
+        returned = attempt(operation, Run(one.before, {"args": one.args}, operation.name))
+    recording = Recording(now, digest(returned))
+    result = {name: part for name, part in one.call.result.items() if name != "_meta"}
+    is_exact = returned.kind == ("refuse" if one.refused else "answer") and not one.run.given
+    if not is_exact or _plain(operation.encoders[returned.layout](returned.value)) != _plain(result):
+        recording.result, recording.value, recording.refused = result, one.value, one.refused
+        recording.changes, recording.explained = one.changes, one.is_explained
+    return recording
 
 
 def _plain(result: Json) -> Json:

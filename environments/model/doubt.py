@@ -1,0 +1,126 @@
+"""Doubt that outlasts a call: which records a write may have left otherwise than the real service would.
+
+It is kept as rows of a reserved table in the episode's own state, so forks and stored episodes have it too. There is a
+row for each table in doubt, for each operation in doubt (`NAME()`), and for a write of which nothing is known (`*`):
+
+    {"keys": {key: the operation that cast the doubt}, "more": operation, "all": operation, "mark": digest}
+
+`more` says that the table may have further records, and `all` that any record may have changed.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from toolfarm.common.values import dig, key_text, leaves
+from toolfarm.environments.model.facts import Situation
+from toolfarm.environments.model.limits import Limits
+from toolfarm.environments.model.watching import Reads
+from toolfarm.environments.store.state import Change, Key, Layer, Row, State
+
+TABLE = "__doubt"
+ANY = "*"
+_MAX_KEYS = 256
+"""Beyond this many records the whole table is in doubt, which bounds what an episode stores."""
+
+
+@dataclass(slots=True)
+class Reach:
+    """What one write puts in doubt in one table."""
+
+    keys: list[Key] = field(default_factory=list)
+    more: bool = False
+    all: bool = False
+
+
+def effect_of(change: Change) -> str:
+    return f"{'add' if change.before is None else 'delete' if change.after is None else 'update'} {change.table}"
+
+
+def reach(limits: Limits, at: Situation, *, guessed: bool, understood: bool, refused: bool) -> dict[str, Reach]:
+    """What a call leaves in doubt. It is `understood` if the service did either what the rule did, or nothing."""
+    found: dict[str, Reach] = {}
+    if not limits.may_change or (refused and understood and not guessed):
+        return found
+    for change in at.changes:
+        is_mark = not at.state.is_change(change) and not at.state.base.specs[change.table].incidental
+        if not is_mark and (guessed or not understood or effect_of(change) in limits.unconfirmed):
+            found.setdefault(change.table, Reach()).keys.append(change.key)
+    for subject in limits.may_touch:
+        if keys := at.records(subject).keys() - {one.key for one in at.changes if one.table == subject[1]}:
+            found.setdefault(subject[1], Reach()).keys += sorted(keys)
+    found |= {f"{name}()": Reach(all=True) for name in limits.disturbs}
+    for table in () if understood else limits.may_change:
+        one = found.setdefault(table, Reach())
+        one.keys += _named(table, at)
+        if table == ANY or (table in limits.may_add and not any(change.table == table for change in at.changes)):
+            one.more = True
+        one.all = not one.keys and not one.more
+    return found
+
+
+def _named(table: str, at: Situation) -> Iterator[Key]:
+    given = [key_text(leaf) for leaf in leaves(at.args) if type(leaf) in (str, int) and len(str(leaf)) < 200]
+    if table == ANY:
+        yield from given
+        return
+    yield from at.reads.asked.get(table, ())
+    yield from at.records(("found", table))
+    spec = at.state.base.specs[table]
+    yield from (key for key in given if key in spec.unseen or at.state.get(table, key) is not None)
+
+
+def spread(state: State, operation: str, call: bytes, reached: dict[str, Reach]) -> None:
+    """Add to the doubt. This is no change to the records, so it moves neither the clock nor the ids."""
+    if not reached:
+        return
+    rows = dict(state.layer(TABLE).changed)
+    for name, one in reached.items():
+        old: Row = rows.get(name, {"keys": {}, "mark": 0})
+        row: Row = old | {
+            "keys": dict.fromkeys(one.keys, operation) | old["keys"],
+            "mark": zlib.crc32(call, old["mark"] + 1),
+        }
+        if one.more:
+            row.setdefault("more", operation)
+        if one.all or "all" in row or len(row["keys"]) > _MAX_KEYS:
+            row |= {"keys": {}, "all": row.get("all", operation)}
+        rows[name] = row
+    state.layers = {**state.layers, TABLE: Layer(rows)}
+
+
+def marks(state: State, operation: str, tables: Iterable[str]) -> list[tuple[str, int]]:
+    """A digest of the calls that cast each doubt that bears on this operation."""
+    rows = state.layer(TABLE).changed
+    return [(name, rows[name]["mark"]) for name in (*tables, f"{operation}()", ANY) if name in rows] if rows else []
+
+
+def cast_by(state: State, operation: str, reads: Reads) -> str | None:
+    """The operation whose write has put in doubt something that this call read."""
+    rows = state.layer(TABLE).changed
+    if own := rows.get(f"{operation}()"):
+        return str(own["all"])
+    for table in sorted(reads.tables()) if rows else ():
+        for row in filter(None, (rows.get(table), rows.get(ANY))):
+            if cause := row.get("all") or _cause(state, table, row, reads):
+                return str(cause)
+    return None
+
+
+def _cause(state: State, table: str, doubt: Row, reads: Reads) -> str | None:
+    keys, more = doubt["keys"], doubt.get("more")
+    if table in reads.scanned:
+        return more or next(iter(keys.values()), None)
+    for key, row in reads.asked.get(table, {}).items():
+        if cause := keys.get(key) or (more if row is None else None):
+            return str(cause)
+    for path, value, _ in reads.searched.get(table, ()):
+        wanted = key_text(value).lower()
+        for key, cause in keys.items():
+            # The record may be as the rule left it, or as it was at first.
+            versions = (state.get(table, key), state.base.rows(table).get(key))
+            if any(row is not None and key_text(dig(row, path)).lower() == wanted for row in versions):
+                return str(cause)
+    return more if table in reads.searched else None

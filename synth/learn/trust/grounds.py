@@ -1,0 +1,227 @@
+"""Decide which branches and effects are sure, by blaming each wrong answer on its likeliest cause.
+
+An answer rests on several *grounds*: the parts of its rule that it reached, the kinds of argument that it was given,
+the earlier writes whose effects it read, and the belief that the other earlier writes left it alone. Grounds that
+explain wrong answers are given up one by one, the most telling first. What is left must pass the bound.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from toolfarm.common.values import KEY_SEPARATOR, key_text, leaves
+from toolfarm.environments.model import doubt
+from toolfarm.environments.model.branches import ending_of, is_ending
+from toolfarm.environments.model.limits import Limits
+from toolfarm.environments.model.model import digest
+from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.rules.syntax import tables_read
+from toolfarm.environments.store.state import Change, Key
+from toolfarm.replay.trace import result_text
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.trust.bounds import Bound
+from toolfarm.synth.learn.trust.conditions import condition
+from toolfarm.synth.learn.trust.playing import Played
+
+Ground: TypeAlias = tuple[Any, ...]
+"""("part", operation, name), ("value", operation, fact, value), ("effect", writer, effect), ("spares", writer, subject)
+or ("apart", writer, reader). A part of a helper that is no ending belongs to the operation ""."""
+
+_TELLING = 0.25
+"""A ground takes the blame if this share of the answers that rest on it are wrong, and at least two."""
+_RECENT = 30
+"""How many calls back a write is looked for that may have disturbed a read."""
+
+
+@dataclass(slots=True)
+class _Answer:
+    played: Played
+    grounds: list[Ground]
+    confirms: list[Ground]
+    """Those of the grounds that it would have shown to be false."""
+    is_excused: bool
+    """It would not be `state` whatever is decided here."""
+
+
+@dataclass
+class Tally:
+    right: set[int] = field(default_factory=set)
+    """A digest of each different right answer."""
+    wrong: int = 0
+
+
+def settle(
+    operations: Mapping[str, Operation], episodes: Sequence[Sequence[Played]], limits: Mapping[str, Limits]
+) -> dict[Ground, Tally]:
+    """Narrow the draft limits to what the recordings bear out."""
+    answers = [answer for played in episodes for answer in _answers(played, limits)]
+    blamed = _blame([answer for answer in answers if not answer.is_excused])
+    tallies: dict[Ground, Tally] = defaultdict(Tally)
+    for answer in answers:
+        one = answer.played
+        if one.right:
+            mark = hash((one.key, digest(one.returned)))
+            for ground in answer.confirms:
+                tallies[ground].right.add(mark)
+        elif not answer.is_excused:
+            for ground in [ground for ground in answer.grounds if ground in blamed] or answer.confirms:
+                tallies[ground].wrong += 1
+    endings = [tally for ground, tally in tallies.items() if ground[0] == "part" and is_ending(ground[2])]
+    bound = Bound.fitted((len(tally.right), tally.wrong) for tally in endings)
+
+    def is_sure(ground: Ground) -> bool:
+        tally = tallies.get(ground, Tally())
+        if ground in blamed:
+            return False
+        if ground[0] == "part" and is_ending(ground[2]):
+            return bound.is_sure(len(tally.right), tally.wrong)
+        # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
+        return len(tally.right) >= max(1 if ground[0] == "part" else 2, 10 * tally.wrong)
+
+    calls: dict[str, list[Played]] = defaultdict(list)
+    for answer in answers:
+        calls[answer.played.operation.name].append(answer.played)
+    read = {table for operation in operations.values() for table in operation.reads}
+    # A read that takes no arguments, or that no sure rule answers, is little more than a recording.
+    loose = {
+        name
+        for name, played in calls.items()
+        if not limits[name].may_change
+        and not (
+            any(one.args for one in played)
+            and any(is_sure(("part", name, ending_of(one.run))) for one in played if not one.refused)
+        )
+    }
+    for name, own in limits.items():
+        played = calls[name]
+        parts = [ground for ground in tallies if ground[0] == "part" and ground[1] in (name, "")]
+        own.sure = sorted(ground[2] for ground in parts if is_sure(ground))
+        own.refuted = sorted(ground[2] for ground in parts if tallies[ground].wrong and not is_sure(ground))
+        effects = {doubt.effect_of(change) for one in played for change in one.at.changes}
+        effects = {effect for effect in effects if own.may_change and effect.partition(" ")[2] in read}
+        own.unconfirmed = sorted(effect for effect in effects if not is_sure(("effect", name, effect)))
+        own.may_touch = [
+            subject
+            for subject in own.may_touch
+            if not is_sure(("spares", name, subject)) and not all(_writes_to(one, subject) for one in played)
+        ]
+        own.disturbs = sorted(
+            reader
+            for reader in (limits if own.may_change else ())
+            if ("apart", name, reader) in blamed
+            or (
+                _may_depend(operations[reader], operations[name], reader in loose)
+                and not tallies["apart", name, reader].right
+            )
+        )
+        for index, (fact, seen, _) in enumerate(own.answering):
+            if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
+                own.answering[index] = condition(fact, set(seen) - lost)
+    return tallies
+
+
+def _may_depend(reader: Operation, writer: Operation, is_loose: bool) -> bool:
+    """Whether it takes a recording of the one after the other to believe what the reader's rule says."""
+    if reader.service != writer.service or reader is writer or writer.writes & tables_read(reader.rule):
+        return False
+    return is_loose or (priors.is_session(writer.name) and not priors.is_session(reader.name))
+
+
+def _writes_to(one: Played, subject: tuple[Any, ...]) -> bool:
+    written = {change.key for change in one.at.changes if change.table == subject[1]}
+    return one.refused or one.at.records(subject).keys() <= written
+
+
+def _answers(played: Sequence[Played], limits: Mapping[str, Limits]) -> Iterator[_Answer]:
+    causes: dict[str, dict[Key, list[Ground]]] = defaultdict(dict)
+    """For each record, the effects on it so far, and the writes that were about it and left it alone."""
+    writers: dict[str, int] = {}
+    doubted = played[0].before.fork() if played else None
+    for position, one in enumerate(played):
+        assert doubted is not None
+        name, own = one.operation.name, limits[one.operation.name]
+        if one.is_judged and one.returned.kind != "miss":
+            refuses = one.returned.kind == "refuse"
+            parts = [("part", "" if ": " in part and not is_ending(part) else name, part) for part in one.run.path]
+            read, shown = _read(one, causes)
+            shown += [("effect", name, doubt.effect_of(change)) for change in one.at.changes if _is_shown(change, one)]
+            recent = [("apart", writer, name) for writer, at in writers.items() if position - at <= _RECENT]
+            values = [
+                ("value", name, fact, one.at.test(fact))
+                for fact, seen, _ in (() if refuses else own.answering)
+                if len(seen) > 1
+            ]
+            is_excused = not one.right and (
+                one.run.doubt
+                or (one.run.partial and ending_of(one.run) not in own.covered)
+                or own.unmet(one.at, refused=refuses)
+                or doubt.cast_by(doubted, name, one.reads)
+            )
+            yield _Answer(one, [*parts, *values, *read, *recent], [*parts, *shown, *recent], bool(is_excused))
+        if one.refused or not own.may_change:
+            continue
+        writers[name] = position
+        for change in one.at.changes:
+            causes[change.table].setdefault(change.key, []).append(("effect", name, doubt.effect_of(change)))
+        for subject in own.may_touch:
+            for key in one.at.records(subject).keys() - {c.key for c in one.at.changes if c.table == subject[1]}:
+                causes[subject[1]].setdefault(key, []).append(("spares", name, subject))
+        if not one.is_explained:
+            bare = Limits(may_change=own.may_change, may_add=own.may_add)
+            doubt.spread(doubted, name, b"", doubt.reach(bare, one.at, guessed=True, understood=False, refused=False))
+
+
+def _read(one: Played, causes: Mapping[str, Mapping[Key, list[Ground]]]) -> tuple[list[Ground], list[Ground]]:
+    """The earlier writes that this call may have read, and those among them whose record it plainly shows or lacks."""
+    reads, read, shown = one.reads, dict[Ground, None](), dict[Ground, None]()
+    text = result_text(one.call.result) if causes else ""
+    for table in reads.tables() & causes.keys():
+        is_listed = table in reads.scanned or table in reads.searched
+        spec = one.before.base.specs[table]
+        for key, grounds in list(causes[table].items())[-200:]:
+            is_asked = key in reads.asked.get(table, ())
+            if is_asked or is_listed:
+                read |= dict.fromkeys(grounds)
+                row = one.before.get(table, key)
+                is_plain = row is None or spec.incidental or key.rpartition(KEY_SEPARATOR)[2] in text
+                if is_asked or is_plain or _mentions(text, row):
+                    shown |= dict.fromkeys(grounds)
+    return list(read), list(shown)
+
+
+def _mentions(text: str, row: object) -> bool:
+    return any(type(leaf) is str and len(leaf) > 5 and leaf in text for leaf in leaves(row))
+
+
+def _is_shown(change: Change, one: Played) -> bool:
+    """Whether the write's own answer shows the record that it left."""
+    if change.after is None or type(one.value) not in (dict, list):
+        return False
+    before, said = change.before or {}, set(map(key_text, leaves(one.value)))
+    new = [value for name, value in change.after.items() if before.get(name) != value and not name.startswith("_")]
+    return bool(new) and all(key_text(leaf) in said for leaf in leaves(new))
+
+
+def _blame(answers: list[_Answer]) -> set[Ground]:
+    resting: dict[Ground, set[int]] = defaultdict(set)
+    suspects = {ground for answer in answers if not answer.played.right for ground in answer.grounds}
+    for number, answer in enumerate(answers):
+        for ground in suspects.intersection(answer.grounds):
+            resting[ground].add(number)
+    wrong = {number for number, answer in enumerate(answers) if not answer.played.right}
+    blamed: set[Ground] = set()
+    while True:
+        counts = Counter(ground for number in sorted(wrong) for ground in dict.fromkeys(answers[number].grounds))
+        rates = {ground: count / (len(resting[ground]) + 2) for ground, count in counts.items() if count > 1}
+        # Among equals the first wins, and a rule's own parts come first.
+        worst = max(rates, key=rates.__getitem__, default=None)
+        if worst is None or rates[worst] < _TELLING:
+            return blamed
+        blamed.add(worst)
+        covered = resting.pop(worst)
+        wrong -= covered
+        for numbers in resting.values():
+            numbers -= covered

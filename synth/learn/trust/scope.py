@@ -1,0 +1,141 @@
+"""The first draft of an operation's limits: its conditions, and all that its writes might reach."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.model.branches import ending_of
+from toolfarm.environments.model.facts import Situation, Subject, spelled
+from toolfarm.environments.model.limits import Limits
+from toolfarm.environments.model.model import STEP, Model
+from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.rules.syntax import call, lit, walk
+from toolfarm.environments.store.state import Base
+from toolfarm.replay.definitions import Tools
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.trust import subjects
+from toolfarm.synth.learn.trust.conditions import Evidence, conditions_of
+from toolfarm.synth.learn.trust.playing import Played
+
+_ENOUGH = 400
+"""Calls of one operation from which it is decided what records they are about."""
+_WELL_KNOWN = 10
+"""After this many successes, a write that no read has followed up is taken to change nothing that can be read."""
+
+
+def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Tools) -> dict[str, Limits]:
+    definitions = {(service, tool["name"]): tool for service in tools for tool in tools[service]}
+    written: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    changed: dict[str, set[str]] = defaultdict(set)
+    for name, played in calls.items():
+        for table, _, before, after in (change for one in played for change in one.at.changes):
+            changed[name].add(table)
+            for field, value in (after or {}).items() if before else ():
+                if before is not None and before.get(field) != value:
+                    written[table][field] |= set() if type(value) in (dict, list) else {spelled(value)}
+    drafts = {}
+    for name, operation in model.operations.items():
+        definition = definitions.get((operation.service, operation.tool), {})
+        played = [one for one in calls[name] if not one.call.damaged]
+        successes = [one.at for one in played if not one.refused and one.right]
+        successes = successes or [_without_changes(one.at) for one in played if not one.refused]
+        is_write = _is_write(model, operation, definition, played)
+        about = _subjects(model, operation, successes[:_ENOUGH])
+        schema = {} if operation.selector else (definition.get("inputSchema") or {}).get("properties")
+        evidence = Evidence(
+            model,
+            operation,
+            {path: part for path, part in schema.items() if type(part) is dict} if type(schema) is dict else {},
+            is_write,
+            successes,
+            [one.at for one in played if one.refused],
+            about,
+            written,
+            [] if priors.is_session(name) else _sessions(model, operation, changed),
+        )
+        limits = drafts[name] = Limits()
+        limits.answering, limits.refusing = conditions_of(evidence)
+        limits.covered = _pinpoints(played)
+        if is_write:
+            _add_reach(limits, model, operation, played, about)
+    return drafts
+
+
+def _pinpoints(played: Sequence[Played]) -> list[str]:
+    """The endings that search a table for one record and find it. That other records were never seen is no matter."""
+    verdicts: dict[str, bool] = {}
+    for one in played:
+        if one.run.partial and one.returned.kind == "answer":
+            reads, specs = one.reads, one.before.base.specs
+            searches = [(table, *search) for table in reads.searched for search in reads.searched[table]]
+            is_single = all(specs[table].complete for table in reads.scanned) and type(one.value) is not list
+            is_single = is_single and all(
+                specs[table].complete or (len(found) == 1 and _is_unique(one.before.base, table, path))
+                for table, path, _, found in searches
+            )
+            verdicts[ending_of(one.run)] = verdicts.get(ending_of(one.run), True) and is_single
+    return sorted(ending for ending, is_single in verdicts.items() if is_single)
+
+
+def _is_unique(base: Base, table: str, path: str) -> bool:
+    sizes = [len(keys) for value, keys in base.index(table, path).items() if value]
+    return len(sizes) >= _WELL_KNOWN and sum(sizes) <= 1.02 * len(sizes)
+
+
+def _without_changes(at: Situation) -> Situation:
+    return Situation(at.args, at.state, at.reads, at.value, ())
+
+
+def _subjects(model: Model, operation: Operation, calls: Sequence[Situation]) -> list[Subject]:
+    if not calls:
+        return []
+    about = subjects.named(model, operation, calls)
+    about += subjects.found(model, operation, calls, about)
+    about += subjects.shown(model, calls, about)
+    return about + subjects.referred(model, calls, about)
+
+
+def _is_write(model: Model, operation: Operation, definition: JsonObject, played: Sequence[Played]) -> bool:
+    """By its rule, else by its annotations or its name. A tool that was never called may do anything."""
+    changes = [(one.before, change) for one in played for change in one.at.changes]
+    if any(model.tables[change.table].incidental or state.is_change(change) for state, change in changes):
+        return True
+    if operation.writes and not changes:
+        return True
+    hint = None if operation.selector else (definition.get("annotations") or {}).get("readOnlyHint")
+    if type(hint) is bool:
+        return not hint
+    verb = priors.verb(" ".join(map(str, operation.selector.values())) or operation.tool)
+    return verb in priors.WRITES or (verb not in priors.READS and all(one.refused for one in played))
+
+
+def _sessions(model: Model, operation: Operation, changed: Mapping[str, set[str]]) -> list[str]:
+    logins = (
+        one for one in model.operations.values() if one.service == operation.service and priors.is_session(one.name)
+    )
+    tables = {table for one in logins for table in changed[one.name] if model.tables[table].incidental}
+    return sorted(tables - operation.reads)
+
+
+def _add_reach(
+    limits: Limits, model: Model, operation: Operation, played: Sequence[Played], about: list[Subject]
+) -> None:
+    changes = [change for one in played for change in one.at.changes]
+    read = {table for one in model.operations.values() for table in one.reads}
+    tables = sorted(operation.writes | {*operation.shows})
+    # A log of its own calls says nothing of what it does to other records.
+    is_known = any(model.tables[table].key != (STEP,) or model.tables[table].incidental for table in tables)
+    is_known = is_known or (bool(tables) and sum(not one.refused for one in played) >= _WELL_KNOWN)
+    limits.may_change = tables if is_known else [*tables, "*"]
+    updated = {change.table for change in changes if change.before is not None}
+    added = {change.table for change in changes if change.before is None}
+    limits.may_add = [table for table in tables if table in added or table not in updated]
+    counters = list(walk(operation.rule))
+    limits.only_adds = sorted(table for table in added - updated if _is_counted(table, counters))
+    limits.may_touch = [one for one in about if one[0] in ("named", "via") and one[1] in read]
+
+
+def _is_counted(table: str, nodes: Sequence[tuple[object, ...]]) -> bool:
+    return any(node[:3] == call("added", lit(table)) for node in nodes)
