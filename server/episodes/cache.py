@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import islice
@@ -14,6 +16,12 @@ _SESSION_BYTES = 2500
 _FEWEST = 8
 """So many stay however large they are, since loading one for each of its calls would be no saving."""
 _DROPPED_AT_ONCE = 256
+
+
+def release_memory() -> None:
+    """Give freed memory back to the system. glibc would keep it for the process."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Cache:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import ToolfarmError
 from toolfarm.server import addresses
-from toolfarm.server.episodes.cache import Cache
+from toolfarm.server.episodes.cache import Cache, release_memory
 from toolfarm.server.episodes.database import Database, Stored
 from toolfarm.server.episodes.session import Loading, Play, Session
 from toolfarm.server.episodes.statedir import StateDir
@@ -138,8 +138,11 @@ class Sessions:
 
         Each pause gives the episodes that have just expired.
         """
+        held = len(self.cache)
         while self._drop(self.cache.surplus(self.now() - _IDLE_SECONDS)):
             yield []
+        if len(self.cache) < held:
+            release_memory()
         oldest = self.now() - idle_timeout
         for database in self._databases.values():
             # The time that the server was down does not count.
