@@ -38,8 +38,9 @@ def record_http(url: str, recorder: Recorder, *, port: int = 0, ready: Callable[
     except OSError as error:
         raise ServerError(f"Port {port} cannot be used: {error.strerror}.", "Choose another with --port.") from None
     # An event stream stays open for as long as its client likes, so shutdown cannot wait for it.
+    # uvicorn's other parser drops the body of a request that offers HTTP/2.
     config = uvicorn.Config(
-        app, log_level="critical", server_header=False, date_header=False, timeout_graceful_shutdown=1
+        app, http="h11", log_level="critical", server_header=False, date_header=False, timeout_graceful_shutdown=1
     )
     with listener, contextlib.suppress(KeyboardInterrupt):
         ready(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")

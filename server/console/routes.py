@@ -7,6 +7,7 @@ farm's files runs in a thread, so that an open console does not hold up the agen
 from __future__ import annotations
 
 from asyncio import to_thread
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -161,7 +162,7 @@ async def call_tool(id: str, request: Request, call: ToolCall) -> Response:
     """The call's entry in the log, with the changes that it made."""
     registry = registry_of(request)
     session = registry.get(id)
-    known = len(session.episode.history)
+    known = sum(1 for _ in session.episode.changes())
     result = registry.call(session, call.tool, call.arguments)
-    changes = [change._asdict() for change in session.episode.history[known:]]
+    changes = [change._asdict() for change in islice(session.episode.changes(), known, None)]
     return reply(session.episode.calls[-1] | {"result": result, "changes": changes})

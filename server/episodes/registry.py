@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.model.model import Answer
 from toolfarm.environments.tasks.suite import find_task
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import NotFoundError, ToolfarmError
@@ -31,6 +33,12 @@ from toolfarm.server.refusals import RefusalError, http_status
 from toolfarm.server.settings import Settings, is_loopback
 
 T = TypeVar("T")
+
+
+def _take(episode: Episode, tool: str, arguments: JsonObject) -> tuple[JsonObject, Answer]:
+    """The redacted arguments, and the answer."""
+    arguments = episode.redact(arguments)
+    return arguments, episode.take(tool, arguments)
 
 
 class Registry:
@@ -218,8 +226,7 @@ class Registry:
                 "Reset it, or raise --max-calls.",
             )
         check_arguments(arguments, limits.max_depth)
-        arguments = episode.redact(arguments)
-        answer = self._bounded(session, tool, episode.take, tool, arguments)
+        arguments, answer = self._bounded(session, tool, _take, episode, tool, arguments)
         self.sessions.waiting.append((self.sessions.use(session), answer.result, tell))
         source = answer.source
         self.metrics.count_call(tool, source, time.perf_counter() - started)
