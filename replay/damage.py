@@ -30,7 +30,9 @@ _REPLACEMENT = re.compile(
     r"|.{0,120}exceeds maximum allowed tokens|Tool result (?:is )?too large|The user doesn't want to (?:proceed|take)"
     r"|Permission to use \S+ .{0,200}has been denied|Claude requested permissions to|aborted(?: by user.*)?\Z"
     r"|The output of your call to \S+ was too long|(?:Error: )?MCP error -32001"
-    r"|user (?:cancelled|rejected) MCP tool call)"
+    r"|user (?:cancelled|rejected) MCP tool call"
+    # The repr of a result is still here only if it breaks off.
+    r"|(?:CallToolResult\()?(?:meta=None,? )?content=\[TextContent\((?s:(?!.*is_?[eE]rror=)))"
 )
 _LONG = 500
 

@@ -32,5 +32,5 @@ def max_record() -> int:
 
 
 def max_unpacked() -> int:
-    """Bytes that one gzip file may unpack to."""
+    """Bytes that one compressed file may unpack to."""
     return _megabytes(UNPACKED_SETTING, 16 << 10)

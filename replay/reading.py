@@ -115,7 +115,8 @@ class _FileReading:
                         self._place.found(reader.name)
                 yield from traces
                 return
-        self._place.skip(record.broken or _UNKNOWN)
+        if not (isinstance(record.value, dict) and any(reader.claims(record.value) for reader in self._used)):
+            self._place.skip(record.broken or _UNKNOWN)
 
     def _guarded(self, traces: Iterator[Trace]) -> Iterator[Trace]:
         try:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from toolfarm.common.values import Json
 from toolfarm.errors import TraceError
 from toolfarm.replay import limits
-from toolfarm.replay.files.sources import CutShort
+from toolfarm.replay.files.archives import CutShort
 from toolfarm.replay.files.values import DECODER
 
 # Files joined with `cat` keep their byte order marks, and JSON text sequences start each record with \x1e.

@@ -47,7 +47,7 @@ def read_records(path: str, report: FileReport) -> Iterator[Record]:
     cursor = Cursor(read_text(path), path)
     yield from split_records(cursor)
     if cursor.cut_short:
-        report.skip("the rest of a gzip file that is cut short or corrupt; copy it again", cursor.line)
+        report.skip("the rest of a compressed file that is cut short or corrupt; copy it again", cursor.line)
 
 
 def split_records(cursor: Cursor) -> Iterator[Record]:

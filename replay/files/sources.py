@@ -5,21 +5,19 @@ from __future__ import annotations
 import codecs
 import contextlib
 import glob
-import gzip
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
 from toolfarm.errors import TraceError
 from toolfarm.replay import limits
+from toolfarm.replay.files.archives import CHUNK, GZIP, ZIP, ZSTD, unpack
 
 Source: TypeAlias = "str | os.PathLike[str]"
 
 STDIN = "-"
-_CHUNK = 1 << 18
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -27,17 +25,11 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _OTHER_FILES = {
-    b"PK\x03\x04": "a zip archive",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
     b"BZh9": "compressed with bzip2",
     b"PAR1": "a Parquet file",
     b"SQLite format 3": "a SQLite database",
 }
-
-
-class CutShort(Exception):
-    """A compressed file ends early or is corrupt from here on. What came before it is good."""
 
 
 def find_files(sources: Iterable[Source]) -> list[tuple[str, bool]]:
@@ -69,7 +61,7 @@ def _files_under(folder: str) -> Iterator[str]:
 
 def stem(path: str) -> str:
     """A file's name without its extensions, for naming episodes that have no id."""
-    return "stdin" if path == STDIN else Path(Path(path).name.removesuffix(".gz")).stem
+    return "stdin" if path == STDIN else Path(Path(path).name.removesuffix(".gz").removesuffix(".zst")).stem
 
 
 def read_text(path: str) -> Iterator[str]:
@@ -94,24 +86,20 @@ class _Rewound:
 
 
 def _unpacked(stream: IO[bytes], path: str) -> Iterator[bytes]:
-    head = stream.read(2)
-    rewound = _Rewound(head, stream)
-    if head != b"\x1f\x8b":
-        yield from iter(lambda: rewound.read(_CHUNK), b"")
+    head = stream.read(4)
+    rewound = cast("IO[bytes]", _Rewound(head, stream))
+    if not head.startswith((GZIP, ZSTD, ZIP)):
+        yield from iter(lambda: rewound.read(CHUNK), b"")
         return
     allowed, total = limits.max_unpacked(), 0
-    with gzip.GzipFile(fileobj=cast("IO[bytes]", rewound), mode="rb") as unzipped:
-        try:
-            while chunk := unzipped.read1(_CHUNK):
-                total += len(chunk)
-                if total > allowed:
-                    raise TraceError(
-                        f"{path}: unpacks to more than {allowed >> 20:,} MB.",
-                        f"If it really is a recording, raise {limits.UNPACKED_SETTING}.",
-                    )
-                yield chunk
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise CutShort from error
+    for chunk in unpack(rewound, head, path):
+        total += len(chunk)
+        if total > allowed:
+            raise TraceError(
+                f"{path}: unpacks to more than {allowed >> 20:,} MB.",
+                f"If it really is a recording, raise {limits.UNPACKED_SETTING}.",
+            )
+        yield chunk
 
 
 def _encoding(head: bytes, path: str) -> str:
@@ -120,7 +108,7 @@ def _encoding(head: bytes, path: str) -> str:
             return name
     for magic, kind in _OTHER_FILES.items():
         if head.startswith(magic):
-            raise TraceError(f"{path}: this is {kind}.", "Unpack it or export it as JSON; only gzip is read directly.")
+            raise TraceError(f"{path}: this is {kind}.", "Unpack it or export it as JSON; only gzip and zstd are read.")
     if len(head) >= 4 and head[1] == head[3] == 0 != head[0]:
         return "utf-16-le"
     if len(head) >= 4 and head[0] == head[2] == 0 != head[1]:

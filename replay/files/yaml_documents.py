@@ -16,10 +16,15 @@ _NESTING = re.compile(r"^(?: *- (?:- )?[\w-]+:(?: |$)|[\w-]+:\n +[\w-]+:\s)", re
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves dates as the text that they were written as."""
+    """Leaves dates as the text that they were written as, and gives bytes as `{"base64": text}`."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:binary", lambda _, node: {"base64": node.value})
+# vcrpy's cassettes may hold these.
+_Loader.add_constructor("tag:yaml.org,2002:python/unicode", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:python/str", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node))
 
 
 def looks_like_yaml(head: str) -> bool:

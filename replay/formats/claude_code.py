@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.replay.damage import is_damaged
 from toolfarm.replay.formats.conversation import Conversations
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.results import message_content, text_of
-from toolfarm.replay.trace import Trace
+from toolfarm.replay.trace import Call, Trace, text_result
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _EVENTS = ("user", "assistant", "system", "result", "stream_event", "rate_limit_event")
@@ -55,16 +57,28 @@ class ClaudeCode(Reader):
                     block.get("id"), block.get("name"), block.get("input"), batch=record["message"].get("id")
                 )
             elif block.get("type") == "tool_result":
-                output = _without_reminders(message_content(block.get("content")))
-                conversation.result(block.get("tool_use_id"), output, is_error=block.get("is_error"))
+                call = conversation.result(block.get("tool_use_id"), tool_output(block), is_error=block.get("is_error"))
+                if call and sum(each.get("type") == "tool_result" for each in objects(content)) == 1:
+                    _add_structured(call, first(record, "mcpMeta", "tool_use_result"))
         yield from self._open.overflow()
 
     def finish(self) -> Iterator[Trace]:
         return self._open.close()
 
 
-def _without_reminders(content: Json) -> Json:
-    """Claude Code adds notes of its own to the end of a result."""
+def _add_structured(call: Call, meta: Json) -> None:
+    """Claude Code keeps a result's structured content beside the message, and shows the model its JSON as the text."""
+    structured = dig(meta, "structuredContent")
+    if structured is None:
+        return
+    if is_damaged(call.result) and not call.result["isError"]:
+        call.result = text_result(json.dumps(structured, ensure_ascii=False, separators=(",", ":")))
+    call.result["structuredContent"] = structured
+
+
+def tool_output(block: JsonObject) -> Json:
+    """The content of a `tool_result` block, without the notes that Claude Code adds to its end."""
+    content = message_content(block.get("content"))
     if isinstance(content, list):
         return [block for block in content if not str(dig(block, "text")).lstrip().startswith(_REMINDER)]
     if isinstance(content, str) and content.rstrip().endswith("</system-reminder>"):

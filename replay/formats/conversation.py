@@ -68,6 +68,13 @@ class Conversation:
             self._seen.add(record_id)
         return not known
 
+    def find(self, id: Json) -> Call | None:
+        """The latest call with this id, answered or not."""
+        return next((sent.call for sent in reversed(self._sent) if sent.id == str(id)), None)
+
+    def has_called(self, name: Json) -> bool:
+        return any(sent.name == name for sent in self._sent)
+
     def without_calls(self, place: Place) -> Conversation:
         other = Conversation(place, self._given_id, self.service)
         other._tools, other._instructions, other._user_messages = self._tools, self._instructions, self._user_messages

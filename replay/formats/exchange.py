@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from toolfarm.common.values import Json, JsonObject
@@ -86,7 +86,7 @@ class Exchange:
                 if cancelled := exchange._waiting.get(repr(dig(params, "requestId"))):
                     cancelled.cancelled = True
         if method == "initialize":
-            self.abandon()
+            self.abandon(self._waiting)
         if method not in _FOLLOWED or "id" not in message:
             return
         request = Request(method, params if isinstance(params, dict) else {}, number)
@@ -133,10 +133,10 @@ class Exchange:
             return self._task_status(handle)
         return self._finish(request, message)
 
-    def abandon(self) -> None:
-        """No more responses will come."""
-        self._abandoned += self._calls()
-        self._waiting.clear()
+    def abandon(self, ids: Iterable[str]) -> None:
+        """No response will come to the requests whose ids have these reprs."""
+        requests = [self._waiting.pop(id) for id in list(ids) if id in self._waiting]
+        self._abandoned += [request for request in requests if request.method == "tools/call"]
 
     def unfinished(self) -> list[Request]:
         """The calls that have no result to keep."""

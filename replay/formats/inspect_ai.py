@@ -1,4 +1,4 @@
-"""Inspect AI's JSON logs, and the sample files inside its .eval archives."""
+"""Inspect AI's logs, in JSON or sample by sample as an .eval archive holds them."""
 
 from __future__ import annotations
 

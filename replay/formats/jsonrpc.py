@@ -69,10 +69,14 @@ class Wire:
             else:
                 self._lookups.append((request, server, answer))
 
-    def abandon(self, server: str, session: str) -> None:
-        """The requests that are open on this connection will get no response."""
+    def awaits(self, message: JsonObject, server: str, session: str) -> bool:
+        exchange = self._exchanges.get((server, session))
+        return exchange is not None and exchange.awaits(message.get("id"))
+
+    def abandon(self, server: str, session: str, ids: list[Json]) -> None:
+        """The requests with these ids that are open on this connection will get no response."""
         if exchange := self._exchanges.get((server, session)):
-            exchange.abandon()
+            exchange.abandon(map(repr, ids))
 
     def close(self) -> Iterator[Trace]:
         for exchange in self._exchanges.values():

@@ -32,7 +32,9 @@ class LangSmith(SpanReader):
             timeline.define(dig(extra, "invocation_params", "tools"))
             messages = dig(inputs, "messages")
             # LangChain's models take a batch of conversations.
-            timeline.prompted(messages[0] if messages and isinstance(messages[0], list) else inputs)
+            timeline.prompted(
+                messages[0] if messages and isinstance(messages[0], list) else inputs, run.get("start_time")
+            )
         elif run.get("run_type") == "tool":
             output = outputs["output"] if isinstance(outputs, dict) and outputs.keys() == {"output"} else outputs
             span = ToolSpan(

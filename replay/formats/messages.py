@@ -65,7 +65,7 @@ def find_chat(record: JsonObject) -> Chat | None:
     return Chat(
         messages,
         reply,
-        [first(settings, "tools", "functions") or dig(response, "tools")],
+        [first(settings, "tools", "functions") or dig(settings, "toolConfig", "tools") or dig(response, "tools")],
         dig(system, "parts") or system,
         session_of(fields) or first(fields, "id", "task_id", "custom_id", "task"),
         dig(response, "id"),
@@ -108,7 +108,7 @@ class Chats(Reader):
             if chat.previous_id and chat.previous_id == earlier.response_id:
                 chat.messages = earlier.messages + earlier.reply + chat.messages
                 chat.tools, chat.system = earlier.tools + chat.tools, chat.system or earlier.system
-            elif not _continues(chat, earlier):
+            elif not continues(chat, earlier):
                 continue
             del self._recent[place]
             break
@@ -127,7 +127,7 @@ class Chats(Reader):
         return conversation.traces()
 
 
-def _continues(chat: Chat, earlier: Chat) -> bool:
+def continues(chat: Chat, earlier: Chat) -> bool:
     return 0 < len(earlier.messages) < len(chat.messages) and all(map(_alike, chat.messages, earlier.messages))
 
 

@@ -55,6 +55,10 @@ class Reader:
         """Takes a record that matches, and gives the episodes that are complete with it."""
         raise NotImplementedError
 
+    def claims(self, record: JsonObject) -> bool:
+        """Whether a record that no format matches, in a file that has shown this one, is its own and holds no call."""
+        return False
+
     def salvage(self, text: str) -> Iterable[Trace] | None:
         """What can be had from a line of broken JSON, or None if it is not this format's."""
         return None

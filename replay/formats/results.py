@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.replay.files.values import unpacked
-from toolfarm.replay.formats.reader import dig, objects
+from toolfarm.replay.files.reprs import parse_object_repr
+from toolfarm.replay.files.values import parse_json, unpacked
+from toolfarm.replay.formats.reader import dig, first, objects
 from toolfarm.replay.trace import text_result
 
 _RESULT_KEYS = {
@@ -20,31 +22,93 @@ _RESULT_KEYS = {
     "_meta",
     "resultType",
     "result_type",
+    "data",  # FastMCP's client adds this.
+}
+_MESSAGE_KEYS = {
+    *("content", "tool_call_id", "name", "id", "type", "role", "status", "artifact"),
+    *("additional_kwargs", "response_metadata"),
 }
 _TEXT_KEYS = {"type", "text", "annotations", "meta", "_meta", "cache_control", "citations", "id", "internal"}
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
-_WRAPPED = re.compile(r"""["']type["']\s*:\s*["'](?:text|image|audio|resource|resource_link)["']|["']is_?[eE]rror""")
+_WRAPPED = re.compile(
+    r"""["']type\\*["']\s*:\s*\\*["'](?:text|image|audio|resource|resource_link)\\*["']|["']is_?[eE]rror"""
+    r"""|\btype=\\*'(?:text|image|audio|resource|resource_link)\\*'|\bis_?[eE]rror=|\btool_call_id\b"""
+)
+_OBJECT_REPR = re.compile(r"\s*[\[(]*(?:[A-Z]\w+\()?\w+=")
+_ENVELOPES = ({"result"}, {"output"}, {"root"}, {"jsonrpc", "id", "result"})
+_MAX_WRAPPINGS = 8
 
 
 def as_result(output: Json, is_error: bool = False) -> JsonObject:
-    """`output` may be text, content blocks, a whole MCP result (also inside a string), or any other JSON."""
-    inner = unpacked(output) if isinstance(output, str) and _WRAPPED.search(output) else output
-    if (
-        isinstance(inner, dict)
-        and inner.keys() <= _RESULT_KEYS
-        and (blocks := _blocks(inner.get("content"))) is not None
-    ) and (blocks or len(inner) > 1):
-        result = {"content": blocks, "isError": is_error or bool(inner.get("isError") or inner.get("is_error"))}
-        structured = inner.get("structuredContent", inner.get("structured_content"))
-        return result if structured is None else {**result, "structuredContent": structured}
-    # The OpenAI Agents SDK logs a lone block as its JSON, which always has an `annotations` key.
-    lone = isinstance(inner, dict) and (inner is output or "annotations" in inner)
-    if blocks := _blocks([inner] if lone else inner):
-        return {"content": blocks, "isError": is_error}
+    """`output` may be text, content blocks, a whole MCP result or any other JSON.
+
+    Each layer of an agent's stack may have put the result of the one below into a text, as JSON or as a repr.
+    """
+    result = _unwrapped(output) or _plain(output)
+    for _ in range(_MAX_WRAPPINGS):
+        # A result with structured content is the server's own.
+        only = result["content"][0] if len(result["content"]) == 1 and "structuredContent" not in result else {}
+        if not isinstance(only.get("text"), str) or (inner := _unwrapped(only["text"])) is None:
+            break
+        result = inner | {"isError": inner["isError"] or result["isError"]}
+    return result | {"isError": is_error or result["isError"]}
+
+
+def tool_message(output: Json) -> JsonObject | None:
+    """The fields of a LangChain ToolMessage, in any of the forms that it is dumped in."""
+    value = _parsed(output) if isinstance(output, str) and "tool_call_id" in output else output
+    for fields in value, dig(value, "kwargs"), dig(value, "data"):
+        is_complete = isinstance(fields, dict) and {"tool_call_id", "content"} <= fields.keys()
+        if is_complete and (fields.get("type") == "tool" or fields.keys() <= _MESSAGE_KEYS):
+            return dict(fields)
+    return None
+
+
+def _plain(output: Json) -> JsonObject:
     if output is None:
-        return {"content": [], "isError": is_error}
-    return text_result(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False), is_error=is_error)
+        return {"content": [], "isError": False}
+    return text_result(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False))
+
+
+def _parsed(text: str) -> Json:
+    with contextlib.suppress(ValueError):
+        if text.startswith('"'):
+            return parse_json(text)
+        if _OBJECT_REPR.match(text):
+            return parse_object_repr(text)
+    return unpacked(text)
+
+
+def _unwrapped(output: Json) -> JsonObject | None:
+    """The result that one layer of wrapping holds, or None if the output is a tool's own."""
+    inner = _parsed(output) if isinstance(output, str) and _WRAPPED.search(output) else output
+    if isinstance(inner, str):
+        return None if inner is output else _unwrapped(inner)
+    if not isinstance(inner, dict):
+        # LangChain's MCP tools return a pair of the content and an artifact.
+        is_pair = isinstance(output, str) and output.startswith("(") and isinstance(inner, list) and len(inner) == 2
+        blocks = _blocks(inner[0] if is_pair else inner)
+        return {"content": blocks, "isError": False} if blocks else None
+    if inner.keys() in _ENVELOPES:
+        return _unwrapped(first(inner, "result", "output", "root"))
+    if message := tool_message(inner):
+        content = message_content(message["content"])
+        result = (_unwrapped(content) or _plain(content)) | {"isError": message.get("status") == "error"}
+        return _with_structured(result, message.get("artifact"))
+    is_result = inner.keys() <= _RESULT_KEYS and ("data" not in inner or "is_error" in inner)
+    if is_result and (blocks := _blocks(inner.get("content"))) is not None:
+        failed = bool(inner.get("isError") or inner.get("is_error"))
+        return _with_structured({"content": blocks, "isError": failed}, inner) if blocks or len(inner) > 1 else None
+    # As JSON text, a lone block is told from a tool's own record only by the `annotations` that SDKs give it.
+    is_json = isinstance(output, str) and re.match(r'\s*\{\s*"', output)
+    block = _block(inner) if "annotations" in inner or not is_json else None
+    return {"content": [block], "isError": False} if block else None
+
+
+def _with_structured(result: JsonObject, source: Json) -> JsonObject:
+    structured = first(source, "structuredContent", "structured_content") if isinstance(source, dict) else None
+    return result if structured is None else {**result, "structuredContent": structured}
 
 
 def _blocks(content: Json) -> list[JsonObject] | None:
@@ -65,9 +129,18 @@ def _block(block: JsonObject) -> JsonObject | None:
         if isinstance(url, str) and (data := _DATA_URL.fullmatch(url)):
             return {"type": "image", "data": data[2], "mimeType": data[1]}
     needed = {"image": "data", "audio": "data", "resource": "resource", "resource_link": "uri"}.get(str(kind))
-    if needed in block:
-        return {"mimeType" if key == "mime_type" else key: item for key, item in block.items() if item is not None}
-    return None
+    return _as_on_the_wire(block) if needed in block else None
+
+
+def _as_on_the_wire(fields: JsonObject) -> JsonObject:
+    """The Python SDK's objects have their own names for two fields, and None for those that are absent."""
+    return {
+        {"mime_type": "mimeType", "meta": "_meta"}.get(key, key): (
+            _as_on_the_wire(item) if key in ("resource", "annotations") and isinstance(item, dict) else item
+        )
+        for key, item in fields.items()
+        if item is not None
+    }
 
 
 def message_content(content: Json) -> Json:

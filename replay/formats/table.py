@@ -4,8 +4,9 @@ from toolfarm.replay.formats.atif import Atif
 from toolfarm.replay.formats.calls import CallRows
 from toolfarm.replay.formats.claude_code import ClaudeCode
 from toolfarm.replay.formats.codex import Codex
-from toolfarm.replay.formats.har import Har
+from toolfarm.replay.formats.http_logs import Har, Vcr
 from toolfarm.replay.formats.inspect_ai import Inspect
+from toolfarm.replay.formats.jaeger import Jaeger
 from toolfarm.replay.formats.jsonrpc import Cassette, JsonRpc
 from toolfarm.replay.formats.langfuse import Langfuse
 from toolfarm.replay.formats.langsmith import LangSmith
@@ -23,9 +24,11 @@ FORMATS: tuple[type[Reader], ...] = (
     Inspect,
     Atif,
     Har,
+    Vcr,
     Cassette,
     LangSmith,
     Langfuse,
+    Jaeger,
     Spans,
     Codex,
     ClaudeCode,

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import datetime
+import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from toolfarm.common.values import Json
+from toolfarm.common.times import read_time, seconds
+from toolfarm.common.values import Json, leaves
 from toolfarm.replay import limits
+from toolfarm.replay.canonical import encoded
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversation
-from toolfarm.replay.formats.dialects import langchain
-from toolfarm.replay.formats.messages import Chat, add_chat, find_chat
+from toolfarm.replay.formats.dialects import add_message
+from toolfarm.replay.formats.messages import Chat, add_chat, continues, find_chat
 from toolfarm.replay.formats.reader import Place, Reader
+from toolfarm.replay.formats.results import tool_message
 from toolfarm.replay.report import FileReport
 from toolfarm.replay.trace import Trace
 
@@ -38,8 +42,12 @@ class ToolSpan:
 class Timeline:
     session: Json = None
     spans: dict[str, ToolSpan] = field(default_factory=dict)
-    chat: Chat | None = None
-    """The longest conversation that was sent to a model, which has the prompt and the user's words."""
+    untyped: list[ToolSpan] = field(default_factory=list)
+    """Spans that are a tool's only if the conversation shows a tool of that name, or their output is a tool's."""
+    chats: list[tuple[float, Chat]] = field(default_factory=list)
+    """The conversations that were sent to a model, and when, without those that a longer one goes on from."""
+    connections: set[str] = field(default_factory=set)
+    """The MCP sessions that the trace used."""
     tools: dict[str, Json] = field(default_factory=dict)
 
     def add(self, span: ToolSpan) -> None:
@@ -52,15 +60,16 @@ class Timeline:
     def describe(self, name: str, description: str) -> None:
         self.define([{"name": name, "description": description}])
 
-    def prompted(self, request: Json) -> None:
+    def prompted(self, request: Json, start: Json = None) -> None:
         """Takes what a model was sent: a request, a list of messages, or one message."""
         request = unpacked(request)
         if not isinstance(request, dict) or "role" in request:
             request = {"messages": request if isinstance(request, list) else [request]}
         if chat := find_chat(request):
             self.define(chat.tools[0])
-            if self.chat is None or len(chat.messages) > len(self.chat.messages):
-                self.chat = chat
+            if not any(continues(longer, chat) for _, longer in self.chats):
+                self.chats = [(time, other) for time, other in self.chats if not continues(chat, other)]
+                self.chats = [*self.chats[-limits.MAX_CONVERSATIONS :], (_seconds(start), chat)]
 
 
 class SpanReader(Reader):
@@ -81,32 +90,22 @@ class SpanReader(Reader):
         return self._close(len(self._timelines))
 
     def _close(self, count: int) -> Iterator[Trace]:
-        # Each turn of a conversation is often a trace of its own.
-        sessions: dict[str, list[Timeline]] = {}
-        for key in list(itertools.islice(self._timelines, count)):
-            timeline = self._timelines.pop(key)
-            sessions.setdefault(str(timeline.session or key), []).append(timeline)
-        for name, timelines in sessions.items():
+        closed = {key: self._timelines.pop(key) for key in list(itertools.islice(self._timelines, count))}
+        for name, timelines in _sessions(closed).items():
             yield from self._episode(name, timelines)
 
     def _episode(self, name: str, timelines: list[Timeline]) -> list[Trace]:
+        told = _conversation(name, timelines)
         spans = {key: span for timeline in timelines for key, span in timeline.spans.items()}
-        chats = [timeline.chat for timeline in timelines if timeline.chat]
-        # Calls that spans do not hold may still be in the conversation. What else it lacks is of no concern.
-        told = Conversation(Place(FileReport(""), ""), name)
-        if chats:
-            add_chat(told, max(chats, key=lambda chat: len(chat.messages)))
-        for timeline in timelines:
-            for definitions in timeline.tools.values():
-                told.define(definitions)
-        if len(told) and not any(span.output is not None for span in spans.values()):
-            return told.traces()
+        if not any(span.output is not None for span in spans.values()):
+            untyped = [span for timeline in timelines for span in timeline.untyped]
+            tools = [span for span in untyped if tool_message(span.output) or told.has_called(span.name)]
+            # Calls that the spans do not hold may still be in the conversation.
+            if len(told) > len(tools):
+                return told.traces()
+            spans |= {str(span.id): span for span in tools}
         conversation, busy_until = told.without_calls(self.place), 0.0
-        for span in sorted(spans.values(), key=lambda span: _seconds(span.start)):
-            outer = spans.get(str(span.parent))
-            # An agent framework and its MCP client each make a span for the same call.
-            if outer and outer is not span and outer.name == span.name and outer.output is not None:
-                continue
+        for span in sorted(_one_for_each_call(spans), key=lambda span: _seconds(span.start)):
             if _seconds(span.start) >= busy_until:
                 conversation.next_batch()
             busy_until = max(busy_until, _seconds(span.end))
@@ -121,12 +120,63 @@ class SpanReader(Reader):
         if output is None and not isinstance(span.error, str):
             self.place.skip(_NOT_CAPTURED if span.end else NO_RESULT, span.line)
             return
-        message = unpacked(output) if "tool_call_id" in str(output) else None
-        if isinstance(message, dict) and langchain.matches(message):
-            output, failed = langchain.fields(message)["content"], langchain.fields(message).get("status") == "error"
         if output is None:
             output = span.error.partition("Traceback (most recent call last)")[0].strip()
         conversation.finished(span.name, _arguments(span.input), output, is_error=failed)
+
+
+def _sessions(timelines: dict[str, Timeline]) -> dict[str, list[Timeline]]:
+    """Traces by episode. Each turn of a conversation, and each call in an MCP session, is often a trace of its own."""
+    sessions: dict[str, list[Timeline]] = {}
+    owners: dict[str, str] = {}
+    for timeline in timelines.values():
+        owners |= dict.fromkeys(timeline.connections, str(timeline.session)) if timeline.session else {}
+    named = set(owners.values())
+    for key, timeline in timelines.items():
+        linked = sorted({owners.get(each, each) for each in timeline.connections}, key=lambda n: (n not in named, n))
+        name = str(timeline.session or (linked[0] if linked else key))
+        sessions.setdefault(name, []).append(timeline)
+        # A trace that used two servers shows that their sessions are one episode.
+        if joined := set(linked) - named - {name}:
+            sessions[name] += [each for other in sorted(joined) for each in sessions.pop(other, ())]
+            owners = {each: name if owner in joined else owner for each, owner in owners.items()}
+            owners |= dict.fromkeys(joined, name)
+    return sessions
+
+
+def _conversation(name: str, timelines: list[Timeline]) -> Conversation:
+    """All that the models were sent. Agents may each have a history of their own, or only the latest part of one."""
+    # What the conversation lacks is of no concern, so it gets a report of its own.
+    told = Conversation(Place(FileReport(""), ""), name)
+    seen = Counter[bytes]()
+    for _, chat in sorted((each for timeline in timelines for each in timeline.chats), key=lambda each: each[0]):
+        add_chat(told, replace(chat, messages=[]))
+        repeats, awaited = Counter[bytes](), told.awaited
+        for message in chat.messages:
+            repeats[key := _identity(message)] += 1
+            # A new call's result may look just like an earlier one's.
+            if repeats[key] > seen[key] or told.awaited > awaited:
+                add_message(told, message)
+        seen |= repeats
+    for timeline in timelines:
+        for definitions in timeline.tools.values():
+            told.define(definitions)
+    return told
+
+
+def _identity(message: Json) -> bytes:
+    """The same for two tellings of a message, though a client has moved its cache mark or changed its wrapping."""
+    return encoded([leaf for leaf in leaves(message) if leaf not in ("text", "ephemeral", None)])
+
+
+def _one_for_each_call(spans: dict[str, ToolSpan]) -> list[ToolSpan]:
+    """An agent framework, its MCP client and the server may each make a span for one call."""
+    left_out = set()
+    for key, span in spans.items():
+        outer = spans.get(str(span.parent))
+        if outer and outer is not span and outer.name == span.name:
+            left_out.add(str(span.parent) if outer.output is None else key)
+    return [span for key, span in spans.items() if key not in left_out]
 
 
 def _arguments(given: Json) -> Json:
@@ -142,12 +192,6 @@ def _arguments(given: Json) -> Json:
 
 def _seconds(time: Json) -> float:
     """From an ISO time, or a number in whatever unit the file uses throughout."""
-    try:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
         return float(time or 0)
-    except (ValueError, TypeError, OverflowError):
-        pass
-    try:
-        moment = datetime.datetime.fromisoformat(time)
-        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-    except (ValueError, TypeError, OverflowError):
-        return 0.0
+    return seconds(time) if read_time(time) else 0.0

@@ -6,7 +6,7 @@ import re
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.files.values import unpacked
-from toolfarm.replay.formats.reader import first, objects
+from toolfarm.replay.formats.reader import dig, first, objects
 from toolfarm.replay.schemas import valid_definition
 
 _QUALIFIED = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
@@ -25,7 +25,7 @@ def namespace_service(namespace: Json) -> str:
 
 
 def as_tools(definitions: Json) -> list[JsonObject]:
-    """MCP definitions for a list of MCP, OpenAI, Anthropic or Gemini ones. A provider's built-in tools have none."""
+    """MCP definitions for a list of MCP, OpenAI, Anthropic, Gemini or Bedrock ones. Built-in tools have none."""
     tools = []
     for entry in objects(unpacked(definitions)):
         if entry.get("type") == "namespace":
@@ -38,6 +38,8 @@ def as_tools(definitions: Json) -> list[JsonObject]:
             continue
         for definition in objects(first(entry, "functionDeclarations", "function_declarations")) or [entry]:
             inner = definition["function"] if isinstance(definition.get("function"), dict) else definition
+            if isinstance(spec := definition.get("toolSpec"), dict):
+                inner = {**spec, "inputSchema": dig(spec, "inputSchema", "json")}
             if isinstance(inner.get("name"), str) and inner["name"]:
                 tools.append(_as_tool(inner))
     return tools

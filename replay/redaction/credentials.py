@@ -62,7 +62,14 @@ _PLACEHOLDER = re.compile(
     r"[*•xX.]{3,}|[a-z_-]{1,8}[_-]\.\.\.|<[^<>]*>|\$\{[^{}]*\}|(?-i:\$[A-Z_]+)|\{\{.*\}\}|\[?redacted\]?|\[filtered\]",
     re.IGNORECASE,
 )
-_NOT_A_VALUE = {"null", "none", "nil", "true", "false", "undefined", "str", "string", "required", "missing", "invalid"}
+_TYPE = (
+    r"(?:str(?:ing)?|secret_?str|text|bytes|int(?:eger)?|number|float|bool(?:ean)?|object|dict|array|list|any|unknown"
+    r"|n?(?:var)?char|character varying|optional|required|not|null|none|undefined|union)(?![a-z0-9])(?: ?\(\d{1,5}\))?"
+)
+_TYPES = rf"{_TYPE}(?:[ ,|\[\]<>?!;=]+{_TYPE}){{0,6}}[ ,\[\]>?!;]*"
+# What stands beside a field's name in a description of the field: `Optional[str]`, `(string, required) Your password`.
+_TYPE_HINT = re.compile(rf"\s*(?:{_TYPES}|[(\[]{_TYPES}[)\]](?:[\s:].*)?)", re.IGNORECASE | re.DOTALL)
+_NOT_A_VALUE = {"nil", "true", "false", "missing", "invalid"}
 
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 SINGLE_QUOTED = r"'(?:[^'\\\n]++|\\.)*+'"
@@ -131,7 +138,7 @@ def hidden(value: str, hide: Callable[[str], str]) -> str:
     """A credential's stand-in. A scheme such as "Bearer" stays, so that the token after it still joins."""
     scheme = _SCHEME.match(value)
     kept, secret = (scheme[0], value[scheme.end() :]) if scheme else ("", value)
-    if not secret.strip() or TOKEN.fullmatch(secret) or _PLACEHOLDER.fullmatch(secret):
+    if not secret.strip() or TOKEN.fullmatch(secret) or _PLACEHOLDER.fullmatch(secret) or _TYPE_HINT.fullmatch(secret):
         return value
     return kept + hide(secret)
 

@@ -26,11 +26,14 @@ class Unreadable(ValueError):
 class CellReader:
     """Reads one column."""
 
-    def __init__(self, recorded: Sequence[Json], cells: Sequence[Json], *, optional: bool, flat: bool) -> None:
+    def __init__(
+        self, recorded: Sequence[Json], cells: Sequence[Json], *, optional: bool, flat: bool, is_key: bool = False
+    ) -> None:
         """`recorded` holds the field's recorded values, and `optional` says that some records lack it."""
         self._recorded = [value for value in recorded if value is not None]
         self._types = Counter(map(type, self._recorded))
-        self._texts = [cell for cell in cells if isinstance(cell, str) and cell.lower() not in _NULLS]
+        self._texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip().lower() not in _NULLS]
+        self._trims = flat and _is_padded(self._recorded, cells, is_key)
         self._flat = flat
         self._null = None if None in recorded or not optional else ABSENT
         blanks: list[Json] = ["", [], {}]
@@ -44,6 +47,8 @@ class CellReader:
             return self._null if self._flat else None
         if not isinstance(cell, str):
             return self._convert(cell)
+        if self._trims or (self._flat and self._types and (str not in self._types or self._date_model)):
+            cell = cell.strip()
         if cell == "" and self._flat:
             return self._blank
         if str in self._types:
@@ -128,6 +133,14 @@ class CellReader:
         if lists and cell[0] not in "[{" and all(isinstance(item, str) for value in lists for item in value):
             return [item.strip() for item in re.split("[,;|]", cell) if item.strip()]
         raise Unreadable("JSON, as the field is nested")
+
+
+def _is_padded(recorded: Sequence[Json], cells: Sequence[Json], is_key: bool) -> bool:
+    """Whether the space round a column's cells is no part of their values. Only a key or the recordings show that."""
+    texts = {value for value in recorded if isinstance(value, str)}
+    if any(text != text.strip() for text in texts):
+        return False
+    return is_key or any(isinstance(cell, str) and cell not in texts and cell.strip() in texts for cell in cells)
 
 
 def _parse_date(text: str, spelling: str) -> datetime | None:

@@ -167,32 +167,35 @@ def _split_by_type(name: str, path: str, rows: list[JsonObject]) -> list[Sheet]:
 def _read_csv(text: str, path: str) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LITERAL))
     delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text[:100_000], candidate))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=False)
+    # Space is part of a cell, unless it was put between the columns, as quotes after it or the header show.
+    spaced = re.search(rf'{re.escape(delimiter)} +"(?!")(?![{re.escape(delimiter)}\r\n])', text) is not None
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=spaced, strict=False)
     try:
         lines = [(reader.line_num, cells) for cells in reader if any(map(str.strip, cells))]
     except csv.Error as error:
         raise TraceError(f"{path}, line {reader.line_num}: {error}.", _FORMS) from None
-    lines = [(number, [cell.strip() for cell in cells]) for number, cells in lines]
     # A title may stand above the header, which is the first row to be as full as most rows are.
-    filled = [sum(map(bool, cells)) for _, cells in lines]
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in lines]
     usual = sorted(filled)[(len(filled) - 1) // 2] if lines else 0
     start = next((n for n, count in enumerate(filled) if count >= max(2, usual)), None)
     if start is None:
         raise TraceError(f"{path}: this is not a table with a header row and several columns.", _FORMS)
-    header, rows, numbers = lines[start][1], [], []
+    header, rows, numbers = [name.strip() for name in lines[start][1]], [], []
+    is_padded = sum(name != name.strip() for name in lines[start][1]) >= max(1, len(header) - 1)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise TraceError(f"{path}, line {lines[start][0]}: two columns are named {repeated[0]!r}.", "Rename one.")
-    for number, cells in lines[start + 1 :]:
+    for number, given in lines[start + 1 :]:
+        cells = [cell.strip() for cell in given]
         if any(cells[len(header) :]):
             raise TraceError(
                 f"{path}, line {number}: there are more cells than the header's {len(header)}.",
                 f"Put quotes round cells that hold {delimiter!r}.",
             )
         if cells != header and not (sum(map(bool, cells)) == 1 and cells[0].startswith("# ")):
-            padded = [*cells, *[""] * len(header)]
+            padded = [*(cells if is_padded else given), *[""] * len(header)]
             rows.append({name: cell for name, cell in zip(header, padded) if name})
             numbers.append(number)
-    if rows and _is_sum(list(rows[-1].values())):
+    if rows and _is_sum([cell.strip() for cell in rows[-1].values()]):
         del rows[-1], numbers[-1]
     return Sheet(stem(path), path, rows, flat=True, lines=numbers)
 

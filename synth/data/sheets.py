@@ -176,7 +176,9 @@ class Match:
             values = [row[field] for row in self.recorded.values() if field in row]
             optional = len(values) < len(self.recorded)
             cells = self._cells(column, self.lines)
-            self._readers[field, column] = CellReader(values, cells, optional=optional, flat=self.sheet.flat)
+            self._readers[field, column] = CellReader(
+                values, cells, optional=optional, flat=self.sheet.flat, is_key=field in self.spec.key
+            )
         return self._readers[field, column].read(line[column]) if column in line else ABSENT
 
     @staticmethod

@@ -234,3 +234,26 @@ def test_redaction_changes_nothing_in_real_recordings_but_passwords(shared, exam
             pairs.add((old.arguments.get("password"), new.arguments.get("password")))
     assert len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
     assert all(old is None or old != new for old, new in pairs)
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [
+        "(string) ",
+        "(Optional, string) Your password",
+        "string",
+        "str | None",
+        "Optional[str]",
+        "SecretStr",
+        "String!",
+        "VARCHAR(255) NOT NULL",
+    ],
+)
+def test_a_type_that_describes_a_secret_field_is_no_secret(hint):
+    listing = {"password": hint, "help": f"file: '{hint}'\npassword: '{hint}'\napi_key: {hint}\n"}
+    assert Redactor(KEY).value(listing) == listing
+
+
+@pytest.mark.parametrize("secret", ["string123", "(string)x9", "stringtext", "(hunter2) pass", "Text!2026"])
+def test_a_secret_that_resembles_a_type_is_replaced(secret):
+    assert Redactor(KEY).value({"password": secret})["password"].startswith("redacted_")

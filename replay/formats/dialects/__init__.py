@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay.formats.conversation import Conversation
-from toolfarm.replay.formats.dialects import anthropic, gemini, langchain, openai_chat, openai_responses, sharegpt
+from toolfarm.replay.formats.dialects import (
+    anthropic,
+    bedrock,
+    gemini,
+    langchain,
+    openai_chat,
+    openai_responses,
+    sharegpt,
+)
 
 
 class Dialect(NamedTuple):
@@ -19,6 +27,7 @@ class Dialect(NamedTuple):
 DIALECTS = (
     Dialect("OpenAI Responses items", openai_responses.matches, openai_responses.add),
     Dialect("Anthropic Messages", anthropic.matches, anthropic.add),
+    Dialect("Bedrock Converse messages", bedrock.matches, bedrock.add),
     Dialect("Gemini contents", gemini.matches, gemini.add),
     Dialect("ShareGPT", sharegpt.matches, sharegpt.add),
     Dialect("LangChain messages", langchain.matches, langchain.add),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolfarm.common.values import JsonObject
 from toolfarm.replay.formats.conversation import Conversation
-from toolfarm.replay.formats.reader import objects
+from toolfarm.replay.formats.dialects.openai_chat import add_calls
 
 _ROLES = {"human": "user", "system": "system", "ai": "assistant", "tool": "tool"}
 
@@ -26,5 +26,4 @@ def add(conversation: Conversation, message: JsonObject) -> None:
         return
     conversation.said(_ROLES[message["type"]], message["content"])
     conversation.next_batch()
-    for call in objects(message.get("tool_calls")):
-        conversation.call(call.get("id"), call.get("name"), call.get("args"))
+    add_calls(conversation, message)

@@ -9,7 +9,7 @@ from toolfarm.replay.formats.results import message_content
 from toolfarm.replay.formats.tools import namespace_service
 
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
-_TYPES = ("function_call", "custom_tool_call", *_OUTPUTS, "mcp_call", "mcp_list_tools")
+_TYPES = ("function_call", "custom_tool_call", *_OUTPUTS, "mcp_call", "mcp_list_tools", "tool_search_output")
 # Neither a message nor a call to a tool that could be served.
 _OTHER_TYPES = ("reasoning", "web_search_call", "file_search_call", "mcp_approval_request", "mcp_approval_response")
 
@@ -25,7 +25,7 @@ def add(conversation: Conversation, item: JsonObject) -> None:
         conversation.call(item.get("call_id"), name, arguments, service=namespace_service(item.get("namespace")))
     elif kind in _OUTPUTS:
         conversation.result(item.get("call_id"), message_content(item.get("output")))
-    elif kind == "mcp_list_tools":
+    elif kind in ("mcp_list_tools", "tool_search_output"):
         conversation.define(item.get("tools"), str(item.get("server_label") or ""))
     elif kind == "mcp_call":
         error = item.get("error")
