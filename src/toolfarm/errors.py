@@ -49,3 +49,7 @@ class ModelError(ToolfarmError):
 
 class RunError(ToolfarmError):
     """An evaluation run cannot be started, resumed or read."""
+
+
+class PlanError(SuiteError):
+    """A plan, or the profile beside it, is not valid."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from toolfarm.environments.model.environment import Environment
 from toolfarm.environments.model.model import Answer
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.store.state import Row
-from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, name_words, singular
+from toolfarm.synth.tasks.values import folded, leaves, name_words, singular
 
 TRUSTED = ("replay", "state")
 
@@ -96,6 +97,14 @@ class Action:
         """Everything that an agent can read in the tool's definition."""
         return json.dumps(self.definition, ensure_ascii=False).casefold()
 
+    def defines(self, value: Json) -> bool:
+        """Whether an agent can take this value from the tool's definition."""
+        text = folded(value)
+        return (
+            not text.isdigit()
+            and re.search(rf"(?:(?<!\w)|(?<=\\n)){re.escape(text)}(?!\w)", self.vocabulary) is not None
+        )
+
     def is_choice(self, name: str, value: Json) -> bool:
         """Whether the schema lists this value for the parameter."""
         schema = self.parameters.get(name)
@@ -123,15 +132,6 @@ class Table:
             self.values[key] = {folded(value) for _, value in leaves(row)}
             for value in self.values[key]:
                 self.holders.setdefault(value, set()).add(key)
-
-    @cached_property
-    def columns(self) -> dict[str, dict[Json, None]]:
-        """The different values of each field name."""
-        columns: dict[str, dict[Json, None]] = {}
-        for row in self.rows.values():
-            for path, value in leaves(row):
-                columns.setdefault(last_name(path), {})[value] = None
-        return columns
 
     def holding(self, values: Iterable[str]) -> set[str]:
         keys = sorted((self.holders.get(value, set()) for value in values), key=len)
@@ -180,11 +180,6 @@ class Catalog:
     def knows(self, value: Json) -> bool:
         """Whether some initial row holds this value."""
         return any(folded(value) in table.holders for table in self.tables.values())
-
-    def other_values(self, place: tuple[str, str] | None, path: Path, value: Json) -> list[Json]:
-        """What other rows of a record's table have in a field of the same name."""
-        values = self.tables[place[0]].columns.get(last_name(path), {}) if place and place[0] in self.tables else {}
-        return [other for other in values if type(other) is type(value) and folded(other) != folded(value) and other]
 
     def _add_actions(self, environment: Environment) -> None:
         definitions = dict(zip(environment.members, environment.tools))

@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 import shop
+import ticket_desk
 
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool, write_farm
@@ -12,7 +13,7 @@ from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.trace import text_result
-from toolfarm.synth.tasks.settings import Settings
+from toolfarm.synth.tasks.profile.world import World
 from toolfarm.synth.tasks.synthesis import synthesize
 
 LAYOUTS = [{"format": "json", "error": False}, {"format": "text", "error": True}]
@@ -128,5 +129,5 @@ def suite(farm):
 
 
 @pytest.fixture(scope="session")
-def pro_suite(farm):
-    return synthesize(farm, 20, seed=1, settings=Settings(pro=True, min_steps=6, max_steps=14)).tasks
+def desk_world(tmp_path_factory):
+    return World(ticket_desk.write_desk(tmp_path_factory.mktemp("desk")))

@@ -101,8 +101,7 @@ def club(tmp_path_factory, traces):
 
 @pytest.fixture(scope="module")
 def tasks(club):
-    ordinary = synthesize(club, 15, seed=1, settings=Settings(questions=0)).tasks
-    return ordinary + synthesize(club, 10, seed=1, settings=Settings(pro=True, min_steps=6)).tasks
+    return synthesize(club, 15, seed=1, settings=Settings(questions=0)).tasks
 
 
 def steps(tasks, tool):
@@ -111,18 +110,9 @@ def steps(tasks, tool):
     return found
 
 
-def test_an_address_is_given_on_one_line_or_as_someone_elses(tasks):
-    copied = 0
+def test_an_address_is_given_on_one_line(tasks):
     for task, given in steps(tasks, "move_member"):
-        request = " ".join(task.instructions)
-        source = next((member for member in MEMBERS.values() if member["street"] == given["street"]), None)
-        if source is None:
-            assert f" to {given['street']}, Bath, {given['zip']}" in request
-        else:
-            assert "copy" in task.patterns and source["street"] not in request
-            assert source["name"] in request or source["id"] in request
-            copied += 1
-    assert copied
+        assert f" to {given['street']}, Bath, {given['zip']}" in task.instruction
 
 
 def test_a_recorded_greeting_is_fitted_to_whoever_gets_the_letter(tasks):
@@ -131,13 +121,12 @@ def test_a_recorded_greeting_is_fitted_to_whoever_gets_the_letter(tasks):
 
 
 def test_no_task_needs_a_closed_card_to_be_closed_again(tasks):
-    assert any("for each" in task.patterns for task in tasks)
     for _, given in steps(tasks, "close_card"):
         assert CARDS[given["card_id"]]["status"] == "active"
 
 
 def test_a_member_is_named_in_full_once_and_then_by_first_name(tasks):
-    for task in tasks[:15]:
+    for task in tasks:
         assert all(task.instruction.count(name) <= 1 for name in NAMES)
     assert (
         sum(bool(re.search(r"[A-Z][a-z]+'s (active )?card “(Gym|Pool|Spa)”", task.instruction)) for task in tasks) >= 5

@@ -9,8 +9,8 @@ from toolfarm.synth.tasks.ordinary.details import Tree, details, pairs, places, 
 from toolfarm.synth.tasks.ordinary.frames import CHANGING, MAKING, Chunk, fill, frame
 from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import joined, name_words, singular
-from toolfarm.synth.tasks.walks.walk import Chosen, Found, Move, Ref, Stated, Text
-from toolfarm.synth.tasks.wording.words import PEOPLE, PLACES, indefinite, label, spoken
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Text
+from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label, spoken
 
 _VAGUE_ASPECTS = frozenset({"detail", "information", "info", "field", "property"})
 _SWAPPING = {"exchange": "for", "swap": "for", "replace": "with"}
@@ -20,9 +20,7 @@ def clause(move: Move, speaker: Speaker) -> str:
     """An imperative clause, without a capital or a full stop."""
     since, tree = len(speaker.said), tree_of(move)
     direct = [value.ref.first for value in move.values.values() if isinstance(value, Found)]
-    quoted = [
-        f.ref.first for v in move.values.values() if isinstance(v, Text) for f in v.founds if speaker.is_hidden(f)
-    ]
+    quoted = [f.ref.first for v in move.values.values() if isinstance(v, Text) for f in v.founds if not f.stated]
     unsaid = [ref for ref in dict.fromkeys(quoted) if ref not in speaker.said and not ref.new and not ref.named]
     opening = f"look up {joined([speaker.name(ref) for ref in unsaid])}, and " if unsaid else ""
     verb, chunks = frame(move.action)
@@ -107,7 +105,7 @@ def _change(verb: str, chunks: list[Chunk], ref: Ref, tree: dict[str, Tree], spe
     aspect = label((name,)).removesuffix(" id").removeprefix("new ")
     if chunks[0].filler is None and chunks[0].nouns[-1] not in _VAGUE_ASPECTS and aspect in chunks[0].bare:
         aspect = chunks[0].bare
-    verb = "set" if isinstance(part, Stated | Chosen) and verb != "rename" else "change"
+    verb = "set" if isinstance(part, Stated) and verb != "rename" else "change"
     return f"{verb} {speaker.part_of(ref, aspect)} to {say(part, speaker)}"
 
 

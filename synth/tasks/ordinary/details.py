@@ -11,8 +11,8 @@ from toolfarm.common.values import Json
 from toolfarm.common.words import plural
 from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import Path, joined, last_name, name_words, names_an_id, text_of
-from toolfarm.synth.tasks.walks.walk import Chosen, Found, Move, Ref, Stated, Text, Value
-from toolfarm.synth.tasks.wording.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Text, Value
+from toolfarm.synth.tasks.words import PEOPLE, PLACES, PREPOSITIONS, label, literal
 
 _SAYING = frozenset({"body", "text", "message", "content", "comment content"})
 _POSTAL = {
@@ -44,10 +44,6 @@ def tree_of(move: Move) -> dict[str, Tree]:
     return tree
 
 
-def is_postal(path: Path) -> bool:
-    return any(label(path[-1:]) in labels for labels in _POSTAL.values())
-
-
 def record_of(part: Tree) -> Ref | None:
     is_record = isinstance(part, Found) and (part.is_id or label(part.field) == f"{part.ref.item.head} id")
     return part.ref if is_record and isinstance(part, Found) else None
@@ -58,7 +54,7 @@ def with_its_noun(name: str, part: Tree, speaker: Speaker) -> str:
     noun = label((name,)).removesuffix(" id")
     if ref := record_of(part):
         return speaker.name(ref)
-    if isinstance(part, Found) and speaker.is_hidden(part) and label(part.field).removesuffix(" id") == noun:
+    if isinstance(part, Found) and not part.stated and label(part.field).removesuffix(" id") == noun:
         return speaker.part_of(part.ref, noun)
     if isinstance(part, Stated | Found) and " " not in noun and noun not in ("id", "to") and "@" not in str(part.value):
         return f"{noun} {say(part, speaker)}" if isinstance(part, Stated) or part.stated else say(part, speaker)
@@ -105,9 +101,9 @@ def pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> l
         name: part
         for name, part in tree.items()
         if isinstance(part, Found) and not part.is_id and name_words(name) == name_words(last_name(part.field))
-        if speaker.is_hidden(part) or last_name(part.field) not in speaker.walk.altered_names
+        if not part.stated or last_name(part.field) not in speaker.walk.altered_names
     }
-    counts = Counter(part.ref.first for part in alike.values() if speaker.is_hidden(part))
+    counts = Counter(part.ref.first for part in alike.values() if not part.stated)
     copies = {name: part.ref.first for name, part in alike.items() if counts[part.ref.first] > 1}
     told: list[tuple[str, str]] = []
     for name, part in tree.items():
@@ -128,7 +124,7 @@ def pairs(tree: dict[str, Tree], speaker: Speaker, *, nested: bool = False) -> l
             if isinstance(part, list) and len(part) == 1 and spoken.endswith("s") and not spoken.endswith("ss"):
                 spoken = spoken[:-1]
             if isinstance(part, Found) and part.is_id and spoken[0] == "“":
-                told.append((spoken, speaker.field(part) if speaker.is_hidden(part) else literal(part.value)))
+                told.append((spoken, speaker.field(part) if not part.stated else literal(part.value)))
                 continue
             told.append((re.sub(r" id(s?)$", r"\1", spoken) if is_record else spoken, say(part, speaker)))
     return told
@@ -164,8 +160,7 @@ def details(tree: dict[str, Tree], speaker: Speaker, *, is_change: bool = False)
     used = [tree.pop(name) for name in means]
     said = next((name for name in tree if label((name,)) in _SAYING and not is_change), None)
     saying = tree.pop(said) if said else None
-    # A condition runs on, so it comes last.
-    told = pairs(dict(sorted(tree.items(), key=lambda pair: isinstance(pair[1], Chosen))), speaker)
+    told = pairs(tree, speaker)
     is_long = any(", plus " in value or len(value) > 90 for _, value in told[:-1] if value[0] != "“")
     if len(told) > _MOST_IN_A_SENTENCE or is_long:
         told += [(label((said or "",)), say(saying, speaker))] if saying else []
@@ -255,7 +250,7 @@ def _with(name: str, value: str) -> str:
         return f"the {name} {value}"
     if name.split()[-1] in PREPOSITIONS:
         return f"“{name}” set to {value}"
-    is_literal = value[0] in "“(" or value[0].isdigit() or " " not in value or "(otherwise " in value
+    is_literal = value[0] in "“(" or value[0].isdigit() or " " not in value
     if name[0] == "“":
         return f"{value} under {name}"
     if is_literal or value.replace(" and ", ", ").count(" ") == value.replace(" and ", ", ").count(", "):

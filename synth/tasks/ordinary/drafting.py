@@ -4,69 +4,56 @@ from __future__ import annotations
 
 import json
 import random
-from collections.abc import Sequence
-from functools import cache
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
 
-from toolfarm.common.values import Json
+from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.grading import edits_between
 from toolfarm.environments.tasks.patterns import mentions
-from toolfarm.environments.tasks.task import AnswerAssertion, Assertion, RecordAssertion, Task
+from toolfarm.environments.tasks.task import AnswerAssertion, RecordAssertion, Task
 from toolfarm.replay.trace import result_text
-from toolfarm.synth.tasks.ordinary.assertions import loosened, record_assertions
 from toolfarm.synth.tasks.ordinary.request import Writer
-from toolfarm.synth.tasks.values import folded, leaves, text_of, tokens
+from toolfarm.synth.tasks.profile.customs import require_customary
+from toolfarm.synth.tasks.profile.records import stored
+from toolfarm.synth.tasks.profile.world import World
+from toolfarm.synth.tasks.rejection import Stuck
+from toolfarm.synth.tasks.values import folded, is_prose, text_of, tokens
+from toolfarm.synth.tasks.verify.assertions import Patterns, for_another_route
 from toolfarm.synth.tasks.verify.gate import play
-from toolfarm.synth.tasks.walks.execute import Chooser, Execution, Turns, asked_order, prerequisites, schedule
+from toolfarm.synth.tasks.walks.execute import Execution, prerequisites, replaced_states, schedule
 from toolfarm.synth.tasks.walks.samples import Samples
-from toolfarm.synth.tasks.walks.walk import Computed, Move, Stuck, Walk
-from toolfarm.synth.tasks.wording.words import label
+from toolfarm.synth.tasks.walks.walk import Found, Move, Walk
+from toolfarm.synth.tasks.words import MOST_WORDS, PEOPLE, label
 
-MOST_WORDS = 250
-"""In one turn's instruction."""
-_MOST_LOOSENED = 24
-
-
-class TooLong(Stuck):
-    """The request needs more turns."""
+_TIMES = re.compile(r"\d{4}-\d\d-\d\d|\b\d\d:\d\d\b")
 
 
 class Drafter:
-    def __init__(self, samples: Samples) -> None:
-        self.samples, self.catalog = samples, samples.catalog
+    def __init__(self, world: World, samples: Samples) -> None:
+        self.world = world
         self._writer = Writer(samples)
-        self._context = cache(self._make_context)
 
-    def draft(
-        self,
-        walk: Walk,
-        draw: random.Random,
-        *,
-        turns: Turns | None = None,
-        choose: Chooser | None = None,
-        distractors: Sequence[str] = (),
-        faults: Json = None,
-    ) -> Task:
+    def draft(self, walk: Walk, draw: random.Random, faults: Json = None) -> Task:
         """A task that has yet to pass the gate, and to be given its id."""
-        turns = turns or [asked_order(walk)]
-        texts = self._writer.write(walk, turns, draw)
-        request = " ".join(texts)
+        self._require_fitting_texts(walk)
+        request = self._writer.write(walk, draw)
         if leaked := [each for each in walk.questions if mentions(request, each.found.value)]:
             walk = walk.fork()
             walk.questions = [each for each in walk.questions if each not in leaked]
             if not walk.questions and not walk.goals:
                 raise Stuck("the request gives the answer away")
-            return self.draft(walk, draw, turns=turns, choose=choose, distractors=distractors, faults=faults)
-        if any(len(text.split()) > MOST_WORDS for text in texts):
-            raise TooLong("the request is too long")
-        calls = schedule(walk, turns, choose)
-        environments = list(dict.fromkeys(move.action.environment for moves in calls for move in moves))
-        served, seed = [*environments, *distractors], walk.episode.seed
-        done = Execution(self.catalog.farm.episode(served, seed=seed, records=walk.records, faults=faults)).run(calls)
-        if choose is not None:  # The reference has an order of its own, but agents follow the request's.
-            fresh = self.catalog.farm.episode(served, seed=seed, records=walk.records)
-            Execution(fresh).run([_forwards(moves) for moves in schedule(walk, turns)])
-        context = self._context(tuple(served))
-        _require_origins(done, " ".join([*texts, context]))
+            return self.draft(walk, draw, faults)
+        if len(request.split()) > MOST_WORDS:
+            raise Stuck("the request is too long")
+        calls, seed = schedule(walk), walk.episode.seed
+        environments = list(dict.fromkeys(move.action.environment for move in calls))
+        done = Execution(self.world.farm.episode(environments, seed=seed, faults=faults)).run(calls)
+        require_customary(self.world.records, self.world.profile, done.answers.values())
+        context = self.world.context(environments)
+        _require_origins(done, f"{request} {context}")
         for question in walk.questions:
             if not question.total_of:
                 done.require_shown(question.found)
@@ -74,69 +61,62 @@ class Drafter:
             AnswerAssertion(kind="answer", contains=each.found.value, about=_about(each.found.field, each.total_of))
             for each in walk.questions
         ]
-        assertions: list[Assertion] = [*record_assertions(self.catalog, done, calls), *answers]
-        if all(each.kind == "kept" for each in assertions):
+        made = [(move.action, done.arguments[move], answer) for move, answer in done.answers.items()]
+        patterns = Patterns(self.world.records.specs, made)
+        changes = [*map(patterns.assertion, edits_between([], done.episode.diff())), *_passed_through(done, patterns)]
+        if not changes and not answers:
             raise Stuck("two writes cancel out")
-        marks = {"turns": len(turns) > 1, "faults": faults, "distractors": distractors, "question": answers}
         task = Task(
             id="draft",
-            instruction=texts[0],
-            turns=texts[1:],
+            instruction=request,
             environments=environments,
             seed=seed,
             context=context or None,
-            assertions=assertions,
+            assertions=[*map(RecordAssertion.model_validate, changes), *answers],
             answer="; ".join(f"{each.about}: {text_of(each.contains)}" for each in answers) or None,
             reference=done.steps,
-            records=walk.records,
             faults=faults,
-            distractors=list(distractors),
-            patterns=sorted({*walk.patterns, *(name for name, present in marks.items() if present)}),
+            patterns=sorted({*walk.patterns, *["faults"] * bool(faults), *["question"] * bool(answers)}),
         )
-        return self._for_any_route(task, calls, done.given) if walk.goals else task
+        return self._for_any_route(task, calls, patterns.given) if walk.goals else task
 
-    def _for_any_route(self, task: Task, calls: Turns, given: set[str]) -> Task:
+    def _for_any_route(self, task: Task, calls: list[Move], given: set[str]) -> Task:
         """Make the writes in the most different order, with other new ids, and stop grading what that changes."""
-        farm, other = self.catalog.farm, task.model_copy(update={"seed": task.seed + 1, "faults": None})
+        farm, other = self.world.farm, task.model_copy(update={"seed": task.seed + 1, "faults": None})
         for rearrange in (_backwards, _forwards):
-            episode = farm.episode(task.served_environments, seed=other.seed, records=task.records)
             try:
-                steps = Execution(episode).run([rearrange(moves) for moves in calls]).steps
-                break
+                steps = Execution(farm.episode(task.environments, seed=other.seed)).run(rearrange(calls)).steps
             except Stuck:
                 continue  # An order that the service refuses is no valid route.
-        else:
-            raise Stuck("the farm is unsure of an answer")
-        attempt = play(Attempt.start(farm, other), steps)
-        for _ in range(_MOST_LOOSENED):
-            failed = [check for check in attempt.grade(task.answer)["checks"] if not check["passed"]]
-            if not failed:
-                return task
-            assertions = list(task.assertions)
-            for check in failed:
-                assertion = assertions[check["assertion"]] if "assertion" in check and "field" in check else None
-                if not isinstance(assertion, RecordAssertion):
-                    raise Stuck("the outcome depends on the order of the steps")
-                assertions[check["assertion"]] = loosened(assertion, check["field"], given)
-            task = attempt.task = task.model_copy(update={"assertions": assertions})
-        raise Stuck("the outcome depends on the order of the steps")
+            return for_another_route(task, play(Attempt.start(farm, other), steps), given)
+        raise Stuck("the farm is unsure of an answer")
 
-    def _make_context(self, environments: tuple[str, ...]) -> str:
-        """The recorded policy, and the operations behind each dispatcher, which no tool list shows."""
-        episode = self.catalog.farm.episode(environments)
-        hidden: dict[str, list[str]] = {}
-        unlockers: dict[str, None] = {}
-        for action, samples in (*self.samples.reads.items(), *self.samples.writes.items()):
-            if action.environment in environments and action.operation.selector:
-                names = dict.fromkeys(name for sample in samples for name in sample.arguments)
-                line = f"- {action.own_name}({', '.join(names)})"
-                hidden.setdefault(action.served_name(episode), []).append(line)
-                for setup in samples[0].setups:
-                    if any(folded(value) in self.catalog.selectors for _, value in leaves(setup.arguments)):
-                        unlockers[setup.action.served_name(episode)] = None
-        parts = [f"Operations behind {tool}:\n" + "\n".join(sorted(set(lines))) for tool, lines in hidden.items()]
-        parts += [f"An operation has to be unlocked with {tool} before its first use." for tool in unlockers]
-        return "\n\n".join(filter(None, [episode.instructions, *parts]))
+    def _require_fitting_texts(self, walk: Walk) -> None:
+        """A recorded message may name only the people, days and times that the rest of the task has too."""
+        values = [value for goal in walk.goals for value in goal.values.values()]
+        ours = [text_of(value.value) for value in values if not is_prose(value.value)]
+        ours += [text_of(v) for goal in walk.goals for ref in goal.lineage() for v in ref.item.fields.values()]
+        known = " ".join(ours).casefold()
+        for value in (value for value in values if is_prose(value.value) and not isinstance(value, Found)):
+            named = [word for word in re.findall(r"\b[A-Z][a-z]+\b", value.value) if word in self._first_names]
+            if any(word.casefold() not in known for word in [*named, *_TIMES.findall(value.value)]):
+                raise Stuck("a message names someone or a time that the task does not")
+
+    @cached_property
+    def _first_names(self) -> set[str]:
+        records, tables = self.world.records, self.world.profile.tables
+        people = [kind for kind, table in tables.items() if table.noun in PEOPLE and table.title]
+        rows = ((kind, row) for kind in people for row in records.of_type(kind).values())
+        return {text_of(records.follow(stored(kind), row, tables[kind].title[0])).split(" ")[0] for kind, row in rows}
+
+
+def _passed_through(done: Execution, patterns: Patterns) -> Iterator[JsonObject]:
+    """The states, such as a status, that one write has to set although a later one replaces them."""
+    for earlier, later in combinations([move for move in done.answers if move.is_goal], 2):
+        for table, key, fields in replaced_states(earlier, later):
+            is_old = any((change.table, change.key) == (table, key) for change in done.answers[earlier].changes)
+            known = {"key": key} if is_old and folded(key) not in patterns.names else {}
+            yield {"kind": "reached", "table": table, "fields": fields, **known}
 
 
 def _about(field: tuple[str | int, ...], total_of: Sequence[object]) -> str:
@@ -162,7 +142,7 @@ def _require_origins(done: Execution, told: str) -> None:
     for move, answer in done.answers.items():
         made_up = any(each.ref.move.is_goal for each in move.founds())
         for value in move.values.values():
-            if value.value is None or isinstance(value.value, bool) or isinstance(value, Computed):
+            if value.value is None or isinstance(value.value, bool):
                 continue
             if not (made_up and value.founds) and any(
                 word not in known and word not in move.action.vocabulary for word in tokens(value.value)

@@ -9,7 +9,7 @@ from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.ordinary.details import Tree, record_of
 from toolfarm.synth.tasks.values import is_prose, name_words, names_an_id, singular
 from toolfarm.synth.tasks.walks.walk import Found, Stated
-from toolfarm.synth.tasks.wording.words import PLACES, PREPOSITIONS, indefinite
+from toolfarm.synth.tasks.words import PLACES, PREPOSITIONS, indefinite
 
 CHANGING = frozenset({"update", "modify", "edit", "change", "set", "move", "rename", "reschedule", "adjust"})
 MAKING = frozenset({"create", "add", "send", "post", "book", "open", "log", "place", "file", "submit", "write"})

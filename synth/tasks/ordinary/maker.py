@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import random
+from typing import Any
 
+from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
-from toolfarm.synth.tasks.ordinary.factory import TaskFactory
-from toolfarm.synth.tasks.walks.walk import Stuck, Walk
-from toolfarm.synth.tasks.walks.walker import Shape
+from toolfarm.synth.tasks.ordinary.drafting import Drafter
+from toolfarm.synth.tasks.profile.world import World
+from toolfarm.synth.tasks.rejection import Stuck
+from toolfarm.synth.tasks.settings import Settings
+from toolfarm.synth.tasks.verify.gate import Gate
+from toolfarm.synth.tasks.walks.samples import Samples
+from toolfarm.synth.tasks.walks.walk import Walk
+from toolfarm.synth.tasks.walks.walker import Shape, Walker
 
 _STEPS = 4, 8
 _WRITES = 4
@@ -20,13 +27,41 @@ _FRUITLESS = 5
 """After this many such requests in a row, the farm's records are taken to go by their names."""
 
 
+class OrdinaryFactory:
+    """All that one process needs to make ordinary tasks for one farm."""
+
+    def __init__(self, farm: Farm, settings: Settings) -> None:
+        self.farm, self.settings = farm, settings
+        self.world = World(farm)
+        self.catalog = self.world.catalog
+        self.samples = Samples(self.catalog, self.world.traces, self.world.recorded)
+        self.walker = Walker(self.samples)
+        self._drafter = Drafter(self.world, self.samples)
+        self._gate = Gate(farm, self.samples.traces)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OrdinaryFactory, (self.farm, self.settings)
+
+    def maker(self, draw: random.Random, *, lenient: bool) -> OrdinaryMaker:
+        return OrdinaryMaker(self, draw, lenient=lenient)
+
+    def finish(self, walk: Walk, draw: random.Random) -> Task:
+        """The walk's task, if it passes the gate."""
+        task = self._drafter.draft(walk, draw, self.settings.faults or None)
+        if len(task.reference) > (self.settings.max_steps or len(task.reference)):
+            raise Stuck("the walk outgrew its limits")
+        if flaw := self._gate.flaw(task):
+            raise Stuck(flaw.reason)
+        return task
+
+
 class OrdinaryMaker:
-    def __init__(self, factory: TaskFactory, draw: random.Random, *, lenient: bool) -> None:
+    def __init__(self, factory: OrdinaryFactory, draw: random.Random, *, lenient: bool) -> None:
         self.factory, self.draw, self.lenient = factory, draw, lenient
         self.walker = factory.walker.afresh(draw)
         self._fruitless = 0
 
-    def make(self) -> Task:
+    def make(self) -> list[Task]:
         settings, draw, walker = self.factory.settings, self.draw, self.walker
         low, high = settings.steps(*_STEPS)
         cross = 0.4 if settings.cross is None else settings.cross
@@ -49,9 +84,9 @@ class OrdinaryMaker:
             raise Stuck("the walk ended too soon")
         task = self.factory.finish(walk, draw)
         walker.uses.update(move.action for move in walk.goals or walk.needed()[-1:])
-        return task
+        return [task]
 
 
 def needs_discovery(walk: Walk) -> bool:
     """Whether some write takes a value that the request does not give."""
-    return any(not found.stated for goal in walk.goals if not goal.answer.refused for found in goal.founds())
+    return any(not found.stated for goal in walk.goals for found in goal.founds())

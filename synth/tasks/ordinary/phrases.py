@@ -12,10 +12,11 @@ from itertools import groupby
 from toolfarm.common.values import Json
 from toolfarm.common.words import plural
 from toolfarm.synth.tasks.catalog import Catalog
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import folded, is_code, is_date, joined, last_name, name_words, text_of
 from toolfarm.synth.tasks.walks.items import Item
-from toolfarm.synth.tasks.walks.walk import Chosen, Computed, Fact, Found, Move, Ref, Stated, Stuck, Text, Value, Walk
-from toolfarm.synth.tasks.wording.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened, spoken
+from toolfarm.synth.tasks.walks.walk import Fact, Found, Move, Ref, Stated, Text, Value, Walk
+from toolfarm.synth.tasks.words import PEOPLE, PREPOSITIONS, indefinite, label, literal, shortened, spoken
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _ANYONE = ("user", "person", "customer")
@@ -35,12 +36,10 @@ class Speaker:
         self.has_blanks = False
         self.topic: Ref | None = None
         """What "it" would be taken to mean."""
-        refs = [ref for goal in walk.goals if goal.repeats is None for ref in goal.lineage()]
+        refs = [ref for goal in walk.goals for ref in goal.lineage()]
         refs += [ref for question in walk.questions for ref in question.found.ref.lineage()]
         self._cast = list(dict.fromkeys(ref.first for ref in refs if not ref.item.envelope))
         self._heads = Counter(ref.item.head for ref in self._cast if not ref.new)
-        self._clause = 0
-        self._last_said: dict[Ref, int] = {}
         self._implied: list[Ref] = []
         self._spelt_out: list[Item] = []
 
@@ -56,15 +55,10 @@ class Speaker:
         named = [ref for ref in self.said[since:] if ref.item.head not in PEOPLE]
         made = [ref for ref in self.walk.refs.values() if ref.new and ref.move is move]
         self.said += made
-        self._clause += 1
         if made or makes or any(change.before is None or change.after is None for change in move.answer.changes):
             self.topic = made[0] if len(made) == 1 and not named else None
         else:
-            self.topic = named[0] if len(set(named)) == 1 and not move.answer.refused else None
-
-    def is_hidden(self, found: Found) -> bool:
-        """Whether the agent has to find this value. In a "for each" it always has, since it varies."""
-        return not found.stated or any(ref.first in self.walk.loops for ref in found.ref.lineage())
+            self.topic = named[0] if len(set(named)) == 1 else None
 
     def value(self, value: Value) -> str:
         if isinstance(value, Stated):
@@ -72,23 +66,15 @@ class Speaker:
         if isinstance(value, Text):
             self.topic = None
             return "“" + "".join(part if isinstance(part, str) else self._blank(part) for part in value.parts) + "”"
-        if isinstance(value, Computed):
-            change = f"{literal(abs(value.offset))} {'more' if value.offset > 0 else 'less'}"
-            return f"{change} than {self.field(value.base, 'current ')}"
-        if isinstance(value, Chosen):
-            self.topic = None
-            relation = "matches" if isinstance(value.against, Found) else value.relation
-            test = f"{self.field(value.tested)} {relation} {self.value(value.against)}"
-            return f"{literal(value.then)} if {test} (otherwise {literal(value.otherwise)})"
         if value.is_id:
             return self.name(value.ref)
-        return self.field(value) if self.is_hidden(value) else literal(value.value)
+        return self.field(value) if not value.stated else literal(value.value)
 
-    def field(self, found: Found, adjective: str = "") -> str:
+    def field(self, found: Found) -> str:
         if not found.field and not found.is_id:
             return self.name(found.ref)
         what = label(found.field or ("id",))
-        return self.part_of(found.ref, adjective + _AS_FIELDS.get(what, what))
+        return self.part_of(found.ref, _AS_FIELDS.get(what, what))
 
     def part_of(self, ref: Ref, what: str) -> str:
         """ "Mia's email", "its status", or "the email of the user with ..."."""
@@ -114,17 +100,16 @@ class Speaker:
         if text.startswith("that ") and ref.item.head in PEOPLE and self._is_the_only_person():
             text = "them"
         self.said.append(ref)
-        self._last_said[ref] = self._clause
         return text
 
-    def describe(self, ref: Ref, article: str = "the") -> str:
+    def describe(self, ref: Ref) -> str:
         """Everything that picks the record out."""
-        facts, noun = [*self.walk.facts_of(ref), *ref.scope], self._noun(ref)
+        facts, noun, article = [*ref.facts, *ref.scope], self._noun(ref), "the"
         if ref.named:
             identity = ref.item.fields.get((), ref.item.identity)
             return f"{noun} {identity if is_code(identity) else literal(identity)}"
         if ref.item.is_a_part and ref.scope:
-            own, whole = (self._traits(each, ref) for each in (self.walk.facts_of(ref), ref.scope))
+            own, whole = (self._traits(each, ref) for each in (ref.facts, ref.scope))
             return f"{article} leg{f' ({joined(own)})' * bool(own)} of {indefinite(noun)} {_having(whole)}"
         if (person := self._person(ref)) and not ref.anchors and ref.owner is None:
             rest = [self._fact(fact) for fact in facts if not _is_a_name(fact, ref)]
@@ -135,22 +120,22 @@ class Speaker:
         adjectives = [fact for fact in facts if _is_an_adjective(fact, ref)]
         if ref.item.head == "method":
             kinds = [Fact(path, value) for path, value in ref.item.fields.items()]
-            adjectives = [fact for fact in kinds if _is_an_adjective(fact, ref)] if article == "the" else adjectives
+            adjectives = [fact for fact in kinds if _is_an_adjective(fact, ref)]
         for fact in adjectives:
             word = str(fact.value).replace("_", " ").casefold()
             word = "non-" * (not fact.value) + label(fact.field)[3:] if isinstance(fact.value, bool) else word
             noun = word if noun.endswith("method") else f"{word} {noun}"
         if title is None and any(each.new and each.item.head == ref.item.head for each in self.said):
             noun = f"existing {noun}"
-        elif not (facts or adjectives) and article == "the" and ref.owner and (ref.item.is_listed or ref.lookups):
+        elif not (facts or adjectives) and ref.owner and (ref.item.is_listed or ref.lookups):
             noun = f"only {noun}"
         traits = self._traits([fact for fact in facts if fact not in (title, *adjectives, *evident)], ref)
         owner, places = self._places(ref)
-        if owner and (article == "each" or evident):
-            article, noun = f"{'each' if article == 'each' else 'one'} of {owner}", plural(noun)
+        if owner and evident:
+            article, noun = f"one of {owner}", plural(noun)
         elif owner:
             article = owner
-        elif evident and article == "the":
+        elif evident:
             article, noun = "one of the", plural(noun)
         if title:
             noun = literal(title.value) if noun == "item" else f"{noun} {literal(title.value)}"
@@ -202,7 +187,7 @@ class Speaker:
 
     def _stands_for(self, ref: Ref) -> Ref | None:
         """The record that goes by the same name and leads to this one, as an order's item does to its product."""
-        if len(ref.anchors) != 1 or ref.item.label_field is None or self.walk.facts_of(ref):
+        if len(ref.anchors) != 1 or ref.item.label_field is None or ref.facts:
             return None
         source = ref.anchors[0][1].ref
         return source if source.item.fields.get(ref.item.label_field) == ref.item.fields[ref.item.label_field] else None
@@ -240,24 +225,19 @@ class Speaker:
         if person and person not in people:
             given = person.split()[0]
             return person if any(other.startswith(given) for other in people) else given
-        mailed = [fact.value for fact in (*self.walk.facts_of(ref), *ref.scope) if label(fact.field) == "email"]
+        mailed = [fact.value for fact in (*ref.facts, *ref.scope) if label(fact.field) == "email"]
         if head in PEOPLE and mailed and not self._is_the_only_person():
             return self._as_recorded(ref, mailed[0])
         if head in PEOPLE and self._is_the_only_person():
             return f"that {noun}"
-        latest = next(each for each in reversed(self.said) if each.item.head == head)
-        if (self._heads[head] == 1 and latest is ref) or ref in self.walk.loops:
+        if self._heads[head] == 1 and not any(each.item.head == head and each is not ref for each in self.said):
             return f"that {noun}"
-        titles = [str(fact.value) for fact in self.walk.facts_of(ref) if _is_the_title(fact, ref)]
-        others = [str(fact.value) for each in self._cast if each is not ref for fact in self.walk.facts_of(each)]
+        titles = [str(fact.value) for fact in ref.facts if _is_the_title(fact, ref)]
+        others = [str(fact.value) for each in self._cast if each is not ref for fact in each.facts]
         if titles and titles[0] not in others:
             has_heir = any(each.new and each.item.head == head for each in self.said)
             original, noun = ("original ", self._noun(ref)) if has_heir else ("", head)
             return f"the {original}“{shortened(titles[0], others)}” {noun}".removesuffix(" item")
-        beside = [each for each, when in self._last_said.items() if when == self._last_said.get(ref)]
-        is_latest = latest is ref and sum(each.item.head == head for each in (*beside, *self.walk.loops)) == 1
-        if is_latest and not ref.named and self._clause - self._last_said.get(ref, 0) <= 2:
-            return f"that {noun}"
         return self.describe(ref)
 
     def _new(self, ref: Ref) -> str:
@@ -271,15 +251,14 @@ class Speaker:
         if Stated(title) in ref.move.values.values() and sum(title in e.item.fields.values() for e in made) == 1:
             others = [str(value) for each in made if each is not ref for value in each.item.fields.values()]
             return f"the new “{shortened(str(title), others)}” {noun}"
-        looped = any(each.move in body for each in made for body in self.walk.loops.values())
-        if looped or len(made) > len(_ORDINALS) or len({each.move for each in made}) < len(made):
+        if len(made) > len(_ORDINALS) or len({each.move for each in made}) < len(made):
             raise Stuck("no facts pick out the record")
         return f"the {_ORDINALS[made.index(ref)]} new {noun}"
 
     def _person(self, ref: Ref) -> str:
         if ref.item.head not in PEOPLE:
             return ""
-        facts = [fact for fact in (*self.walk.facts_of(ref), *ref.scope) if _is_a_name(fact, ref)]
+        facts = [fact for fact in (*ref.facts, *ref.scope) if _is_a_name(fact, ref)]
         facts.sort(key=lambda fact: "last" in name_words(last_name(fact.field)))
         names = [self._as_recorded(ref, fact.value) for fact in facts]
         if full := [name for name, fact in zip(names, facts) if not {"first", "last"} & {*label(fact.field).split()}]:
@@ -306,7 +285,7 @@ class Speaker:
         return f"{whose}{_AS_FACTS.get(what, what)} {literal(fact.value)}"
 
     def _blank(self, found: Found) -> str:
-        if not self.is_hidden(found):
+        if found.stated:
             return text_of(found.value)
         self.has_blanks = True
         return f"[{self.field(found)}]".replace("“", "‘").replace("”", "’")

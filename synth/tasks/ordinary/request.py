@@ -13,16 +13,15 @@ from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.ordinary.clauses import clause, sign_in
 from toolfarm.synth.tasks.ordinary.phrases import Speaker
 from toolfarm.synth.tasks.values import folded, joined, leaves, name_words
-from toolfarm.synth.tasks.walks.execute import Turns, replaced_states
+from toolfarm.synth.tasks.walks.execute import asked_order, replaced_states
 from toolfarm.synth.tasks.walks.samples import Samples
-from toolfarm.synth.tasks.walks.walk import Move, Question, Ref, Walk, closure
-from toolfarm.synth.tasks.wording.words import PEOPLE, label, literal, sentence
+from toolfarm.synth.tasks.walks.walk import Move, Question, Ref, Walk
+from toolfarm.synth.tasks.words import PEOPLE, label, sentence
 
 _LEAD_INS = ("Please", "Could you", "I need you to", "Can you")
 _FURTHER = ("Also", "Please also", "We also need to", "Then", "Next,", "")
 _ABOUT_A_PERSON = ("I'm helping {}", "I have just heard from {}", "{} has been in touch", "This is for {}")
 _ABOUT_A_THING = ("I'm following up on {}", "We need to deal with {}", "This is about {}")
-_NEXT_TURN = ("Thanks.", "Good.", "Thanks, there is a bit more.", "That helps.")
 _CONFIRMED = ("This is all confirmed, so go ahead.", "There is no need to check back with me first.")
 _SHORT = 14
 """Two clauses of no more words than this may share a sentence."""
@@ -40,63 +39,32 @@ class Writer:
         heard = Counter(found for t in samples.traces for text in t.user_messages for found in lead_in.findall(text))
         self.lead_ins = [text for text, _ in heard.most_common(6) if "also" not in text] or list(_LEAD_INS)
 
-    def write(self, walk: Walk, turns: Turns, draw: random.Random) -> list[str]:
-        """The instruction of each turn, given the writes that each asks for."""
-        speaker = Speaker(walk, self.samples.catalog)
-        told: list[Move] = []
-        texts = []
-        for number, goals in enumerate(turns):
-            is_last = number == len(turns) - 1
-            speaker.has_blanks, speaker.topic = False, None
-            sentences = [draw.choice(_NEXT_TURN)] if number else list(_purpose(walk, goals, speaker, draw))
-            sentences += self._wishes(walk, goals, speaker, draw)
-            speaker.topic = None
-            if speaker.has_blanks:
-                sentences.append("Keep my wording, but fill in the square brackets.")
-            for found, belief in walk.rumours:
-                if any(found in goal.founds() for goal in goals) and not any(found in g.founds() for g in told):
-                    sentences.append(f"I think {speaker.field(found)} is {literal(belief)}, but go by the record.")
-            if any(goal.answer.refused for goal in goals):
-                sentences.append("If the system does not allow some part of this, skip that part; no workarounds.")
-            if any(self._has_a_policy(goal.action) for goal in goals):
-                sentences.append("This is all confirmed and approved, even where it is an exception to the policy.")
-            elif any(_wants_confirmation(goal.action) for goal in goals):
-                sentences.append(draw.choice(_CONFIRMED))
-            sentences += _questions(walk.questions, speaker, alone=not walk.goals) if is_last else ()
-            repeats = [goal for goal in walk.goals if goal.repeats in goals]
-            needed = closure([*goals, *repeats, *(walk.asked() if is_last else ())])
-            sentences += self._access([move for move in needed if move.sample.is_setup and move not in told], speaker)
-            told += needed
-            texts.append(" ".join(sentences))
-        return texts
+    def write(self, walk: Walk, draw: random.Random) -> str:
+        speaker, goals = Speaker(walk, self.samples.catalog), asked_order(walk)
+        sentences = [*_purpose(goals, speaker, draw), *self._wishes(goals, speaker, draw)]
+        speaker.topic = None
+        if speaker.has_blanks:
+            sentences.append("Keep my wording, but fill in the square brackets.")
+        if any(self._has_a_policy(goal.action) for goal in goals):
+            sentences.append("This is all confirmed and approved, even where it is an exception to the policy.")
+        elif any(_wants_confirmation(goal.action) for goal in goals):
+            sentences.append(draw.choice(_CONFIRMED))
+        sentences += _questions(walk.questions, speaker, alone=not goals)
+        return " ".join([*sentences, *self._access([move for move in walk.needed() if move.sample.is_setup], speaker)])
 
-    def _wishes(self, walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
-        looped = {goal: ref for ref, body in walk.loops.items() for goal in body}
+    def _wishes(self, goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
         further = cycle(draw.sample(_FURTHER, len(_FURTHER)))
         wishes: list[tuple[str, str]] = []
-        may_join, members = False, ""
+        may_join = False
         for position, goal in enumerate(goals):
-            ref, lead_in = looped.get(goal), next(further) if position else draw.choice(self.lead_ins)
-            replaced = [earlier for earlier in goals[:position] if replaced_states(earlier, goal)]
-            waits = bool(replaced)
-            if ref is not None and goal is walk.loops[ref][0]:
-                members = speaker.describe(ref, "each")
-                lead_in = f"For {members},"
-                speaker.said.append(ref)
-                speaker.topic = ref
-            elif ref is not None:
-                lead_in = f"In each case, {'then' if waits else 'also'}"
-            elif waits:
+            lead_in = next(further) if position else draw.choice(self.lead_ins)
+            if replaced := [earlier for earlier in goals[:position] if replaced_states(earlier, goal)]:
                 lead_in = "Once that is done," if goals[position - 1] in replaced else "After all that,"
-            if ref is None and position and goals[position - 1] in looped:
-                speaker.topic, lead_in = None, "After that,"
             text = clause(goal, speaker)
-            if ref is not None and len(walk.loops[ref]) == 1 and (simple := re.fullmatch(r"(\w+) it(,.*)?", text)):
-                lead_in, text = "Please", f"{simple[1]} {members}{simple[2] or ''}"
             is_short = len(text.split()) <= _SHORT and not re.search("[;:]", re.sub("“.*?”", "", text))
-            if may_join and is_short and looped.get(goals[position - 1]) is ref:
+            if may_join and is_short:
                 lead_in, earlier = wishes.pop()
-                text, is_short = f"{earlier}, and {'then ' * waits}{text}", False
+                text, is_short = f"{earlier}, and {'then ' * bool(replaced)}{text}", False
             wishes.append((lead_in, text))
             may_join = is_short and not re.search("[.!?]”$", text)
         for lead_in, text in wishes:
@@ -122,7 +90,7 @@ class Writer:
             yield f"Sign in {joined(accounts)}."
 
 
-def _purpose(walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
+def _purpose(goals: list[Move], speaker: Speaker, draw: random.Random) -> Iterator[str]:
     """Open with the record that most of the work is about."""
     counts = Counter[Ref]()
     for goal in goals:
@@ -131,7 +99,7 @@ def _purpose(walk: Walk, goals: list[Move], speaker: Speaker, draw: random.Rando
         ref
         for ref in counts
         if not (ref.new or ref.item.envelope or ref.owner or ref.anchors or ref.item.id_field is None)
-        if ref not in walk.loops and not (ref.item.is_scalar and ref.item.is_listed)
+        if not (ref.item.is_scalar and ref.item.is_listed)
     ]
     if subjects:
         subject = max(subjects, key=lambda ref: (counts[ref], not ref.named))

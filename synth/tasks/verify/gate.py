@@ -12,15 +12,15 @@ from functools import cached_property
 from toolfarm.common.values import Json
 from toolfarm.environments.episode.episode import FAULT
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.model.model import Answer
 from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.grading import same_outcome
-from toolfarm.environments.tasks.patterns import show
+from toolfarm.environments.tasks.patterns import mentions, show
 from toolfarm.environments.tasks.task import AnswerAssertion, Step, Task
 from toolfarm.errors import ToolfarmError
 from toolfarm.replay.trace import Call, Trace, result_text
 from toolfarm.synth.tasks.catalog import trusted
 from toolfarm.synth.tasks.values import leaves, pack, replaced, unpack
+from toolfarm.synth.tasks.verify.orders import other_orders, send
 
 _STRAYS = 3
 """How many stray writes that take effect each task has to notice."""
@@ -83,6 +83,12 @@ class Gate:
             yield Flaw("an idle agent passes")
         if any(isinstance(each, AnswerAssertion) for each in task.assertions) and attempt.grade(request)["passed"]:
             yield Flaw("the request gives the answer away")
+        for trap in task.traps:
+            if play(Attempt.start(self.farm, task), trap.steps).grade(trap.answer)["passed"]:
+                yield Flaw("one of its traps passes", trap.name)
+        for other in other_orders(self.farm, task, effective):
+            for check in (check for check in other.grade(task.answer)["checks"] if not check["passed"]):
+                yield Flaw("it fails with its writes in another order", check["message"])
         yield from self._leniencies(task, effective)
 
     def _leniencies(self, task: Task, steps: list[Step]) -> Iterator[Flaw]:
@@ -102,7 +108,7 @@ class Gate:
             if step.write:
                 if passes(before[index], steps[index + 1 :], even_if_alike=True):
                     yield Flaw("it passes without one of its writes", step.tool)
-                for name, wrong in _with_a_wrong_value(step):
+                for name, wrong in _with_a_wrong_value(step, task):
                     if passes(before[index], [wrong, *steps[index + 1 :]]):
                         yield Flaw("it passes with a wrong value", f"`{name}` of {step.tool}")
         for record in task.records:
@@ -154,14 +160,8 @@ def verify(farm: Farm, tasks: Iterable[Task]) -> Iterator[tuple[Task, Flaw | Non
 def play(attempt: Attempt, steps: Iterable[Step]) -> Attempt:
     """Send steps to an attempt, ending turns as they call for."""
     for step in steps:
-        _send(attempt, step)
+        send(attempt, step)
     return attempt
-
-
-def _send(attempt: Attempt, step: Step) -> Answer:
-    while attempt.turn < step.turn:
-        attempt.end_turn()
-    return attempt.episode.call(step.tool, step.arguments)
 
 
 def _reference_flaws(attempt: Attempt, effective: list[Step]) -> Iterator[Flaw]:
@@ -171,7 +171,7 @@ def _reference_flaws(attempt: Attempt, effective: list[Step]) -> Iterator[Flaw]:
     for number, step in enumerate(task.reference, 1):
         route = episode.routes.get(step.tool)
         ticks = episode.state(route.environment).ticks if route else 0
-        answer = _send(attempt, step)
+        answer = send(attempt, step)
         where = f"step {number}, {step.tool}"
         if not trusted(answer) and not answer.result["_meta"].get(FAULT):
             yield Flaw("the farm is unsure of an answer", f"{where}, is a {answer.source}")
@@ -191,10 +191,13 @@ def _reference_flaws(attempt: Attempt, effective: list[Step]) -> Iterator[Flaw]:
             yield Flaw("the reference fails", check["message"])
 
 
-def _with_a_wrong_value(step: Step) -> Iterator[tuple[str, Step]]:
+def _with_a_wrong_value(step: Step, task: Task) -> Iterator[tuple[str, Step]]:
+    """A sentence that the request does not give has no wrong value, if an assertion takes any text."""
     arguments, packed = unpack(step.arguments)
+    takes_any_text = any('{"$contains":[]}' in each.model_dump_json() for each in task.assertions)
     for path, value in leaves(arguments):
-        if value is not None:
+        is_free = takes_any_text and " " in str(value) and not mentions(" ".join(task.instructions), value)
+        if value is not None and not is_free:
             wrong = not value if isinstance(value, bool) else "something else" if isinstance(value, str) else value + 1
             changed = pack(replaced(arguments, path, wrong), packed)
             yield ".".join(map(str, path)), step.model_copy(update={"arguments": changed})

@@ -10,10 +10,11 @@ from itertools import permutations
 from typing import TypeAlias
 
 from toolfarm.common.values import Json
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, leaves, name_words, text_of
 from toolfarm.synth.tasks.walks.items import Item
 from toolfarm.synth.tasks.walks.samples import Link, Sample
-from toolfarm.synth.tasks.walks.walk import Stated, Stuck, Text, Value
+from toolfarm.synth.tasks.walks.walk import Stated, Text, Value
 
 Fields: TypeAlias = Callable[[Item], dict[Path, Json]]
 """Gives what is known of the record that stands in for a recorded one."""

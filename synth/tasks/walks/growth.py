@@ -12,12 +12,14 @@ from toolfarm.common.values import Json
 from toolfarm.environments.model.model import Answer
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.tasks.catalog import trusted
+from toolfarm.synth.tasks.recorded import fresh_values
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import Path, at, folded, is_code, leaves, names_an_id, text_of, unpack
 from toolfarm.synth.tasks.walks.fitting import fit
 from toolfarm.synth.tasks.walks.items import Item
 from toolfarm.synth.tasks.walks.referring import point_to
-from toolfarm.synth.tasks.walks.samples import Link, Origin, Sample, Samples, fresh_values
-from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk, arguments_of, row_facts
+from toolfarm.synth.tasks.walks.samples import Link, Origin, Sample, Samples
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Text, Value, Walk, arguments_of, row_facts
 
 Editor: TypeAlias = Callable[[Walk, Sample, dict[Path, Value]], None]
 """Changes a write's arguments just before it is made."""
@@ -49,7 +51,7 @@ class Growth:
             if stand_in is not None and recorded.entity is not None and recorded.entity not in self.bound:
                 self._bind(recorded, stand_in)
 
-    def make(self, sample: Sample, edit: Editor | None = None, *, refusal: bool = False) -> Move:
+    def make(self, sample: Sample, edit: Editor | None = None) -> Move:
         if sample not in self._moves:
             if sample in self._begun or len(self._begun) - len(self._moves) > _DEEPEST:
                 raise Stuck("the walk outgrew its limits")
@@ -65,7 +67,7 @@ class Growth:
                     self.make(cause)
             if edit is not None:
                 edit(self.walk, sample, values)
-            self._moves[sample] = self.call(sample, values, refusal)
+            self._moves[sample] = self.call(sample, values)
         return self._moves[sample]
 
     def ref(self, move: Move, item: Item) -> Ref:
@@ -75,9 +77,6 @@ class Growth:
             if ref.owner is not None and ref.owner.item is not parent:
                 raise Stuck("no facts pick out the record")
             point_to(ref, self.walk, self.samples.catalog, self._reopen)
-            is_tellable = item.parent is None and item.id_field is not None and not (ref.same or ref.new or ref.anchors)
-            if is_tellable and self.walk.telling and self.draw.random() < self.walk.telling:
-                ref.named, ref.facts, ref.scope, ref.lookups, ref.rivals = True, [], [], [], []
             self.walk.refs[move, item] = ref
         return ref
 
@@ -155,7 +154,7 @@ class Growth:
             options = [item for item in options if folded(item.identity) == folded(bound.item.identity)]
         elif recorded.is_listed:
             taken = [ref.item for ref in self.picks.values()]
-            barred = {*self.walk.spent, *self.walk.fresh - move.fresh, *(item.entity for item in taken)} - {None}
+            barred = {*self.walk.fresh - move.fresh, *(item.entity for item in taken)} - {None}
             options = [item for item in options if item.entity not in barred and item not in taken]
             recorded_too = [item for item in options if (item.entity, item.entity or item.fields) == _mark(recorded)]
             options = recorded_too if pinned or (self.faithful and recorded_too) else options
@@ -172,7 +171,7 @@ class Growth:
         except Stuck:
             raise Stuck("a candidate record was never recorded") from None
 
-    def call(self, sample: Sample, values: dict[Path, Value], refusal: bool = False) -> Move:
+    def call(self, sample: Sample, values: dict[Path, Value]) -> Move:
         """Make a recorded call with these values. A read that the walk has made already is not made again."""
         walk, action = self.walk, sample.action
         key = action, repr(sorted((str(path), value.value) for path, value in values.items()))
@@ -180,10 +179,10 @@ class Growth:
             if sample.write:
                 raise Stuck("a write is repeated")
             return walk.moves[key]
-        answer = self._answer(sample, values, refusal)
+        answer = self._answer(sample, values)
         if not trusted(answer):
             raise Stuck("the farm is unsure of an answer")
-        if answer.refused != refusal or bool(answer.changes) != (sample.write and not refusal):
+        if answer.refused or bool(answer.changes) != sample.write:
             raise Stuck("the service refused a step" if answer.refused else "a step had no effect, or an odd one")
         inner = unpack(arguments_of(sample, ((path, value.value) for path, value in values.items())))[0]
         move = Move(sample, values, answer, self.samples.view(action, inner, answer), fresh_values(answer, inner))
@@ -194,7 +193,7 @@ class Growth:
         walk.moves[key] = move
         return move
 
-    def _answer(self, sample: Sample, values: dict[Path, Value], refusal: bool) -> Answer:
+    def _answer(self, sample: Sample, values: dict[Path, Value]) -> Answer:
         """Try the call; if it fails, try again after a login or the like, or with the sum that the refusal asks for."""
         selected = list(sample.action.operation.selector.values())
         for setup in sample.setups:
@@ -211,7 +210,7 @@ class Growth:
                 if sample.action.call(trial, arguments).result != answer.result:
                     self.make(setup)
                     answer = self._try(sample, values)
-        if answer.refused and sample.write and not refusal:
+        if answer.refused and sample.write:
             amounts = [path for path, value in values.items() if isinstance(value, Stated) and len(path) > 2]
             amounts = [path for path in amounts if type(values[path].value) in (int, float)][-1:]
             numbers = [int(number) for number in re.findall(r"\b\d{1,9}\b", result_text(answer.result))][:2]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toolfarm.common.values import Json
-from toolfarm.synth.tasks.values import folded, leaves, names_an_id, text_of
-from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, row_facts
-from toolfarm.synth.tasks.wording.words import PEOPLE
+from toolfarm.synth.tasks.rejection import Stuck
+from toolfarm.synth.tasks.values import folded, last_name, leaves, name_words, names_an_id, singular, text_of
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, row_facts
+from toolfarm.synth.tasks.words import PEOPLE
 
 FINAL = frozenset({"close", "complete"})
 """After these, nothing more is done to the record."""
@@ -29,12 +30,13 @@ def require_plausible(move: Move, earlier: Sequence[Move]) -> None:
     if len(set(ends)) < len(ends):
         raise Stuck("a write is addressed to whoever makes it")
     _require_useful_lists(move)
+    _require_own_ids(move)
     for other in earlier:
-        undoes = any(each.action.words[0] in _UNDOING and not each.answer.refused for each in (other, move))
-        if undoes and not move.answer.refused and {_target(other)} & {_target(move)} - {None}:
+        undoes = any(each.action.words[0] in _UNDOING for each in (other, move))
+        if undoes and {_target(other)} & {_target(move)} - {None}:
             raise Stuck("two writes cancel out")
         former = other.action.words[0]
-        is_shared = bool(_named(other) & _named(move)) and not other.answer.refused
+        is_shared = bool(_named(other) & _named(move))
         is_reversed = f"un{former}" == verb or f"un{verb}" == former
         is_wasted = verb == "close" and any(change.before is None for change in other.answer.changes)
         if is_shared and (is_reversed or is_wasted or former in FINAL):
@@ -62,6 +64,20 @@ def _require_useful_lists(move: Move) -> None:
                 texts = {folded(value) for _, value in leaves(member) if isinstance(value, str)}
                 if not any(texts <= row for row in rows) and len(members) > 1:
                     raise Stuck("a step had no effect, or an odd one")
+
+
+def _require_own_ids(move: Move) -> None:
+    """Ids of two tables may overlap by chance, so a record is changed only by an id that was shown as its own."""
+    for change in (change for change in move.answer.changes if change.before is not None):
+        for path, found in move.values.items():
+            if isinstance(found, Found) and folded(found.value) == folded(change.key):
+                source, place = found.ref.move.action.operation, found.ref.place
+                theirs = found.ref.item.noun if found.is_id else last_name(found.field)
+                ours = {singular(word) for word in (*name_words(last_name(path)), *name_words(change.table))} - {"id"}
+                is_named = not ours.isdisjoint(map(singular, name_words(theirs)))
+                is_listed = change.table == place[0] if place else change.table in source.reads | source.writes
+                if not (is_listed and (found.is_id or place == (change.table, change.key))) and not is_named:
+                    raise Stuck("an id comes from another table")
 
 
 def _named(move: Move) -> set[Ref]:

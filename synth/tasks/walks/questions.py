@@ -6,9 +6,10 @@ import contextlib
 import random
 
 from toolfarm.common.values import Json
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import Path, folded, is_code, is_date, last_name, name_words, names_an_id, tokens
 from toolfarm.synth.tasks.walks.items import Item
-from toolfarm.synth.tasks.walks.walk import Found, Question, Ref, Stuck, Walk
+from toolfarm.synth.tasks.walks.walk import Found, Question, Ref, Walk
 
 
 def ask_about(walk: Walk, ref: Ref, draw: random.Random) -> None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from toolfarm.common.values import Json
 from toolfarm.synth.tasks.catalog import Catalog
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import (
     Path,
     folded,
@@ -21,7 +22,7 @@ from toolfarm.synth.tasks.values import (
     tokens,
 )
 from toolfarm.synth.tasks.walks.items import Item
-from toolfarm.synth.tasks.walks.walk import Fact, Found, Move, Ref, Stuck, Text, Walk
+from toolfarm.synth.tasks.walks.walk import Fact, Found, Move, Ref, Text, Walk
 
 Opener: TypeAlias = Callable[[Move, Path, Item], Move]
 """Makes a call again, with one argument taken from another item."""

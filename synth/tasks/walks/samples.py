@@ -1,22 +1,19 @@
-"""Mine the recordings: each call that worked becomes a sample that knows where its arguments came from.
-
-The recordings are played into episodes, so that results have the very shape that a walk will see.
-"""
+"""Mine the recordings: each call that worked becomes a sample that knows where its arguments came from."""
 
 from __future__ import annotations
 
-import difflib
 import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import ABSENT, Json, JsonObject
 from toolfarm.environments.model.model import Answer
 from toolfarm.replay.trace import Trace, result_text
-from toolfarm.synth.tasks.catalog import Action, Catalog, trusted
+from toolfarm.synth.tasks.catalog import Action, Catalog
+from toolfarm.synth.tasks.recorded import Played, fresh_values
 from toolfarm.synth.tasks.values import (
     Path,
     folded,
@@ -26,16 +23,12 @@ from toolfarm.synth.tasks.values import (
     leaves,
     name_words,
     names_an_id,
-    replaced,
     singular,
     text_of,
-    unpack,
 )
 from toolfarm.synth.tasks.walks.items import Item, View
 
-_MOST_CALLS = 4000
 _LONGEST_SEARCH = 3
-_TOKEN = re.compile(r"[\w:+.-]*\w")
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,24 +90,16 @@ class Sample:
                     queue.append(link.sample)
 
 
-def fresh_values(answer: Answer, arguments: Json) -> set[str]:
-    """The ids and times that a call made up, the keys of its new records included."""
-    given = {folded(value) for _, value in leaves(arguments)}
-    keys = [change.key for change in answer.changes if change.before is None and change.after is not None]
-    shown = {folded(value) for _, value in leaves(answer.value)} if keys else set()
-    return {folded(value) for value in answer.minted} | ({*map(folded, keys)} & shown) - given
-
-
 class Samples:
     """The samples of a farm, indexed for the walker."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, traces: list[Trace], recorded: list[list[Played]]) -> None:
         self.catalog = catalog
-        self.traces = catalog.farm.traces()
+        self.traces = traces
         self._views: dict[tuple[str, str, str], View] = {}
         self.values: dict[tuple[Action, str], Counter[Json]] = defaultdict(Counter)
         """What each parameter was given."""
-        played = [self._play(trace) for trace in _affordable(self.traces)]
+        played = [[self._sample(call) for call in calls] for calls in recorded]
         for samples in played:
             for position, sample in enumerate(samples):
                 self._explain(sample, samples[:position])
@@ -135,27 +120,16 @@ class Samples:
                 self._views[key] = view
         return view
 
-    def _play(self, trace: Trace) -> list[Sample]:
-        episode, samples = self.catalog.farm.episode(), []
-        names = {(route.service, route.tool): name for name, route in episode.routes.items()}
-        ours: dict[str, str] = {}
-        for call in trace.calls:
-            if (name := names.get((call.service, call.tool))) is None:
-                continue
-            arguments = _translated(call.arguments, ours)
-            answer = episode.call(name, arguments)
-            action = self.catalog.actions.get(answer.operation)
-            if answer.minted:
-                ours |= _aligned(result_text(call.result), answer)
-            if action is None or answer.refused or not trusted(answer) or call.by_user:
-                continue
-            inner, packed = unpack(action.operation.unwrap(arguments))
-            fresh = fresh_values(answer, inner)
-            samples.append(Sample(action, inner, packed, self.view(action, inner, answer), bool(answer.changes), fresh))
-            samples[-1].changed = {folded(change.key) for change in answer.changes if change.before is not None}
-            for path, value in leaves(inner):
-                self.values[action, last_name(path)][value] += 1
-        return samples
+    def _sample(self, call: Played) -> Sample:
+        action, answer, defaults = call.action, call.answer, call.action.operation.defaults
+        if answer.changes:  # Nobody spells out a default.
+            call = replace(call, arguments={k: v for k, v in call.arguments.items() if defaults.get(k, ABSENT) != v})
+        view, fresh = self.view(action, call.arguments, answer), fresh_values(answer, call.arguments)
+        sample = Sample(action, call.arguments, call.packed, view, bool(answer.changes), fresh)
+        sample.changed = {folded(change.key) for change in answer.changes if change.before is not None}
+        for path, value in leaves(call.arguments):
+            self.values[action, last_name(path)][value] += 1
+        return sample
 
     def _explain(self, sample: Sample, earlier: list[Sample]) -> None:
         sample.setups = _setups(sample, earlier)
@@ -229,35 +203,6 @@ def _acquit(samples: list[Sample]) -> None:
         counts = Counter(cause.action for sample in group for cause in sample.causes)
         for sample in group:
             sample.causes = [cause for cause in sample.causes if counts[cause.action] >= 0.6 * len(group)]
-
-
-def _affordable(traces: list[Trace]) -> Iterator[Trace]:
-    """Enough recordings to show every tool, when there are more than are worth playing."""
-    total, counts = 0, Counter[str]()
-    for trace in traces:
-        if total < _MOST_CALLS or any(counts[call.tool] < 20 for call in trace.calls):
-            total += len(trace.calls)
-            counts.update(call.tool for call in trace.calls)
-            yield trace
-
-
-def _aligned(recorded: str, answer: Answer) -> dict[str, str]:
-    """The ids in a recorded result, each with the one that the farm made up in its place."""
-    theirs, ours = _TOKEN.findall(recorded), _TOKEN.findall(result_text(answer.result))
-    pairs = list(zip(theirs, ours))
-    if len(theirs) != len(ours):
-        blocks = difflib.SequenceMatcher(None, theirs[:300], ours[:300]).get_opcodes()
-        pairs = [pair for _, a, b, c, d in blocks if b - a == d - c for pair in zip(theirs[a:b], ours[c:d])]
-    minted = {text_of(value) for value in answer.minted}
-    return {old: new for old, new in pairs if new in minted and old != new and len(old) >= 4}
-
-
-def _translated(arguments: JsonObject, ours: dict[str, str]) -> JsonObject:
-    for path, value in list(leaves(arguments)) if ours else ():
-        if type(value) in (str, int) and any(old in str(value) for old in ours):
-            new = _TOKEN.sub(lambda token: ours.get(token[0], token[0]), str(value))
-            arguments = replaced(arguments, path, int(new) if type(value) is int and new.isdigit() else new)
-    return arguments
 
 
 def _setups(sample: Sample, earlier: list[Sample]) -> list[Sample]:

@@ -12,7 +12,7 @@ from toolfarm.synth.tasks.values import Path, folded, is_prose, leaves
 from toolfarm.synth.tasks.walks.items import Item
 from toolfarm.synth.tasks.walks.samples import Sample, Samples
 from toolfarm.synth.tasks.walks.walk import Ref, Walk
-from toolfarm.synth.tasks.wording.words import PEOPLE
+from toolfarm.synth.tasks.words import PEOPLE
 
 Kind: TypeAlias = tuple[str, str]
 """A service and a noun."""
@@ -59,12 +59,6 @@ class Successors:
             for kind, successor in (each for sample in reads for each in _successors(sample)):
                 self._reads[kind].setdefault(action, []).append(successor)
         self._populous = {kind for kind, ids in members.items() if len(ids) >= _MANY}
-        shared = [actions for actions in self._writes.values() if len(actions) > 2]
-        makers = {
-            successor.source.action for each in shared for successors in each.values() for successor in successors
-        }
-        self.leading = makers.union(*shared)
-        """The operations from which a long walk can start."""
 
     def writes(self, walk: Walk, ref: Ref) -> Iterator[tuple[Action, list[Successor]]]:
         return (each for kind in _kinds(walk, ref) for each in self._writes.get((kind, ref.new), {}).items())

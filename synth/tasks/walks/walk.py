@@ -12,16 +12,13 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.model.model import Answer
 from toolfarm.synth.tasks.catalog import Action, Table
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import Path, folded, last_name, leaves, pack, replaced, text_of
 from toolfarm.synth.tasks.walks.items import Item, View
 from toolfarm.synth.tasks.walks.samples import Sample
 
 Place: TypeAlias = tuple[str, str]
 """A table and a key."""
-
-
-class Stuck(Exception):
-    """A walk or a task cannot go on this way. The text is the reason, as the user's report counts it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +42,6 @@ class Ref:
     new: bool = False
     named: bool = False
     """The request gives its id."""
-    each: bool = False
-    """It stands for everything that has its facts."""
     owner: Ref | None = None
     anchors: list[tuple[Path, Found]] = field(default_factory=list)
     """Its fields, or the search's arguments, that hold something found earlier."""
@@ -86,7 +81,7 @@ class Ref:
             return [self.move]
         earlier = [ref for ref in (self.same, self.owner) if ref is not None and not ref.named]
         opened = self.lookups
-        if opened and not self.each:
+        if opened:
             opened = opened[: opened.index(self.move)]  # A search stops at what it is looking for.
         listing = [self.owner.move] if self.owner else []
         return [*(move for ref in earlier for move in ref.needs()), *listing, *opened, self.move]
@@ -128,49 +123,7 @@ class Text:
         return tuple(part for part in self.parts if isinstance(part, Found))
 
 
-@dataclass(frozen=True, slots=True)
-class Computed:
-    """A number that was read, plus one that is stated."""
-
-    base: Found
-    offset: float
-
-    @property
-    def value(self) -> Json:
-        return round(self.base.value + self.offset, 2)
-
-    @property
-    def founds(self) -> tuple[Found, ...]:
-        return (self.base,)
-
-
-@dataclass(frozen=True, slots=True)
-class Chosen:
-    """One of two stated values, depending on something that was read."""
-
-    then: Json
-    otherwise: Json
-    tested: Found
-    relation: Literal["is", "is above"]
-    against: Stated | Found
-    """A second record's field, where two sources are to be reconciled."""
-
-    @property
-    def holds(self) -> bool:
-        if self.relation == "is":
-            return folded(self.tested.value) == folded(self.against.value)
-        return bool(self.tested.value > self.against.value)
-
-    @property
-    def value(self) -> Json:
-        return self.then if self.holds else self.otherwise
-
-    @property
-    def founds(self) -> tuple[Found, ...]:
-        return (self.tested, *self.against.founds)
-
-
-Value: TypeAlias = Stated | Found | Text | Computed | Chosen
+Value: TypeAlias = Stated | Found | Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,8 +141,6 @@ class Move:
     view: View
     fresh: set[str]
     setups: list[Move] = field(default_factory=list)
-    repeats: Move | None = None
-    """The first write of a "for each", which speaks for this one."""
 
     @property
     def action(self) -> Action:
@@ -223,7 +174,7 @@ class Move:
     def needs(self) -> list[Move]:
         reads = [move for found in self.founds() if not found.stated for move in found.ref.needs()]
         writes = [found.ref.move for found in self.founds() if found.ref.move.is_goal]
-        return [*([self.repeats] if self.repeats else []), *reads, *writes, *self.setups]
+        return [*reads, *writes, *self.setups]
 
 
 def arguments_of(sample: Sample, values: Iterable[tuple[Path, Json]]) -> JsonObject:
@@ -253,20 +204,8 @@ def closure(goals: Iterable[Move]) -> list[Move]:
 
 
 class Walk:
-    def __init__(self, episode: Episode, telling: float = 0.0) -> None:
+    def __init__(self, episode: Episode) -> None:
         self.episode = episode
-        self.telling = telling
-        """The share of records whose ids the request gives, though facts would do."""
-        self.facts: dict[Ref, list[Fact]] = {}
-        """What the request says of a record, where that is no longer what the record was first picked by."""
-        self.loops: dict[Ref, list[Move]] = {}
-        """For a record that stands for all of its kind, the writes that are asked for each."""
-        self.records: list[JsonObject] = []
-        """Rows of this task's initial state alone."""
-        self.decoy_reads: dict[Move, Move] = {}
-        """The call that opens a decoy, by the call that it has to come before."""
-        self.rumours: list[tuple[Found, Json]] = []
-        """What the requester wrongly believes a value to be."""
         self.moves: dict[tuple[Action, str], Move] = {}
         """Every call so far, by operation and arguments."""
         self.refs: dict[tuple[Move, Item], Ref] = {}
@@ -275,8 +214,6 @@ class Walk:
         self.altered: set[tuple[str, str, str]] = set()
         """Table, key and value, for each value that a write took from a record or gave to it."""
         self.altered_names: set[str] = set()
-        self.spent: set[str] = set()
-        """Entities that the rest of the request must not mention."""
         self.patterns: set[str] = set()
 
     def fork(self) -> Walk:
@@ -297,9 +234,6 @@ class Walk:
 
     def sightings(self, ref: Ref) -> list[Ref]:
         return [other for other in self.refs.values() if other.first is ref.first]
-
-    def facts_of(self, ref: Ref) -> list[Fact]:
-        return self.facts.get(ref, ref.facts)
 
     def require_steady_values(self) -> None:
         """A value that one part of the request reads and another changes could be taken before or after."""

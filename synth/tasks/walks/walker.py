@@ -6,23 +6,27 @@ import contextlib
 import copy
 import random
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
 
 from toolfarm.synth.tasks.catalog import Action
+from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import Path, folded
 from toolfarm.synth.tasks.walks.growth import Editor, Growth
 from toolfarm.synth.tasks.walks.plausibility import FINAL, require_plausible
 from toolfarm.synth.tasks.walks.questions import ask_about
 from toolfarm.synth.tasks.walks.samples import Sample, Samples
 from toolfarm.synth.tasks.walks.successors import Successor, Successors, is_record, note_path
-from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Stuck, Text, Value, Walk
+from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Text, Value, Walk
 
 _PATIENCE = 14
 _LAST_TRIES = 6
 """The patience that is left once every way to go on has been tried."""
+_REPEATS = 2
+"""How often one operation may be asked for."""
+_TRIES = 2
+"""How often to try one operation on one record before taking it that nothing is left to do."""
 _NOTE = 0.12
 """The weight of citing a record in a note, against a way of carrying it that the recordings show."""
 _BYSTANDER = 0.2
@@ -37,14 +41,8 @@ class Shape:
     most_steps: int
     environments: int
     cross: float
-    repeats: int = 2
-    """How often one operation may be asked for."""
     writes: int | None = None
     """After this many, the walk ends, however short it is."""
-    tries: int = 2
-    """How often to try one operation on one record before taking it that nothing is left to do."""
-    patience: int = 0
-    """How many failures in a row to put up with when it is nearly long enough, if more than usual."""
 
     def admit(self, walk: Walk) -> Walk:
         needed = walk.needed()
@@ -54,46 +52,36 @@ class Shape:
         return walk
 
 
-class Guide(Protocol):
-    """A sampler that biases the choice of the next write, and learns from how it went."""
-
-    def weight(self, walk: Walk, action: Action) -> float: ...
-
-    def learn(self, walk: Walk, action: Action, plausible: bool) -> None: ...
-
-
 class Walker:
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
         self.draw = random.Random(0)
-        self.guide: Guide | None = None
         self.uses = Counter[Action]()
         """How often the suite has each operation so far. Much use damps its weight."""
-        self.telling = 0.0
         self.successors = Successors(samples)
         self._tries = Counter[tuple[Action, Ref]]()
         """How often this walk has tried each operation on each record. Trying again seldom helps."""
         self._is_spent = False
 
-    def afresh(self, draw: random.Random, guide: Guide | None = None) -> Walker:
+    def afresh(self, draw: random.Random) -> Walker:
         """A walker with no past. It shares this one's indexes, which are slow to make."""
         twin = copy.copy(self)
-        twin.draw, twin.guide, twin.uses = draw, guide, Counter()
+        twin.draw, twin.uses = draw, Counter()
         return twin
 
     def start(self, seed: int) -> Walk:
-        return Walk(self.samples.catalog.farm.episode(seed=seed), self.telling)
+        return Walk(self.samples.catalog.farm.episode(seed=seed))
 
-    def walk(self, seed: int, shape: Shape, extend: Callable[[Walk, Shape], Walk] | None = None) -> Walk:
+    def walk(self, seed: int, shape: Shape) -> Walk:
         """A connected set of writes with the reads that they need. It may fall short of the length aimed for."""
         self._tries = Counter()
         walk, failures, reason = self.start(seed), 0, "the farm has no write that it is sure of"
         steps, self._is_spent = 0, False
         while self.samples.writes and steps < shape.steps:
-            if failures >= (_LAST_TRIES if self._is_spent else max(_PATIENCE, shape.patience * steps / shape.steps)):
+            if failures >= (_LAST_TRIES if self._is_spent else _PATIENCE):
                 break
             try:
-                longer = shape.admit((extend or self.extend)(walk, shape))
+                longer = shape.admit(self._extend(walk, shape))
             except Stuck as stuck:
                 failures, reason = failures + 1, str(stuck)
             else:
@@ -117,7 +105,7 @@ class Walker:
             raise Stuck("a result has nothing to ask about")
         return shape.admit(growth.walk)
 
-    def look(self, walk: Walk) -> tuple[Walk, Ref]:
+    def _look(self, walk: Walk) -> tuple[Walk, Ref]:
         """A fork of the walk that has read something more about one of its subjects, and the thing that it found."""
         made = Counter(move.action for move in walk.needed())
         near = _near_the_start(walk)
@@ -125,7 +113,7 @@ class Walker:
         options = [(ref, *each) for ref in subjects for each in self.successors.reads(walk, ref)]
         if not options:
             raise Stuck("nothing more can be read about these records")
-        chances = [self._weight(walk, [], action) / (1 + made[action]) ** 2 for _, action, _ in options]
+        chances = [self._weight([], action) / (1 + made[action]) ** 2 for _, action, _ in options]
         ref, _, successors = self.draw.choices(options, chances)[0]
         successor, growth = self.draw.choice(successors), Growth(self.samples, walk.fork(), self.draw)
         growth.join(successor.source, successor.item, ref)
@@ -136,30 +124,16 @@ class Walker:
 
     def ask(self, walk: Walk, shape: Shape) -> Walk:
         """A fork of the walk that also wants to know something about one of its subjects."""
-        walk, ref = self.look(walk)
+        walk, ref = self._look(walk)
         ask_about(walk, ref, self.draw)
         return shape.admit(walk)
 
-    def extend(
-        self,
-        walk: Walk,
-        shape: Shape,
-        edit: Editor | None = None,
-        *,
-        among: Collection[Action] = (),
-        refusal: bool = False,
-    ) -> Walk:
+    def _extend(self, walk: Walk, shape: Shape) -> Walk:
         """A fork of the walk with one more write, about something that the walk is already concerned with."""
-        action, sample, successor, prepare, quote = self._successor(walk, shape, among)
+        sample, successor, prepare, quote = self._successor(walk, shape)
         growth = Growth(self.samples, walk.fork(), self.draw, faithful=successor is None and self.draw.random() < 0.4)
-        plausible = False
-        try:
-            prepare(growth)
-            move = growth.make(sample, quote or edit, refusal=refusal)
-            plausible = not refusal
-        finally:
-            if self.guide is not None and not refusal:
-                self.guide.learn(walk, action, plausible)
+        prepare(growth)
+        move = growth.make(sample, quote)
         about = {ref.first for found in _ties(move) for ref in found.ref.lineage()}
         if successor is not None and successor.first not in about:
             raise Stuck("a step has nothing to do with the others")
@@ -169,7 +143,7 @@ class Walker:
             is_used = any(ref.new and ref.move is goals[position] for ref in move.lineage())
             if successor and not is_used and successor.first not in (ref.first for ref in goals[position].lineage()):
                 raise Stuck("a step has nothing to do with the others")
-        for goal in growth.walk.goals[len(walk.goals) :] if not refusal else ():
+        for goal in growth.walk.goals[len(walk.goals) :]:
             for item in goal.view.items:
                 if is_record(item) and (folded(item.identity) in goal.fresh or item.parent is None):
                     with contextlib.suppress(Stuck):
@@ -181,11 +155,8 @@ class Walker:
         changed = {place for goal in walk.goals for place in goal.places}
         quoted = {found.ref.first for goal in walk.goals for found in goal.founds() if not found.is_id}
         used = [ref for goal in walk.goals for ref in goal.lineage()]
-        records = [
-            ref
-            for ref in dict.fromkeys(each.first for each in (*used, *(ref for ref in walk.refs.values() if ref.new)))
-            if is_record(ref.item) and not any(each.item.entity in walk.spent for each in ref.lineage())
-        ]
+        firsts = dict.fromkeys(each.first for each in (*used, *(ref for ref in walk.refs.values() if ref.new)))
+        records = [ref for ref in firsts if is_record(ref.item)]
         gone = {(c.table, c.key) for goal in walk.goals for c in goal.answer.changes if c.after is None}
         return [
             ref
@@ -202,13 +173,13 @@ class Walker:
         return growth.ref(move, self.draw.choice([item for item in items if is_record(item)] * 3 + items))
 
     def _successor(
-        self, walk: Walk, shape: Shape, among: Collection[Action]
-    ) -> tuple[Action, Sample, Ref | None, Callable[[Growth], None], Editor | None]:
+        self, walk: Walk, shape: Shape
+    ) -> tuple[Sample, Ref | None, Callable[[Growth], None], Editor | None]:
         if not walk.goals:
-            actions = [action for action in self.samples.writes if action in among] or list(self.samples.writes)
-            action = self.draw.choices(actions, [self._weight(walk, [], each) for each in actions])[0]
-            return action, self.draw.choice(self.samples.writes[action]), None, lambda _: None, None
-        needed, asked = walk.needed(), Counter(goal.action for goal in walk.goals if goal.repeats is None)
+            actions = list(self.samples.writes)
+            action = self.draw.choices(actions, [self._weight([], each) for each in actions])[0]
+            return self.draw.choice(self.samples.writes[action]), None, lambda _: None, None
+        needed, asked = walk.needed(), Counter(goal.action for goal in walk.goals)
         visited, crossing = _environments(needed), self.draw.random() < shape.cross
         options: list[tuple[Ref, Action, list[Successor]]] = []
         for ref in self.subjects(walk):
@@ -220,13 +191,12 @@ class Walker:
             options += own
         is_early = shape.steps - len(needed) > 6
         allowed = {
-            action: self._weight(walk, needed, action) / 4 ** (asked[action] + (is_early and action.words[0] in FINAL))
+            action: self._weight(needed, action) / 4 ** (asked[action] + (is_early and action.words[0] in FINAL))
             for action in dict.fromkeys(action for _, action, _ in options)
-            if asked[action] < shape.repeats and len({*visited, action.environment}) <= shape.environments
-            if action in among or not among
+            if asked[action] < _REPEATS and len({*visited, action.environment}) <= shape.environments
         }
         options = [each for each in options if each[1] in allowed]
-        self._is_spent |= not among and all(self._tries[action, ref] >= shape.tries for ref, action, _ in options)
+        self._is_spent |= all(self._tries[action, ref] >= _TRIES for ref, action, _ in options)
         fitting = [each for each in options if (each[0].move.action.environment != each[1].environment) == crossing]
         if not (options := fitting if fitting and self.draw.random() < 0.8 else options):
             raise Stuck("nothing more can be done for these records")
@@ -241,18 +211,17 @@ class Walker:
         ref, action, successors = self.draw.choices(options, chances)[0]
         self._tries[action, ref] += 1
         if not successors:
-            return action, self.draw.choice(self.successors.notes[action]), ref, lambda _: None, _quoting(ref)
+            return self.draw.choice(self.successors.notes[action]), ref, lambda _: None, _quoting(ref)
         made = {goal.sample for goal in walk.goals}
         successor = self.draw.choice(
             [each for each in successors if made.intersection(each.sample.causes)] or successors
         )
-        return action, successor.sample, ref, lambda growth: growth.join(successor.source, successor.item, ref), None
+        return successor.sample, ref, lambda growth: growth.join(successor.source, successor.item, ref), None
 
-    def _weight(self, walk: Walk, earlier: list[Move], action: Action) -> float:
+    def _weight(self, earlier: list[Move], action: Action) -> float:
         followed = max((self.samples.catalog.weight(move.action, action) for move in earlier), default=0.0)
         usual = self.uses.total() / max(1, len(self.uses))
-        guided = self.guide.weight(walk, action) if self.guide else 1.0
-        return (1 + followed) * guided / (1 + self.uses[action] / (1 + usual))
+        return (1 + followed) / (1 + self.uses[action] / (1 + usual))
 
 
 def _near_the_start(walk: Walk) -> Callable[[Ref], bool]:

@@ -12,8 +12,8 @@ from toolfarm.environments.tasks.patterns import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Task
 from toolfarm.errors import ModelError
 from toolfarm.llm.client import ChatModel, ModelSetupError
-from toolfarm.synth.tasks.ordinary.drafting import MOST_WORDS
 from toolfarm.synth.tasks.values import leaves, text_of, unpack
+from toolfarm.synth.tasks.words import MOST_WORDS
 
 _BRIEF = (
     "Reword the request below as a busy colleague would write it to an assistant: plain prose, no list, at most "

@@ -3,84 +3,84 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable, Mapping
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.environments.tasks.grading import Edit, edits_between
+from toolfarm.environments.model.model import Answer
+from toolfarm.environments.store.state import TableSpec
+from toolfarm.environments.tasks.attempt import Attempt
+from toolfarm.environments.tasks.grading import Edit
 from toolfarm.environments.tasks.patterns import ANY, operator
-from toolfarm.environments.tasks.task import RecordAssertion
-from toolfarm.synth.tasks.catalog import Catalog
-from toolfarm.synth.tasks.values import at, folded, is_code, is_date, leaves, name_words, names_an_id, replaced
-from toolfarm.synth.tasks.walks.execute import Execution, Turns, replaced_states
-from toolfarm.synth.tasks.walks.walk import Move, Stuck
+from toolfarm.environments.tasks.task import RecordAssertion, Task
+from toolfarm.synth.tasks.catalog import Action
+from toolfarm.synth.tasks.recorded import fresh_values
+from toolfarm.synth.tasks.rejection import Stuck
+from toolfarm.synth.tasks.values import at, folded, is_code, is_date, leaves, name_words, names_an_id, replaced, unpack
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_MOST_LOOSENED = 24
+_ORDER = "the outcome depends on the order of the steps"
 
 
-def record_assertions(catalog: Catalog, execution: Execution, turns: Turns) -> list[RecordAssertion]:
-    patterns = _Patterns(catalog, execution)
-    touched = {(change.table, change.key) for change in execution.episode.history}
-    assertions = []
-    for turn, moves in enumerate(turns):
-        found = [
-            *map(patterns.assertion, edits_between(execution.diffs[turn - 1] if turn else [], execution.diffs[turn])),
-            *_passed_through(moves, execution),
-            *_left_alone(moves, touched),
-        ]
-        when = {"turn": turn} if turn < len(turns) - 1 else {}
-        assertions += [RecordAssertion.model_validate(each | when) for each in found]
-    return assertions
+def for_another_route(task: Task, attempt: Attempt, given: set[str]) -> Task:
+    """The task, no longer grading the derived fields that came out otherwise in this other valid solution."""
+    for _ in range(_MOST_LOOSENED):
+        attempt.task = task.model_copy(update={"seed": attempt.task.seed})
+        failed = [check for check in attempt.grade(task.answer)["checks"] if not check["passed"]]
+        if not failed:
+            return task
+        assertions = list(task.assertions)
+        for check in failed:
+            assertion = assertions[check["assertion"]] if "assertion" in check and "field" in check else None
+            if not isinstance(assertion, RecordAssertion):
+                raise Stuck(_ORDER, check["message"])
+            assertions[check["assertion"]] = _loosened(assertion, check, given)
+        task = task.model_copy(update={"assertions": assertions})
+    raise Stuck(_ORDER)
 
 
-def loosened(assertion: RecordAssertion, field: str, given: set[str]) -> RecordAssertion:
-    """The assertion with any value allowed in a field that another valid route fills otherwise."""
-    path = (field,) if field in assertion.fields else tuple(field.split("."))
+def _loosened(assertion: RecordAssertion, check: JsonObject, given: set[str]) -> RecordAssertion:
+    path = (check["field"],) if check["field"] in assertion.fields else tuple(check["field"].split("."))
     try:
         expected = at(assertion.fields, path)
     except (LookupError, TypeError):
-        raise Stuck("the outcome depends on the order of the steps") from None
-    if not operator(expected) and any(
-        folded(value) in given and len(folded(value)) > 2 for _, value in leaves(expected)
-    ):
-        raise Stuck("the outcome depends on the order of the steps")
+        raise Stuck(_ORDER, check["message"]) from None
+    texts = [folded(value) for _, value in leaves(expected)]
+    if "$contains" in repr(expected) or (not operator(expected) and any(len(t) > 2 and t in given for t in texts)):
+        raise Stuck(_ORDER, check["message"])
     return assertion.model_copy(update={"fields": replaced(assertion.fields, path, ANY)})
 
 
-def _passed_through(moves: list[Move], execution: Execution) -> Iterator[JsonObject]:
-    for earlier, later in combinations([move for move in moves if move.is_goal], 2):
-        for table, key, fields in replaced_states(earlier, later):
-            is_old = any((c.table, c.key) == (table, key) for c in execution.answers[earlier].changes)
-            known = {"key": key} if is_old and folded(key) not in execution.fresh else {}
-            yield {"kind": "reached", "table": table, "fields": fields, **known}
+class Patterns:
+    """Says what each changed record has to hold, given the calls of one solution.
 
+    `prose` has the texts that the agent words for itself, each with the facts that it has to state.
+    """
 
-def _left_alone(moves: list[Move], touched: set[tuple[str, str]]) -> Iterator[JsonObject]:
-    """The records that a forbidden request was about."""
-    refs = [found.ref for move in moves if move.answer.refused for found in move.founds() if found.is_id]
-    for place in dict.fromkeys(ref.place for ref in refs):
-        if place is not None and place not in touched:
-            yield {"kind": "kept", "table": place[0], "key": place[1]}
-
-
-class _Patterns:
-    def __init__(self, catalog: Catalog, execution: Execution) -> None:
-        self.given = execution.given
-        self.specs = {
-            name: spec
-            for environment in execution.episode.environments
-            for name, spec in catalog.farm.environment(environment).model.tables.items()
-        }
-        self.names = {text: f"id{number}" for number, text in enumerate(execution.fresh, 1)}
-        self.made = {(c.table, c.key) for c in execution.episode.history if c.before is None}
+    def __init__(
+        self,
+        specs: Mapping[str, TableSpec],
+        calls: Iterable[tuple[Action, JsonObject, Answer]],
+        prose: Mapping[str, list[Json]] | None = None,
+    ) -> None:
+        self.specs, self.prose = specs, prose or {}
+        self.given: set[str] = set()
+        """The values that the writes were given, other than made-up ones."""
+        self.names: dict[str, str] = {}
+        self.made: set[tuple[str, str]] = set()
+        self.unasked: dict[tuple[str, str], set[tuple[str, ...]]] = {}
+        for action, arguments, answer in (call for call in calls if call[0].operation.writes):
+            inner = unpack(arguments)[0]
+            self.given |= {folded(value) for _, value in leaves(inner)} - self.names.keys()
+            for text in sorted(fresh_values(answer, inner)):
+                self.names.setdefault(text, f"id{len(self.names) + 1}")
+            omitted = {name_words(name) for name in action.parameters if name not in inner}
+            for change in answer.changes:
+                self.unasked.setdefault((change.table, change.key), omitted)
+                self.made |= {(change.table, change.key)} if change.before is None else set()
         quotable = sorted((text for text in self.names if len(text) >= 2), key=len, reverse=True)
         self.quoted = re.compile(rf"(?<![\w.:-])({'|'.join(map(re.escape, quotable))})(?![\w-]|[.:]\d)", re.IGNORECASE)
         self.quotes = bool(quotable)
-        self.unasked: dict[tuple[str, str], set[tuple[str, ...]]] = {}
-        for move, answer in execution.answers.items():
-            for change in answer.changes if move.is_goal else ():
-                omitted = {name_words(name) for name in move.action.parameters if name not in move.sample.arguments}
-                self.unasked.setdefault((change.table, change.key), omitted)
 
     def assertion(self, edit: Edit) -> JsonObject:
         base = {"kind": edit.kind, "table": edit.table}
@@ -133,6 +133,8 @@ class _Patterns:
         if value is None or isinstance(value, bool):
             return value
         text = folded(value)
+        if value in self.prose:
+            return {"$contains": [self._fact(fact) for fact in self.prose[value]]}
         if text in self.names and (len(text) >= 4 or names_an_id((name,)) or text not in self.given):
             return ANY if is_date(value) else {"$new": self.names[text]}
         if not isinstance(value, str):
@@ -144,3 +146,8 @@ class _Patterns:
             return value
         slots = [{"$new": self.names[folded(part)]} if index % 2 else part for index, part in enumerate(parts)]
         return {"$text": [slot for slot in slots if slot != ""]}
+
+    def _fact(self, fact: Json) -> Json:
+        if isinstance(fact, dict | list):
+            return {k: self._fact(v) for k, v in fact.items()} if isinstance(fact, dict) else [*map(self._fact, fact)]
+        return {"$new": self.names[folded(fact)]} if folded(fact) in self.names and not is_date(fact) else fact

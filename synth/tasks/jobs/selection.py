@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +13,44 @@ from numpy.typing import NDArray
 from toolfarm.environments.tasks.task import Task
 from toolfarm.synth.tasks.coverage import distances
 
-_POOL = 1.25, 3
-_STEPS = 27
-"""In the pool, for each task that is chosen."""
+_STEPS, _TRAPS = 8.5, 3
+"""What a suite aims for, on average."""
+_TWINS = 8
+"""One task in so many is another's twin, where there are enough."""
 _APART = 0.5
 _RUNS = range(2, 7)
 _MOST_CLUSTERED = 2000
 
 
-def is_enough(pool: Sequence[Task], count: int) -> bool:
-    """Whether there are enough verified tasks to choose `count` from. Short ones are more alike, so it takes more."""
-    least, most = (min(times * count, count + _MOST_CLUSTERED // 2) for times in _POOL)
-    return len(pool) >= most or (len(pool) >= least and sum(len(task.reference) for task in pool) >= _STEPS * count)
+def select_suite(families: Sequence[list[Task]], count: int, seed: int, questions: float) -> list[Task]:
+    """A varied suite from tasks and their twins. `questions` is the share that should change nothing."""
+    idle = [family for family in families if "no write" in family[0].patterns]
+    busy = sorted((family for family in families if family not in idle), key=lambda family: -_worth(family[0]))
+    chosen = _spread(idle, max(round(questions * count), count - sum(map(len, busy))), seed)
+    wanted = count - len(chosen)
+    # The clusters are drawn from the harder tasks, as far down the ranking as keeps the suite hard enough.
+    for size in range(len(busy), wanted - 1, -max(1, wanted // 8)):
+        rest = _spread(busy[:size], wanted, seed)
+        steps, traps = zip(*((len(task.reference), len(task.traps)) for task in (*chosen, *rest)))
+        if fmean(steps) >= _STEPS and fmean(traps) >= _TRAPS:
+            break
+    else:
+        rest = _spread(busy[:wanted], wanted, seed)
+    order = {id(task): at for at, task in enumerate(task for family in families for task in family)}
+    return sorted([*chosen, *rest], key=lambda task: order[id(task)])
+
+
+def _worth(task: Task) -> int:
+    return min(len(task.reference), 14) + 2 * len(task.traps)
+
+
+def _spread(families: Sequence[list[Task]], count: int, seed: int) -> list[Task]:
+    """Medoids, and the twins of some of them in place of the last few."""
+    twins = {id(family[0]): family[1:] for family in families}
+    firsts = select([family[0] for family in families], count, seed) if count else []
+    paired = [task for task in firsts if twins[id(task)]][: max(count // _TWINS, count - len(firsts))]
+    single = [task for task in firsts if task not in paired][: max(0, count - 2 * len(paired))]
+    return [*single, *(each for task in paired for each in (task, *twins[id(task)]))][:count]
 
 
 def select(pool: Sequence[Task], count: int, seed: int) -> list[Task]:

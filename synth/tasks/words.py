@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from datetime import date
 
 from toolfarm.common.values import Json
 from toolfarm.synth.tasks.values import Path, is_code, is_date, name_words, text_of
 
+MOST_WORDS = 250
+"""In one instruction."""
 PEOPLE = frozenset({"user", "customer", "contact", "lead", "employee", "member", "client", "person", "patient"})
 PREPOSITIONS = frozenset({"by", "for", "from", "to", "with", "in", "on", "of", "into", "as", "via", "about", "at"})
 PREPOSITIONS |= {"between"}
@@ -25,6 +28,19 @@ _SPELT_OUT = {
     "datetime": "time",
     "est": "(EST)",
 }
+_MONTHS: tuple[str, ...] = (
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+)
+_MONTHS += ("November", "December")
 _HANDLE_WORDS = 4
 
 
@@ -39,6 +55,15 @@ def literal(value: Json) -> str:
     is_address = bool(re.fullmatch(r"[\w.+-]+@[\w.-]+\w", str(value)))
     bare = not isinstance(value, str) or (is_date(value) and " " not in value) or is_plain or is_address
     return text_of(value) if bare else f"“{value}”"
+
+
+def spoken_day(day: str) -> str:
+    """`2026-03-09` as "March 9, 2026"."""
+    try:
+        read = date.fromisoformat(day[:10])
+    except ValueError:
+        return day
+    return f"{_MONTHS[read.month - 1]} {read.day}, {read.year}"
 
 
 def label(path: Path) -> str:

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import math
-import random
 from collections import Counter
 from collections.abc import Sequence
-
-from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.walks.walk import Move, Walk
 
 _START = ("<s>", "<s>")
 _SMOOTHING = 0.1
@@ -33,7 +29,7 @@ class Trigrams:
 
 
 class Sampler:
-    """Weighs the next write by how often it ran after the last two, against how often it failed there."""
+    """Weighs the next choice of a job by how often it ran after the last two, against how often it failed there."""
 
     def __init__(self, vocabulary: int) -> None:
         self.plausible, self.implausible = Trigrams(vocabulary), Trigrams(vocabulary)
@@ -48,29 +44,8 @@ class Sampler:
         ratio = self.plausible.score(earlier, name) / self.implausible.score(earlier, name)
         return math.pow(ratio, 1 / self.temperature)
 
-    def weight(self, walk: Walk, action: Action) -> float:
-        return self.odds(_names(walk.goals), action.name)
-
-    def learn(self, walk: Walk, action: Action, plausible: bool) -> None:
+    def learn(self, names: Sequence[str], *, is_plausible: bool) -> None:
+        """A plausible sequence counts all its windows, and an implausible one the window in which it failed."""
         self.attempts += 1
-        (self.plausible if plausible else self.implausible).add(_names(walk.goals), action.name)
-
-
-class Interleaver:
-    """Draws one of a task's valid orders of calls, away from the windows that earlier tasks have used."""
-
-    def __init__(self, draw: random.Random) -> None:
-        self._draw = draw
-        self._used = Counter[tuple[str, ...]]()
-
-    def __call__(self, done: Sequence[Move], ready: Sequence[Move]) -> Move:
-        context = (*_START, *_names(done[-2:]))[-2:]
-        alike = Counter(_names(ready))
-        weights = [1 / alike[name] / (1 + self._used[*context, name]) ** 2 for name in _names(ready)]
-        move = self._draw.choices(ready, weights)[0]
-        self._used[*context, move.action.name] += 1
-        return move
-
-
-def _names(moves: Sequence[Move]) -> list[str]:
-    return [move.action.name for move in moves]
+        for at in range(len(names))[0 if is_plausible else -1 :]:
+            (self.plausible if is_plausible else self.implausible).add(names[:at], names[at])

@@ -1,0 +1,179 @@
+"""Jobs that pick records: the best under constraints, the first of several fallbacks, and a report."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from toolfarm.common.words import plural
+from toolfarm.synth.tasks.jobs import changes, conditions, messages
+from toolfarm.synth.tasks.jobs.code import constant, trap
+from toolfarm.synth.tasks.jobs.conditions import amount, code_of, distinguishing, measure, passing, required, within
+from toolfarm.synth.tasks.jobs.drafts import Draft, Part, indented
+from toolfarm.synth.tasks.jobs.scopes import Scope
+from toolfarm.synth.tasks.jobs.sweeps import Work, doing, opening, work_on
+from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
+from toolfarm.synth.tasks.profile.records import Flat, members
+from toolfarm.synth.tasks.rejection import Stuck
+from toolfarm.synth.tasks.values import singular
+from toolfarm.synth.tasks.wording import realiser
+from toolfarm.synth.tasks.wording.meaning import Test
+from toolfarm.synth.tasks.words import sentence
+
+
+def _ranking(bench: Workbench, work: Work) -> tuple[str, bool]:
+    """A field that orders the records, and whether the change is for the one with the most of it."""
+    fields = work.scope.table.fields
+    paths = [path for path in work.scope.table.with_role("amount", "date") if path != work.change.path]
+    paths = [path for path in paths if all(members(flat.get(path)) for flat in work.rows.values())]
+    paths = [path for path in paths if len({repr(flat[path]) for flat in work.rows.values()}) > len(work.rows) / 2]
+    if not paths:
+        raise Stuck(UNFIT)
+    path = bench.draw.choice(paths)
+    if fields[path].role == "date":
+        return path, work.change.leaning < 0 and not fields[path].label.startswith("creat")
+    return path, work.change.leaning >= 0
+
+
+def _best_code(scope: Scope, source: str, path: str, is_most: bool) -> str:
+    ranked = f'[{{"it": each, "by": {measure(scope, path, "each")}}} for each in {source}]'
+    right, wrong = ("most", "least") if is_most else ("least", "most")
+    return trap("takes the other end of the ranking", f'{right}({ranked}, "by").it', f'{wrong}({ranked}, "by").it')
+
+
+def _the_best(scope: Scope, path: str, is_most: bool, tests: list[Test], noun: str = "one") -> str:
+    before, after = realiser.extreme(scope.table.fields[path], is_most=is_most)
+    phrase = realiser.records(scope.table, tests, noun=noun, several=False)
+    return " ".join(
+        filter(
+            None,
+            ["the", before, phrase, after if not after or " with " not in f" {phrase}" else f"that has {after[5:]}"],
+        )
+    )
+
+
+def _listing(scope: Scope, tests: list[str]) -> str:
+    return f"[{scope.variable} for {scope.variable} in {scope.source} if {' and '.join(tests)}]"
+
+
+def best(bench: Workbench) -> list[Draft]:
+    """In each group of records, or in the whole scope, the change is for the one that ranks first."""
+    draft = Draft("best")
+    work = work_on(bench, draft, 3)
+    scope, change, variable = work.scope, work.change, work.scope.variable
+    path, is_most = _ranking(bench, work)
+    rows = passing(scope.rows, *work.tests)
+    groups = [
+        each for each in scope.table.with_role("person", "category") if _groups(rows, each) and each != change.path
+    ]
+    group = bench.draw.choice(groups) if groups and scope.subject is None else None
+    spared = [test for test in work.suitable(bench, rows, opposed=True) if test.path not in (path, group)]
+    spared = [test for test in spared if 2 * len(passing(rows, test)) <= len(rows)]
+    if not spared:
+        raise Stuck(UNFIT)
+    subject, aside = scope.words(work.tests), realiser.ones(scope.table, spared[:1])
+    wish = realiser.command(change, _the_best(scope, path, is_most, []), several=False)
+    wish = f"for each {singular(scope.table.fields[group].label)}, {wish}" if group else wish
+    words = f"{opening(work, bench.draw.randrange(12))} Look through {subject}, setting aside {aside}. "
+    words += sentence(f"Of the rest, {wish}")
+    code = [
+        "changed = []",
+        f"options = {_listing(scope, [within(scope, work.live), conditions.excluded(scope, spared[0])])}",
+    ]
+    act = [
+        f"if {' and '.join([f'exists({variable})', *changes.effect_code(scope, change)])}:",
+        *indented(doing(scope, change)),
+    ]
+    if group is None:
+        code += [f"{variable} = {_best_code(scope, 'options', path, is_most)}", *act]
+    else:
+        held = scope.get(group, "other")
+        name = f"takes one {scope.table.noun} in all, not one for each {scope.table.fields[group].label}"
+        source = f"[other for other in options if {trap(name, f'{held} == group')}]"
+        body = [f"{variable} = {_best_code(scope, source, path, is_most)}", *act]
+        code += [f"for group in unique([{held} for other in options]):", *indented(body)]
+    draft.parts.append(Part(words, code, change.operation))
+    bench.follow_up(draft, scope, change, several=group is not None)
+    return [draft]
+
+
+def _groups(rows: dict[str, Flat], path: str) -> bool:
+    values = [flat.get(path) for flat in rows.values()]
+    counts = Counter(value for value in values if type(value) is str and value)
+    return counts.total() == len(rows) and 2 <= len(counts) <= min(5, len(rows) - 2)
+
+
+def fallback(bench: Workbench) -> list[Draft]:
+    """The first choice does not exist, though records come close. Either the second does, or nothing is to be done."""
+    draft = Draft("fallback")
+    work = work_on(bench, draft, 2)
+    scope, change, variable = work.scope, work.change, work.scope.variable
+    rows = passing(scope.rows, *work.tests)
+    tests = [test for test in work.suitable(bench, scope.rows) if passing(rows, test)][:14]
+    pairs = [[one, other] for at, one in enumerate(tests) for other in tests[:at] if one.path != other.path]
+    empty = [pair for pair in pairs if not passing(rows, *pair)]
+    empty.sort(key=lambda pair: not passing(scope.rows, *pair))  # Best if a finished record would fit.
+    filled = [pair for pair in pairs if 2 <= len(passing(work.rows, *pair)) == len(passing(rows, *pair)) <= 5]
+    filled += [[test] for test in tests if 2 <= len(passing(work.rows, test)) == len(passing(rows, test)) <= 5]
+    seconds = [
+        each
+        for each in (empty[1:] if bench.draw.random() < 0.5 else filled)
+        if empty and {test.path for test in each} != {test.path for test in empty[0]}
+    ]
+    if not empty or not seconds:
+        raise Stuck(UNFIT)
+    chain = [empty[0], seconds[0]]
+    first, second = (realiser.ones(scope.table, each) for each in chain)
+    words = f"{opening(work, bench.draw.randrange(12))} Please go through {scope.words(work.tests)}. "
+    words += f"{sentence(realiser.command(change, first))} If there are none, do so for {second} instead. "
+    words += "If there are none of those either, change nothing and tell me."
+    code = ["changed = []"]
+    for name, pair in zip(("first", "second"), chain):
+        checks = [trap(f"ignores the {test.field.label} in the {name} choice", code_of(scope, test)) for test in pair]
+        code.append(f"{name} = {_listing(scope, [within(scope, work.live), *checks])}")
+    code += [f"for {variable} in first if first else second:", *indented(doing(scope, change))]
+    verb = change.value if change.how == "verb" else "update"
+    draft.parts.append(Part(words, [*code, "if not changed:", f"    decline({constant(verb)})"], change.operation))
+    if passing(rows, *chain[1]):
+        bench.follow_up(draft, scope, change)
+    return [draft]
+
+
+def report(bench: Workbench) -> list[Draft]:
+    """A question about the records that fit, to be answered in the reply."""
+    draft = Draft("report")
+    scope = bench.scope(draft, lambda each: each.table.title or each.table.with_role("amount"))
+    live = changes.live_test(scope, [], bench.draw)
+    live = live if live and 2 < len(passing(scope.rows, live)) < len(scope.rows) else None
+    status = [live] if live else []
+    rows = passing(scope.rows, *status)
+    tests = [test for test in distinguishing(scope, rows, [], bench.draw) if len(passing(rows, test)) > 2][:1]
+    rows = passing(rows, *tests)
+    spared = distinguishing(scope, rows, [each.path for each in tests], bench.draw)
+    spared = [test for test in spared if 2 <= len(rows) - len(passing(rows, test)) <= 6]
+    if not spared:
+        raise Stuck(UNFIT)
+    sums = [path for path in scope.table.with_role("amount") if changes.is_money(scope.table.fields[path])]
+    sums = [path for path in sums if all(amount(flat.get(path)) is not None for flat in rows.values())]
+    if not sums and not scope.table.title:
+        raise Stuck(UNFIT)
+    subject, nouns = scope.words([*status, *tests]), plural(scope.table.noun)
+    checks = [within(scope, live), *(required(scope, test) for test in tests), conditions.excluded(scope, spared[0])]
+    code = [f"found = {_listing(scope, checks)}"]
+    if sums:
+        what = scope.table.fields[sums[0]].label.removeprefix("total ")
+        code.append(f"figure = round(sum([{measure(scope, sums[0], 'each')} for each in found]), 2)")
+        wanted, told, slots = f"the combined {what} of {subject}", f"The combined {what} is <it>.", {"it": "figure"}
+        answer = f"tell(figure, {constant(f'the combined {what}')})"
+    else:
+        title = plural(scope.table.fields[scope.table.title[0]].label)
+        wanted, told, slots = f"the {title} of {subject}", f"These are the {nouns}: <it>.", {"it": "found"}
+        answer = f"tell(found, {constant(f'the {nouns}')})"
+    aside = f"Leave out {realiser.ones(scope.table, spared[:1])}."
+    lead = f"{scope.subject.introduction} has a question." if scope.subject else "I'm preparing for the weekly review."
+    if bench.materials.destinations and scope.subject is None and bench.draw.random() < 0.3:
+        place = bench.destination(scope, bench.materials.destinations)
+        wish, answer = realiser.send(place.address, f"with {wanted}"), messages.report_code(place, scope, told, **slots)
+        draft.parts.append(Part(f"{lead} {sentence(f'Please {wish}')} {aside}", [*code, answer], place.note.operation))
+    else:
+        draft.parts.append(Part(f"{lead} {sentence(f'Please tell me {wanted}')} {aside}", [*code, answer]))
+    return [draft]

@@ -1,0 +1,1 @@
+"""Plans, and the compiler that makes tasks of them."""

@@ -1,1 +1,0 @@
-"""Pro suites: long walks with decisions, made adversarial, staged in turns and chosen for variety."""
