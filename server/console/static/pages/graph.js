@@ -17,7 +17,7 @@ import {
   useFarm,
   useTitle,
 } from "../parts.js";
-import { go, link, useParameter } from "../route.js";
+import { go, link } from "../route.js";
 import { counted, holds, html, number, percent, plain } from "../text.js";
 
 const KEYS = {
@@ -206,7 +206,7 @@ function EdgePanel({ from, to }) {
 }
 
 function Panel({ data, tool, from, to, environment }) {
-  const [search, setSearch] = useParameter("search");
+  const [search, setSearch] = useState("");
   const panel = useRef();
   const chosen = JSON.stringify([tool, from, to, environment]);
   useLayoutEffect(() => setSearch(""), [chosen]);
