@@ -5,7 +5,7 @@ PEER_PATH := $(CURDIR)/.peers/node_modules/.bin:$(CURDIR)/.peers/node/bin:$$PATH
 
 .PHONY: bench demo test lint wheel peers peer-needs peer-programs constraints
 
-demo: .venv/installed
+demo: .venv/runtime
 	$(BIN)/toolfarm demo
 
 test: .venv/installed
@@ -18,11 +18,18 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # Runs the demo outside the checkout: installed from the wheel, which is built from the sdist, and from a git URL.
+# Each dependency is at its lower bound, and the tests that lean most on the dependencies are run there too.
+LOWEST_TESTS := tests/test_models.py tests/farms tests/serving/test_mcp.py tests/serving/test_control.py \
+	tests/traces/test_definitions.py tests/manual/test_pages.py
+
 wheel: .venv/installed
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
 	$(BIN)/python -m build --outdir "$$away" . >"$$away/log" 2>&1 || { cat "$$away/log"; exit 1; }; \
+	$(BIN)/python scripts/lowest_versions.py >"$$away/lowest.txt"; \
+	grep -iE '^(pytest|pytest-asyncio|hypothesis|psutil)==' constraints.txt >>"$$away/lowest.txt"; \
 	$(PYTHON) -m venv "$$away/venv"; \
-	"$$away/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt "$$away"/*.whl; \
+	"$$away/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$$away/lowest.txt" "$$away"/*.whl; \
+	"$$away/venv/bin/pytest" -q -p no:cacheprovider $(LOWEST_TESTS); \
 	cd "$$away"; venv/bin/toolfarm demo; \
 	venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall "git+file://$(CURDIR)"; \
 	venv/bin/toolfarm demo --out from-git --json >"$$away/log"
@@ -45,10 +52,17 @@ constraints:
 	"$$away/bin/pip" install --quiet --editable '.[dev,peers]'; \
 	"$$away/bin/pip" freeze --exclude-editable >constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolfarm needs Python 3.11 or newer: make PYTHON=python3.11")'
-	@echo "Installing toolfarm and its development tools into .venv, which takes a minute or two."
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing toolfarm into .venv, which takes about a minute."
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed: .venv/runtime
+	@echo "Installing the development tools into .venv."
 	$(PIP) --editable '.[dev]'
 	touch $@
 
