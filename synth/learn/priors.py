@@ -22,6 +22,8 @@ UPDATES = _set(
     "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
     "unassign toggle increment decrement"
 )
+CREATES = _set("create add insert new make register post send submit put save upsert set upload copy book place invite")
+UNLINKS = REMOVES | _set("unassign detach leave revoke unfollow unsubscribe untag")
 WRITES = (
     REMOVES
     | UPDATES
@@ -99,3 +101,27 @@ def is_session(name: str) -> bool:
     return bool(
         re.search(r"\b(log ?(in|out|on|off)|sign ?(in|out)|authenticate|unlock|(dis)?connect)\b", " ".join(words(name)))
     )
+
+
+def is_filler(word: str) -> bool:
+    return word in _FILLER
+
+
+def is_generic(name: str) -> bool:
+    """Whether a name such as `id` or `slug` leaves open what it identifies."""
+    return all(word in _IDS or word in _LABELS or word == "index" for word in words(name))
+
+
+def subject_words(name: str) -> list[str]:
+    """What a name such as `parent_folder_id` is about."""
+    return [word for word in words(name) if not is_generic(word) and word not in _FILLER]
+
+
+def is_inflection(first: str, second: str) -> bool:
+    """Whether two words are forms of one, as close and closed are."""
+    short, long = sorted((first.lower(), second.lower()), key=len)
+    return len(short) > 2 and long.startswith(short[:-1] if len(short) > 4 else short) and len(long) - len(short) < 4
+
+
+def is_change_time(name: str) -> bool:
+    return any(word in ("updated", "modified", "changed", "edited", "update", "modification") for word in words(name))

@@ -12,7 +12,7 @@ from toolfarm.synth.learn.dataset import Dataset, Table
 from toolfarm.synth.learn.schema.candidates import is_map
 from toolfarm.synth.learn.schema.writes import texts_in
 
-_NOVELTY = 0.04
+NOVELTY = 0.04
 """A table counts as complete while the chance that a call meets an unseen record is below this."""
 
 
@@ -52,7 +52,7 @@ def describe_tables(dataset: Dataset) -> dict[str, TableSpec]:
             name,
             table.key,
             incidental=table.incidental,
-            complete=table.is_log or not table.key or novelty[name] < _NOVELTY,
+            complete=table.is_log or not table.key or novelty[name] < NOVELTY,
             references=references[name],
             unseen=frozenset(unseen[name]),
             marks=tuple(table.marks),
@@ -93,7 +93,7 @@ def _discount_refused(dataset: Dataset, unseen: dict[str, set[str]]) -> None:
 
 
 def is_partial(dataset: Dataset, table: str) -> bool:
-    return _novelty(dataset)[table] >= _NOVELTY
+    return _novelty(dataset)[table] >= NOVELTY
 
 
 def _novelty(dataset: Dataset) -> dict[str, float]:

@@ -1,0 +1,170 @@
+"""Attribute new records to the writes that made them without showing them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolfarm.common.values import Json, Path, key_text, leaves
+from toolfarm.common.words import singular
+from toolfarm.environments.rules.filters import alike
+from toolfarm.environments.store.state import Key, Row
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.roles import variable_for
+from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, at, is_identifier
+from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.values import information
+
+_TOKEN = re.compile(r"\w[\w\-]*")
+_CONVINCING = 6
+"""Bits of agreement between a call and a record that make it the call's."""
+
+
+class _Newcomer(NamedTuple):
+    resource: Resource
+    key: Key
+    index: int
+    row: Row
+
+
+def find_insertions(service: Service) -> None:
+    old = {(one.resource, one.key) for found in service.observations.values() for one in found if one.event.clean}
+    made: dict[tuple[Tool, Resource, tuple[Path, ...]], dict[Event, Row]] = defaultdict(dict)
+    for trace in service.traces:
+        taken: set[tuple[Resource, Key]] = set()
+        for _, event, newcomer in sorted(_matches(service, trace, old), key=lambda one: one[0]):
+            tool, resource = service.tools[event.op], newcomer.resource
+            own = made[tool, resource, _parents(tool, event, newcomer)]
+            if (resource, newcomer.key) not in taken and event not in own:
+                taken.add((resource, newcomer.key))
+                own[event] = newcomer.row
+    for (tool, resource, _), rows in sorted(made.items(), key=lambda one: -len(one[1])):
+        is_first = not any(effect.resource is resource for effect in tool.effects)
+        is_said = is_first and _says_create(tool, resource)
+        is_likely = is_said or len(rows) >= max(2, len(tool.successes) / 5)
+        if rows and service.choices.decide(f"{tool.op.name} adds to {resource.name}", is_likely, not is_said):
+            _add(tool, resource, rows)
+    by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns) if resource.id}
+    for tool in service.tools.values():
+        resource = by_noun.get("".join(nouns_of(tool.op)[-1:]))  # type: ignore[assignment]
+        if resource and tool.successes and not tool.effects and not tool.places and _says_create(tool, resource):
+            _add(tool, resource, {})
+        if len(tool.effects) > 1:
+            tool.effects.sort(key=lambda effect, tool=tool: _turn(tool, effect))  # type: ignore[misc]
+
+
+def _says_create(tool: Tool, resource: Resource) -> bool:
+    is_named = any(one.resource is resource and one.required for one in tool.referents)
+    is_main = {*nouns_of(tool.op)[-1:]} <= resource.nouns
+    return tool.op.writes and verb_of(tool.op) in priors.CREATES and is_main and not is_named
+
+
+def _turn(tool: Tool, effect: Effect) -> int:
+    """How many of the call's other new records of its kind have lower ids."""
+    name = effect.resource.id
+    return sum(
+        any(key_text(other.made[e].get(name)).zfill(40) < key_text(row.get(name)).zfill(40) for e, row in shared[:1])
+        for other in tool.effects
+        if other.resource is effect.resource
+        for shared in [[(event, row) for event, row in effect.made.items() if event in other.made]]
+    )
+
+
+def _matches(
+    service: Service, trace: list[Event], old: set[tuple[Resource, Key]]
+) -> Iterator[tuple[tuple[float, int, str], Event, _Newcomer]]:
+    newcomers: dict[tuple[Resource, Key], _Newcomer] = {}
+    known = {
+        (effect.resource, effect.resource.key_of(effect.made[event]))
+        for event in trace
+        for effect in service.tools[event.op].effects
+        if event in effect.made
+    }
+    for event in trace:
+        for one in service.observations[event]:
+            if one.resource.id and (record := (one.resource, one.key)) not in old and record not in known:
+                row = newcomers.setdefault(record, _Newcomer(*record, event.index, {})).row
+                row |= {name: value for name, value in one.row.items() if name not in row}
+    holding: dict[str, list[tuple[Resource, Key]]] = defaultdict(list)
+    for record, newcomer in newcomers.items():
+        for text in {key_text(value).lower() for value in newcomer.row.values() if type(value) in (str, int, float)}:
+            holding[text].append(record)
+    for event in [event for event in trace if event.wrote]:
+        tool = service.tools[event.op]
+        naming = {one.argument for one in tool.referents}
+        said = {path: at(event.args, path) for path in tool.arguments if type(at(event.args, path)) in (str, int, float)}
+        bits: Counter[tuple[Resource, Key]] = Counter()
+        for path, value in said.items():
+            for record in holding.get(key_text(value).lower(), ())[:50]:
+                bits[record] += 1 if path in naming else int(information([value]))
+        for token in sorted(_tokens(event.value) - {key_text(value) for value in said.values()}):
+            for record in holding.get(token.lower(), ())[:50] if not tool.places else ():
+                is_id = alike(newcomers[record].row.get(record[0].id), token)
+                bits[record] += is_id * (_CONVINCING if len(token) > 3 or _says_create(tool, record[0]) else 3)
+        for record, total in bits.items():
+            newcomer = newcomers[record]
+            is_named = any(
+                one.resource is record[0] and alike(newcomer.row.get(one.column), at(event.args, one.argument))
+                for one in tool.referents
+            )
+            is_made = any(effect.resource is record[0] for effect in tool.effects)
+            if total >= _CONVINCING and newcomer.index >= event.index and not is_named and not is_made:
+                yield (-total, event.index, newcomer.key.zfill(40)), event, newcomer
+
+
+def _tokens(value: Json) -> set[str]:
+    texts = [key_text(leaf) for leaf in leaves(value) if is_identifier(leaf)]
+    return {*texts, *(token for text in texts for token in _TOKEN.findall(text))}
+
+
+def _parents(tool: Tool, event: Event, newcomer: _Newcomer) -> tuple[Path, ...]:
+    """Where a call names two records of one resource: those that the new record refers to."""
+    roles = Counter(tool.roles[one.argument] for one in tool.parents)
+    return tuple(
+        one.argument
+        for one in tool.parents
+        if roles[tool.roles[one.argument]] > 1
+        and any(alike(value, at(event.args, one.argument)) for value in newcomer.row.values())
+    )
+
+
+def _add(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> None:
+    effect = Effect("create", resource, variable_for(tool, "new_" + singular(resource.name)))
+    effect.made = {event: {name: row[name] for name in resource.key if name in row} for event, row in rows.items()}
+    for event, value in _reported_ids(tool, resource, rows).items():
+        scope = {name: tool.argument_for(resource.columns[name].role) for name in resource.key[:-1]}
+        row = {name: at(event.args, path) for name, path in scope.items() if path}
+        effect.made.setdefault(event, row | {resource.id: value})
+    tool.effects.append(effect)
+
+
+def _reported_ids(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> dict[Event, Json]:
+    """The ids that results report, found where they stand in the results of the calls whose record is known."""
+    pieces = {event: dict(_pieces(event.value, ())) for event in tool.successes}
+    votes = Counter(
+        spot for event, row in rows.items() for spot, value in pieces[event].items() if alike(value, row[resource.id])
+    )
+    if not rows:
+        votes.update(spot for spot in pieces[tool.successes[0]] if not spot or priors.is_id(spot[-1]))
+    spot, count = next(iter(votes.most_common(1)), ((), 0))
+    if 2 * count <= len(rows):
+        return {}
+    is_number = type(resource.observations[0].row.get(resource.id)) is int
+    found = {event: key_text(own[spot]) for event, own in pieces.items() if spot in own}
+    return {event: int(text) if is_number else text for event, text in found.items() if text.isdecimal() or not is_number}
+
+
+def _pieces(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    """Each scalar under its path, and each word of a text under the word before it."""
+    if type(value) is dict:
+        for name, item in value.items():
+            yield from _pieces(item, (*path, name))
+    elif is_identifier(value):
+        tokens = _TOKEN.findall(value) if type(value) is str else []
+        if len(tokens) > 1:
+            yield from (((*path, " ", before), token) for before, token in zip(["", *tokens], tokens))
+        else:
+            yield path, value

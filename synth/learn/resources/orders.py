@@ -1,0 +1,191 @@
+"""The order of a listing, and how it is cut into pages."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from toolfarm.common.times import read_time
+from toolfarm.common.values import ABSENT, Json, Path, key_text
+from toolfarm.common.words import words
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.syntax import Node, call, join, lit, var
+from toolfarm.environments.store.state import Key, Row, State
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, at, given
+from toolfarm.synth.learn.resources.values import name_likeness
+from toolfarm.synth.learn.resources.world import evaluate
+
+ROWS = var("found")
+_LIMITS = {"limit", "size", "per", "max", "count", "top", "take", "n", "first", "num"}
+_OFFSETS = {"offset", "skip", "start", "first", "cursor", "from"}
+
+
+@dataclass
+class Listing:
+    """One recorded call of a listing."""
+
+    event: Event
+    state: State
+    names: dict[str, Json]
+    rows: list[Row]
+    keys: list[Key]
+    shown: list[Key]
+
+
+class Paging(NamedTuple):
+    start: Node
+    count: Node
+    cost: float
+    arguments: frozenset[Path] = frozenset()
+
+    def cut(self, rows: Node) -> Node:
+        return rows if self.start == lit(0) and self.count == lit(None) else call("page", rows, self.start, self.count)
+
+
+def ordered(node: Node, listing: Listing, rows: list[Row]) -> list[Row]:
+    found = evaluate(expression(node), listing.state, {"args": listing.event.args, "found": rows})
+    return found if type(found) is list else rows
+
+
+def _misordered(node: Node, resource: Resource, listings: Sequence[Listing], limit: float) -> int:
+    compiled, wrong = expression(node), 0
+    for one in listings:
+        shown = set(one.shown)
+        rows = [row for row, key in zip(one.rows, one.keys) if key in shown]
+        found = evaluate(compiled, one.state, {"args": one.event.args, "found": rows})
+        wrong += found is ABSENT or [resource.key_of(row) for row in found] != [k for k in one.shown if k in one.keys]
+        if wrong > limit:
+            break
+    return wrong
+
+
+def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[Node]:
+    backwards = call("reverse", ROWS)
+    yield from (ROWS, backwards)
+    rows = [row for one in listings[:20] for row in one.rows]
+    for name in dict.fromkeys([*resource.naming[1:], *resource.columns]):
+        values = [row[name] for row in rows if type(row.get(name)) in (str, int, float, bool)]
+        if len(set(values)) > 1 and resource.columns[name].derived is None:
+            is_text = type(values[0]) is str
+            for how in ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]:
+                yield from (call("sort", base, lit(name), lit(how)) for base in (ROWS, backwards))
+                yield from (call("sort", base, lit(name), lit(f"{how} desc".strip())) for base in (backwards, ROWS))
+
+
+def _best_orders(resource: Resource, listings: Sequence[Listing]) -> list[Node]:
+    """Those that fit the most calls. Where none fits all, a second column may break the ties of the first."""
+    telling = [one for one in listings if len(one.shown) > 1][:60]
+    candidates = list(_fixed_orders(resource, listings))
+    wrong = [_misordered(node, resource, telling, len(telling)) for node in candidates]
+    least = min(wrong)
+    best = [node for node, count in zip(candidates, wrong) if count == least][:4]
+    seconds = sorted(range(len(candidates)), key=wrong.__getitem__)[:8] if least else []
+    for first in [node for node in candidates if node[:3] == ("call", "sort", ROWS)] if least else ():
+        for node in ((*first[:2], candidates[at], *first[3:]) for at in seconds):
+            if (count := _misordered(node, resource, telling, least - 2)) < least - 1:
+                least, best = count, [node]
+    return best
+
+
+def find_orders(tool: Tool, resource: Resource, listings: Sequence[Listing]) -> tuple[list[Node], set[Path]]:
+    """The likeliest orders, as expressions over `found`, and the arguments that choose among orders."""
+    choosers = [path for path in tool.arguments if _chooses_order(tool, path)]
+    groups: dict[tuple[Json, ...], list[Listing]] = defaultdict(list)
+    for one in listings:
+        groups[tuple(key_text(at(one.event.args, path)) for path in choosers)].append(one)
+    plain = groups.get(("",) * len(choosers)) or max(groups.values(), key=len, default=[])
+    orders = _best_orders(resource, plain)
+    if not choosers:
+        return orders, set()
+    node = _as_asked(tool, resource, choosers, orders[0])
+    for own in groups.values():
+        if _misordered(node, resource, own, 0):
+            best = _best_orders(resource, own)
+            said = " ".join(key_text(at(own[0].event.args, path)) for path in choosers)
+            best.sort(key=lambda one, said=said: one[1] != "sort" or not name_likeness(one[3][1], said))  # type: ignore[misc]
+            values = [(argument(path), at(own[0].event.args, path)) for path in choosers]
+            tests = [call("not", one) if value is ABSENT else call("==", one, lit(value)) for one, value in values]
+            node = ("if", join("and", tests), best[0], node)
+    return [node], set(choosers)
+
+
+def _chooses_order(tool: Tool, path: Path) -> bool:
+    values = [at(event.args, path) for event in tool.successes if given(event, path)]
+    is_named = bool({*words(path[-1])} & {"sort", "order", "ordering", "direction", "dir", "reverse", "desc"})
+    return is_named and path not in tool.roles or bool(values) and all(map(_is_direction, values))
+
+
+def _is_direction(value: Json) -> bool:
+    return type(value) is str and value.lower() in ("asc", "desc", "ascending", "descending")
+
+
+def _as_asked(tool: Tool, resource: Resource, choosers: list[Path], usual: Node) -> Node:
+    """Sorted by the column that one argument names, in the direction that another gives."""
+    values = {
+        path: [*(tool.arguments[path].get("enum") or ()), *(at(e.args, path) for e in tool.successes if given(e, path))]
+        for path in choosers
+    }
+    turning = next((path for path in choosers if any(map(_is_direction, values[path]))), None)
+    naming = next((path for path in choosers if path != turning), None)
+    is_sorted = usual[:2] == ("call", "sort")
+    column, how = usual[3:5] if is_sorted else (lit(resource.id), lit("" if usual == ROWS else "desc"))
+    if naming is not None:
+        aliases = {
+            value: name
+            for value in values[naming]
+            for name in reversed(resource.columns)
+            if type(value) is str and value.lstrip("-") not in resource.columns and name_likeness(value, name)
+        }
+        asked = argument(naming)
+        column = call("default", *[call("get", lit(aliases), asked)] * bool(aliases), asked, column)
+    if turning is not None:
+        how = call("text", lit("fold "), call("default", argument(turning), how if naming is None else lit("")))
+    elif naming is not None:
+        how = lit("fold")
+    is_asked = join("or", [call("exists", argument(path)) for path in (naming, turning) if path])
+    return ("if", is_asked, call("sort", ROWS, column, how), usual)
+
+
+def find_pagings(tool: Tool, listings: Sequence[Listing]) -> list[Paging]:
+    numbers = [path for path in tool.arguments if _is_whole_number(tool, path) and path not in tool.roles]
+    limits: list[tuple[Path | None, float]] = [(None, 0)]
+    for path in numbers:
+        said = {*words(path[-1])}
+        if all(len(one.shown) <= (int(at(one.event.args, path) or 0) or len(one.shown)) for one in listings):
+            is_named = said & _LIMITS and ("first" not in said or not any("max" in words(p[-1]) for p in numbers))
+            limits.append((path, -0.2 if is_named else 0.5))
+    pagings = []
+    for limit, cost in limits:
+        unlimited = [len(one.shown) for one in listings if limit is None or not given(one.event, limit)]
+        for size, more in {None: 0.0, max(unlimited, default=0) or None: 0.7 * bool(any(unlimited))}.items():
+            count = lit(size) if limit is None else call("int", argument(limit))
+            count = call("default", count, lit(size)) if limit is not None and size else count
+            used = frozenset([limit] if limit else ())
+            pagings.append(Paging(lit(0), count, cost + more, used))
+            if limit is not None:
+                last = call("max", lit(0), call("-", call("len", ROWS), count))
+                pagings.append(Paging(call("default", last, lit(0)), count, cost + more + 0.3, used))
+            for path in [path for path in numbers if path != limit]:
+                for start, extra in _starts(path, count):
+                    pagings.append(Paging(call("default", start, lit(0)), count, cost + more + extra, used | {path}))
+    return sorted(pagings, key=lambda one: one.cost)
+
+
+def _starts(path: Path, count: Node) -> Iterator[tuple[Node, float]]:
+    said, value = {*words(path[-1])}, call("int", argument(path))
+    from_one = call("max", lit(0), call("-", value, lit(1)))
+    is_page, is_offset = "page" in said and not said & _LIMITS, bool(said & _OFFSETS)
+    yield call("*", from_one, call("default", count, lit(10**6))), -0.2 if is_page else 0.6
+    yield call("*", value, call("default", count, lit(10**6))), -0.1 if is_page else 0.6
+    yield value, -0.2 if is_offset else 0.5
+    yield from_one, -0.1 if is_offset else 0.6
+
+
+def _is_whole_number(tool: Tool, path: Path) -> bool:
+    values = [at(event.args, path) for event in tool.successes if given(event, path)]
+    if not values:
+        return tool.arguments[path].get("type") in ("integer", "number")
+    return all(key_text(value).isdecimal() and len(key_text(value)) < 7 for value in values)

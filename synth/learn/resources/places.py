@@ -1,0 +1,241 @@
+"""Find the places in results that show records, and which of them show records of one resource."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from toolfarm.common.values import Json, JsonObject, Path, key_text
+from toolfarm.common.words import plural, words
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import ITEM, Event, Op
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, free_name, is_identifier
+from toolfarm.synth.learn.resources.tools import nouns_of
+from toolfarm.synth.learn.schema.candidates import is_map
+
+_Profile = dict[str, dict[str, set[Json]]]
+"""For each id, the telling values that each field has held."""
+
+
+@dataclass(eq=False)
+class _Cluster:
+    id: str
+    places: list[Place] = field(default_factory=list)
+    profile: _Profile = field(default_factory=dict)
+    shapes: set[frozenset[str]] = field(default_factory=set)
+    nouns: Counter[str] = field(default_factory=Counter)
+
+
+class _Clusters:
+    """Indexed, so that a place is compared only with clusters that share a value or a noun with it."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.all: list[_Cluster] = []
+        self.by_value: dict[tuple[str, str, Json], dict[_Cluster, None]] = defaultdict(dict)
+        self.by_name: dict[str, dict[_Cluster, None]] = defaultdict(dict)
+
+    def add(self, cluster: _Cluster, place: Place, id_: str, profile: _Profile) -> None:
+        place.id = id_
+        cluster.places.append(place)
+        cluster.shapes.add(_shape(place))
+        cluster.nouns[_noun(place)] += 1 if _inner_name(place) else 3
+        for name in (_noun(place), *_shape(place)):
+            self.by_name[name][cluster] = None
+        for key, fields in profile.items():
+            for name, values in fields.items():
+                cluster.profile.setdefault(key, {}).setdefault(name, set()).update(values)
+                for value in values:
+                    self.by_value[key, name, value][cluster] = None
+
+    def join_by_values(self, place: Place, profiles: dict[str, _Profile]) -> bool:
+        found: list[tuple[tuple[int, bool], _Cluster, str]] = []
+        for id_, profile in profiles.items():
+            near = Counter(
+                cluster
+                for key, fields in profile.items()
+                for name, values in fields.items()
+                for value in values
+                for cluster in self.by_value.get((key, name, value), ())
+            )
+            for cluster, _ in near.most_common(4):
+                same, other = _agreement(profile, cluster.profile)
+                is_named = _noun(place) in cluster.nouns
+                if same and self.service.choices.decide(
+                    f"{_label(place)} shows the records of {_label(cluster.places[0])}",
+                    same > other,
+                    is_close=other > 0 or (same == 1 and not is_named),
+                ):
+                    found.append(((same - other, id_ == cluster.id), cluster, id_))
+        if found:
+            _, cluster, id_ = max(found, key=lambda one: one[0])
+            self.add(cluster, place, id_, profiles[id_])
+        return bool(found)
+
+    def join_by_shape(self, place: Place, profiles: dict[str, _Profile]) -> bool:
+        """Records that no other place shows belong with those that look the same, unless an id says otherwise."""
+        shape = _shape(place)
+        rarest = sorted(shape, key=lambda name: len(self.by_name[name]) or len(self.all))[:3]
+        near = [*self.by_name[_noun(place)], *(one for name in rarest for one in list(self.by_name[name])[:8])]
+        found = []
+        for cluster in dict.fromkeys(near):
+            if cluster.id not in profiles:
+                continue
+            same, other = _agreement(profiles[cluster.id], cluster.profile)
+            likeness = max(len(shape & one) / len(shape | one) for one in cluster.shapes)
+            inside = max(len(shape & one) / len(shape) for one in cluster.shapes)
+            is_named = _noun(place) in cluster.nouns
+            # A write may change the few fields that it shows, and episodes give one new id to different records.
+            if (other > same and not place.op.writes) or not (likeness > 0.75 or (is_named and inside > 0.7)):
+                continue
+            is_likely = is_named or bool(_inner_name(place)) or (place.op.writes and len(shape) > 3)
+            name = f"{_label(place)} looks like {_label(cluster.places[0])}"
+            if self.service.choices.decide(name, is_likely, is_close=not is_named):
+                found.append((is_named + likeness, cluster))
+        if found:
+            cluster = max(found, key=lambda one: one[0])[1]
+            self.add(cluster, place, cluster.id, profiles[cluster.id])
+        return bool(found)
+
+    def open(self, place: Place, id_: str, profile: _Profile) -> None:
+        self.all.append(_Cluster(id_))
+        self.add(self.all[-1], place, id_, profile)
+
+
+def find_resources(service: Service) -> None:
+    places = [
+        place
+        for tool in service.tools.values()
+        for place in _places(tool.op, (), [(event, event.value) for event in tool.successes])
+    ]
+    clusters = _Clusters(service)
+    profiles = {place: {name: _profile(place, name) for name in _ids(place)} for place in places}
+    holders = {
+        (place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))
+    }
+    waiting = []
+    for place in sorted(places, key=lambda one: (one.op.writes, not one.many, bool(_inner_name(one)), -_size(one))):
+        own = profiles[place]
+        if own and not clusters.join_by_values(place, own) and not clusters.join_by_shape(place, own):
+            id_ = next(iter(own))
+            if _stands_alone(place, id_, (place.op, place.path) in holders):
+                clusters.open(place, id_, own[id_])
+            else:
+                waiting.append(place)
+    for place in waiting:
+        clusters.join_by_values(place, profiles[place])
+    taken = {(place.op, place.path[:end]) for one in clusters.all for place in one.places for end in range(9)}
+    clusters.all += _single_records(service, [one for one in places if (one.op, one.path) not in taken])
+    names: set[str] = set()
+    for cluster in clusters.all:
+        noun = cluster.nouns.most_common(1)[0][0]
+        name = free_name(priors.identifier(plural(noun) if cluster.id else noun), names)
+        names.add(name)
+        resource = Resource(name, cluster.id, set(cluster.nouns), cluster.places)
+        service.resources.append(resource)
+        for place in cluster.places:
+            place.resource = resource
+
+
+def _places(op: Op, path: Path, values: list[tuple[Event, Json]]) -> Iterator[Place]:
+    if items := [(event, item) for event, value in values if type(value) is list for item in value]:
+        yield from _places(op, (*path, ITEM), items)
+    objects = [(event, value) for event, value in values if type(value) is dict and value]
+    if objects and not is_map([value for _, value in objects]):
+        yield Place(op, path, objects)
+        inner: dict[str, list[tuple[Event, Json]]] = defaultdict(list)
+        for event, value in objects:
+            for name, item in value.items():
+                if type(item) is dict or type(item) is list:
+                    inner[name].append((event, item))
+        for name, found in inner.items():
+            yield from _places(op, (*path, name), found)
+
+
+def _ids(place: Place) -> list[str]:
+    """The fields that could identify its objects, the likeliest first."""
+    context = f"{_noun(place)} {place.op.name}"
+    first = place.objects[0][1]
+    names = [name for name in first if all(is_identifier(value.get(name)) for _, value in place.objects)]
+    names.sort(key=lambda name: -priors.key_likeness(name, context) - (_noun(place) in words(name)) / 4)
+    if place.path.count(ITEM) == 1 and place.path[-1] == ITEM:
+        count = len(place.objects)
+        names = [name for name in names if len({(event, value[name]) for event, value in place.objects}) == count]
+    return names[:3]
+
+
+def _profile(place: Place, id_: str) -> _Profile:
+    profile: _Profile = {}
+    last: dict[str, JsonObject] = {}
+    for _, value in place.objects:
+        key = key_text(value[id_])
+        if last.get(key) != value:
+            last[key], fields = value, profile.setdefault(key, {})
+            for name, item in value.items():
+                if name != id_ and item and type(item) in (str, int, float):
+                    fields.setdefault(name, set()).add(item)
+            # A long id tells as much as any other field.
+            if len(key) > 5:
+                fields[""] = {key}
+    return profile
+
+
+def _agreement(first: _Profile, second: _Profile) -> tuple[int, int]:
+    """How many of the ids that both show stand for the same record, and how many for different ones."""
+    votes: Counter[bool] = Counter()
+    for key in first.keys() & second.keys():
+        shared = [first[key][name] & second[key][name] for name in first[key].keys() & second[key].keys()]
+        if shared:
+            agreed = sum(map(bool, shared))
+            votes[2 * agreed > len(shared) or bool(first[key].get(""))and agreed > 1] += 1
+    return votes[True], votes[False]
+
+
+def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
+    """Whether its objects are records, and not envelopes, verdicts or parts of another record."""
+    likeness = priors.key_likeness(id_, f"{_noun(place)} {place.op.name}")
+    content = [name for name in _shape(place) if name != id_ and not priors.is_bookkeeping(name)]
+    if place.path[-1:] == (ITEM,):
+        return not place.op.writes or (likeness >= 1 and len(content) > 1)
+    if place.op.writes:
+        return likeness >= 3 and len(content) > 1
+    return bool(content) and likeness >= (2 if holds_records and not place.path else 1)
+
+
+def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
+    """Settings and the like: an object that a read without arguments shows."""
+    roots = [place for place in places if not place.path]
+    clusters = [
+        _Cluster("", [place], nouns=Counter([_noun(place)]))
+        for place in roots
+        if not place.op.writes and all(not event.call.arguments for event, _ in place.objects)
+    ]
+    for place in roots:
+        shape = _shape(place)
+        alike = [one for one in clusters if place.op.writes and len(shape & _shape(one.places[0])) > 0.75 * len(shape)]
+        if alike:
+            alike[0].places.append(place)
+    return clusters
+
+
+def _shape(place: Place) -> frozenset[str]:
+    return frozenset(name for _, value in place.objects[:50] for name in value)
+
+
+def _size(place: Place) -> int:
+    return len(place.objects) * len(place.objects[0][1])
+
+
+def _inner_name(place: Place) -> str:
+    """The noun in the name of the field that holds it, unless that is a word such as `data`."""
+    name = next((step for step in reversed(place.path) if step != ITEM), "")
+    return next((word for word in reversed(words(name)) if not priors.is_filler(word)), "")
+
+
+def _noun(place: Place) -> str:
+    return _inner_name(place) or next(reversed(nouns_of(place.op)), "record")
+
+
+def _label(place: Place) -> str:
+    return ".".join([place.op.name, *place.path])

@@ -1,0 +1,234 @@
+"""Fit a result around its records: envelopes, totals, messages and echoes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from toolfarm.common.values import ABSENT, Json, Path, key_text
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.syntax import NOTHING, TRUE, Block, Node, call, get, lit, rewrite, var
+from toolfarm.environments.store.state import Key
+from toolfarm.synth.learn.dataset import ITEM, Event
+from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.resources.history import History
+from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
+from toolfarm.synth.learn.resources.roles import shown_at
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, at, is_identifier
+from toolfarm.synth.learn.resources.selections import Selection, fit_selection, shown_keys
+from toolfarm.synth.learn.resources.values import Example, Question, explain, spread_out
+from toolfarm.synth.learn.resources.views import Views
+from toolfarm.synth.learn.resources.world import evaluate
+from toolfarm.synth.learn.schema.candidates import is_map
+
+
+class Responder:
+    """The expressions for one tool's results, and the statements that name what they show."""
+
+    def __init__(
+        self, service: Service, history: History, below: Mapping[Resource, list[Link]], views: Views, tool: Tool
+    ) -> None:
+        self.service, self.history, self.below, self.views, self.tool = service, history, below, views, tool
+        self.statements: Block = []
+        self.names = {event: dict(service.names[event]) for event in tool.op.events}
+        self.sources: dict[str, Node] = {}
+        self.selections: list[Selection] = []
+        self.records: dict[Path, Node] = {}
+        for referent in [one for one in tool.referents if not one.many]:
+            self.sources |= scalar_sources(referent.resource, self._current(referent.resource, var(referent.name)))
+        for effect in tool.effects:
+            if effect.kind == "create":
+                self.sources |= scalar_sources(effect.resource, var(effect.name))
+            elif effect.many and effect.target is not None:
+                self.sources[f"{effect.kind}d count"] = call("len", effect.target)
+        self.sources = {name: self._late(node) for name, node in self.sources.items()}
+        for place in tool.places:
+            self._add_place(place)
+
+    def _late(self, node: Node) -> Node:
+        return afterwards(node) if self.tool.op.writes else node
+
+    def _current(self, resource: Resource, row: Node) -> Node:
+        """A record as the call leaves it."""
+        if not any(one.kind == "update" and one.resource is resource for one in self.tool.effects) or not self.tool.op.writes:
+            return row
+        return ("row", "after", resource.name, *(get(row, name) for name in resource.key))
+
+    def _name(self, name: str, node: Node) -> Node:
+        compiled = expression(node)
+        for event in self.tool.successes:
+            self.names[event][name] = evaluate(compiled, self.service.after[event], self.names[event])
+        self.statements.append(("let", name, node))
+        return var(name)
+
+    def _add_place(self, place: Place) -> None:
+        shown: dict[Event, list[Key]] = {event: [] for event in self.tool.successes}
+        for one in shown_at(self.service, place):
+            shown[one.event].append(one.key)
+        if place.many:
+            rows = self._named_list(place.resource, shown) or self._select(place.resource, shown)
+            self.records[place.path[:-1]] = ("each", "record", rows, TRUE, self.views.show(place, var("record")))
+            return
+        row = self._single(place.resource, {event: keys[0] for event, keys in shown.items() if keys})
+        row = row or self._name("record", get(self._select(place.resource, shown, is_single=True), 0))
+        self.sources |= {name: self._late(node) for name, node in scalar_sources(place.resource, row).items()}
+        self.records[place.path] = ("if", call("exists", row), self.views.show(place, row), NOTHING)
+
+    def _named_list(self, resource: Resource, shown: Mapping[Event, list[Key]]) -> Node | None:
+        """The records that a list argument names, in its order."""
+        for referent in [one for one in self.tool.referents if one.many and one.resource is resource and one.required]:
+            if all(list(map(resource.key_of, self.names[e][referent.name] or ())) == keys for e, keys in shown.items()):
+                return ("each", "item", var(referent.name), TRUE, self._current(resource, var("item")))
+        return None
+
+    def _select(self, resource: Resource, shown: Mapping[Event, list[Key]], is_single: bool = False) -> Node:
+        selection = fit_selection(self.service, self.history, self.below.get(resource, []), self.tool, resource, shown)
+        suffix = f"_{len(self.selections) + 1}" if self.selections else ""
+        self.selections.append(selection)
+        found = self._name("found" + suffix, selection.rows)
+        cut = [rewrite(node, lambda part: found if part == var("found") else None) for node in (selection.page, *selection.paging[:2])]
+        page = found if cut[0] == found else self._name("shown" + suffix, cut[0])
+        self.sources |= dict(_about_page(found, page, cut[1], cut[2], resource))
+        return page
+
+    def _single(self, resource: Resource, shown: Mapping[Event, Key]) -> Node | None:
+        def errors(node: Node) -> int:
+            compiled = expression(node)
+            rows = {event: evaluate(compiled, self.service.after[event], self.names[event]) for event in shown}
+            return sum(type(row) is not dict or resource.key_of(row) != shown[event] for event, row in rows.items())
+
+        best = min(self._singles(resource, shown), key=errors, default=None)
+        return best if best is not None and 2 * errors(best) <= len(shown) else None
+
+    def _singles(self, resource: Resource, shown: Mapping[Event, Key]) -> Iterator[Node]:
+        made = [var(one.name) for one in self.tool.effects if one.kind == "create" and one.resource is resource]
+        referents = [one for one in self.tool.referents if not one.many]
+        named = [self._current(resource, var(one.name)) for one in referents if one.resource is resource]
+        yield from (*made, *named)
+        yield from (call("default", new, old) for new in made for old in named)
+        for referent in referents:
+            row = self._current(referent.resource, var(referent.name))
+            for column in referent.resource.columns.values():
+                if column.role and column.role.resource is resource and not column.many:
+                    yield self._late(follow(referent.resource, column, row, value_of(column, row)))
+        if len(set(shown.values())) == 1 and (not self.tool.required or self.tool.op.writes) and len(resource.key) < 2:
+            yield self._late(("row", "db", resource.name, *[lit(next(iter(shown.values())))] * len(resource.key)))
+
+    def respond(self, events: Sequence[Event], sources: Mapping[str, Node] | None = None) -> Node:
+        """`sources` are for a refusal, which comes before the call has selected or changed anything."""
+        states = self.service.after if sources is None else self.service.before
+        examples = spread_out([Example(event, states[event], self.names[event], event.value) for event in events])
+        return self._value((), examples, dict(self.sources if sources is None else sources), sources is None)
+
+    def _value(self, path: Path, examples: list[Example], sources: dict[str, Node], is_success: bool) -> Node:
+        values = [one.wanted for one in examples]
+        filled = [value for value in values if value]
+        if is_success and path in self.records and (filled or values[0] == []):
+            is_list = self.records[path][0] == "each"
+            empty = next((value for value in values if not value), [] if is_list else ABSENT)
+            if all(type(value) is (list if is_list else dict) for value in filled):
+                node = self.records[path]
+                if not is_list:
+                    return node[2] if empty is ABSENT and not path else (*node[:3], lit(empty))
+                return node if empty == [] else ("if", node[2], node, lit(empty))
+        if is_success and path in self.tool.attached:
+            referent, name = self.tool.attached[path]
+            column = referent.resource.columns[name]
+            stored = get(call("view", var(referent.name), lit(f"value={name}" + "?" * (ABSENT in values))), "value")
+            return stored if column.derived is None else value_of(column, var(referent.name))
+        if filled and all(type(value) is dict for value in values) and not is_map(filled):
+            orders = list(dict.fromkeys(map(tuple, values)))
+            parts: list[Node] = []
+            for name in merge_orders(orders, list(dict.fromkeys(name for order in orders for name in order))):
+                parts += [lit(name), self._value((*path, name), _inside(examples, name), sources, is_success)]
+            return ("dict", *parts)
+        if filled and all(type(value) is list for value in values):
+            node = self._names_listed(path, examples) if is_success else None
+            if node := node or self._list(path, examples, sources, is_success):
+                return node
+        name = next((step for step in reversed(path) if step != ITEM), "")
+        return self._leaf(name, examples, sources)
+
+    def _leaf(self, name: str, examples: list[Example], sources: dict[str, Node]) -> Node:
+        question = Question(self.tool, name, sources, trusts_names=False, fallback=examples[0].wanted)
+        node, cost = explain(question, examples)
+        blank = next((one.wanted for one in examples if not one.wanted and type(one.wanted) not in (bool, int)), 0)
+        own = [one for one in examples if one.wanted]
+        if cost < 1 or blank == 0 or not own:
+            return node
+        # A value that is there only while there is more to show, or something at all.
+        for test in [source for label, source in sources.items() if label in ("has more", "count", "has previous")]:
+            compiled = expression(test)
+            if all(bool(evaluate(compiled, one.state, one.names)) == bool(one.wanted) for one in examples):
+                return ("if", test, explain(question, own)[0], lit(blank))
+        return node
+
+    def _list(self, path: Path, examples: list[Example], sources: dict[str, Node], is_success: bool) -> Node | None:
+        """A list of a fixed length, or one with an item for each item of an argument."""
+        lengths = [len(one.wanted) for one in examples]
+        for own in self.tool.arguments:
+            given = [at(one.event.args, own) for one in examples]
+            if all(type(items) is list for items in given) and list(map(len, given)) == lengths:
+                inner = [
+                    Example(one.event, one.state, one.names | {"entry": item}, wanted)
+                    for one, items in zip(examples, given)
+                    for item, wanted in zip(items, one.wanted)
+                ]
+                fields = {name for one in inner if type(item := one.names["entry"]) is dict for name in item}
+                more = {own[-1]: var("entry")} | {name: get(var("entry"), name) for name in sorted(fields)}
+                body = self._value((*path, ITEM), inner, more | sources, is_success)
+                return argument(own) if body == var("entry") else ("each", "entry", argument(own), TRUE, body)
+        if len(set(lengths)) == 1 and lengths[0] <= 3 and not is_success:
+            items = [[Example(one.event, one.state, one.names, one.wanted[n]) for one in examples] for n in range(lengths[0])]
+            return ("list", *(self._value((*path, ITEM), own, sources, is_success) for own in items))
+        return None
+
+    def _names_listed(self, path: Path, examples: list[Example]) -> Node | None:
+        """A listing that shows only each record's id or name."""
+        items = [item for one in examples for item in one.wanted]
+        if self.tool.op.writes or not all(map(is_identifier, items)):
+            return None
+        texts, votes = set(map(key_text, items)), Counter[tuple[Resource, str]]()
+        for resource in self.service.resources[:50]:
+            for name in resource.naming:
+                hits = len(texts & {key_text(one.row.get(name)) for one in resource.observations})
+                votes[resource, name] = hits if type(items[0]) is str or resource.name[:3] in self.tool.op.name else 0
+        (resource, name), hits = next(iter(votes.most_common(1)), ((None, ""), 0))
+        if resource is None or hits < 0.9 * len(texts):
+            return None
+        rows = {event: self.service.after[event].rows(resource.name) for event in self.tool.successes}
+        shown = {event: shown_keys(at(event.value, path), name, resource, rows[event]) for event in rows}
+        return call("pluck", self._select(resource, shown), lit(name))
+
+
+def _inside(examples: list[Example], name: str) -> list[Example]:
+    return [Example(one.event, one.state, one.names, one.wanted.get(name, ABSENT)) for one in examples]
+
+
+def _about_page(found: Node, page: Node, start: Node, count: Json, resource: Resource) -> Iterator[tuple[str, Node]]:
+    total, end = call("len", found), call("+", start, call("len", page))
+    yield "total count", total
+    yield "count", call("len", page)
+    yield "all total", call("len", ("rows", "db", resource.name))
+    if page != found:
+        number = call("+", call("int", call("/", start, count)), lit(1))
+        yield "has more", call("<", end, total)
+        yield "is last", call(">=", end, total)
+        yield "has previous", call(">", start, lit(0))
+        yield "next offset", end
+        yield "next cursor", call("text", end)
+        yield "offset", start
+        yield "limit size", count
+        yield "page", number
+        yield "next page", call("+", number, lit(1))
+        yield "previous page", call("-", number, lit(1))
+        yield "previous offset", call("max", lit(0), call("-", start, count))
+        yield "total pages", call("ceil", call("/", total, count))
+        yield "last page", call("max", lit(1), call("ceil", call("/", total, count)))
+        yield "last id", get(get(page, -1), resource.id)
+    for name, column in resource.columns.items():
+        sample = next((one.row[name] for one in resource.observations if one.row.get(name)), None)
+        if type(sample) in (int, float) and column.role is None and name not in resource.naming and not column.derived:
+            amounts = call("pluck", found, lit(name))
+            yield f"total sum {name}", call("round", call("sum", amounts), lit(8))
+            yield from ((f"{word} {name}", call("default", call(word, amounts), lit(None))) for word in ("min", "max"))

@@ -1,0 +1,134 @@
+"""Put a tool's lookups, refusals, effects and results together as its rule."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from toolfarm.common.values import JsonObject
+from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, var, variables
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.lookups import Link, named
+from toolfarm.synth.learn.resources.refusals import Branch, Condition, Lender, conditions, missing, separate
+from toolfarm.synth.learn.resources.responses import Responder
+from toolfarm.synth.learn.resources.schema import Effect, Referent, Resource, argument, given
+from toolfarm.synth.learn.resources.sequences import changed_name
+from toolfarm.synth.learn.resources.world import generated_name
+
+
+def write_operation(
+    responder: Responder, refusals: list[Branch], lender: Lender, below: Mapping[Resource, list[Link]]
+) -> Operation:
+    tool, layouts = responder.tool, list[JsonObject]()
+
+    def returning(kind: str, layout: JsonObject, value: Node) -> Node:
+        layouts.extend([layout] * (layout not in layouts))
+        return ("return", kind, layouts.index(layout), value)
+
+    endings: Block = []
+    for condition, events in _successes(responder, below):
+        ending = returning("answer", tool.op.operation.layouts[events[0].outcome.layout], responder.respond(events))
+        endings.insert(len(endings) - 1, ending if condition is None else ("when", condition.node, [ending], []))
+    guards: Block = []
+    for branch in _with_untested(responder, refusals, lender):
+        if branch.layout:
+            ending = returning("refuse", branch.layout, branch.value)
+        else:
+            ending = ("return", "miss", 0, branch.value)
+        guards.append(("when", branch.condition.node, [*[("doubt",)] * branch.is_guess, ending], []))
+    effects = [statement for effect in tool.effects for statement in _statements(effect)] + tool.counting
+    unexplained = [argument(path) for one in responder.selections for path in one.unexplained if path not in tool.required]
+    doubts: Block = [("when", join("or", [call("exists", one) for one in unexplained]), [("doubt",)], [])]
+    defaults = tool.op.operation.defaults
+    if any(path[0] in defaults for one in responder.selections for path in one.unexplained):
+        tests = [
+            call("!=", argument(path), lit(defaults[path[0]])) if path[0] in defaults else call("exists", argument(path))
+            for one in responder.selections
+            for path in one.unexplained
+            if path not in tool.required
+        ]
+        doubts = [("when", join("or", tests), [("doubt",)], [])]
+    rule = [*guards, *doubts * bool(unexplained), *effects, *responder.statements, *endings]
+    rule = _with_lookups(tool.referents, rule) if tool.op.events else []
+    shows = sorted({place.resource.name for place in tool.places})
+    return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows)
+
+
+def _with_lookups(referents: list[Referent], rule: Block) -> Block:
+    """Each record is looked up just before the first statement that needs it."""
+    for referent in reversed(referents):
+        first = next((at for at, statement in enumerate(rule) if referent.name in variables(statement)), None)
+        if first is not None:
+            rule = [*rule[:first], ("let", referent.name, named(referent)), *rule[first:]]
+    return rule
+
+
+def _successes(responder: Responder, below: Mapping[Resource, list[Link]]) -> Iterator[tuple[Condition | None, list[Event]]]:
+    """The calls of the usual kind of answer, and then those of each other kind with its condition."""
+    tool, groups = responder.tool, defaultdict[object, list[Event]](list)
+    shown = {event for place in tool.places for event, _ in place.objects}
+    for event in tool.successes:
+        is_worded = tool.op.writes and not tool.places and len(event.outcome.events) > 1
+        groups[event.outcome.layout, type(event.value), is_worded and id(event.outcome)].append(event)
+    kinds = sorted(groups.values(), key=lambda events: (shown.isdisjoint(events), -len(events)))
+    if kinds:
+        yield None, kinds[0]
+    if len(kinds) > 1:
+        counts = [node[2] for name, node in responder.sources.items() if name == "count"]
+        candidates = [Condition(call("not", page), -0.1) for page in counts]
+        candidates += [Condition(call("==", call("len", page), lit(1)), 0.3) for page in counts]
+        candidates += [Condition(call("bool", argument(path)), 0.3) for path in tool.arguments]
+        yield from separate(responder, kinds[1:], kinds[0], [*candidates, *conditions(tool, below)])
+
+
+def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender) -> list[Branch]:
+    """A call that names a missing record must not go on, even if no recording shows how the tool refuses it."""
+    tool, branches = responder.tool, list(refusals)
+    is_upsert = {one.resource for one in tool.effects if one.kind == "create" and one.condition}
+    for rank, referent in enumerate(tool.referents):
+        if any(branch.condition.missing is referent for branch in branches) or referent.resource in is_upsert:
+            continue
+        used = [event for event in tool.successes if given(event, referent.argument)]
+        is_found = all(responder.names[event][referent.name] for event in used)
+        is_target = any(effect.target == var(referent.name) and not effect.many for effect in tool.effects)
+        is_shown = tool.subject is not None and not tool.subject.many and tool.subject.resource is referent.resource
+        if not (is_target or is_shown or (is_found and (referent.required or tool.op.writes))):
+            continue
+        reason = lit(f"no recording shows how it answers when {referent.argument[-1]} names no known record")
+        branch = lender.lend(tool, referent) or Branch(missing(referent), {}, reason)
+        later = [one for one in tool.referents[rank + 1 :] if referent.argument in one.scope.values()]
+        # A record in a missing scope is missing too, and the recorded refusal of that is the better evidence.
+        if not branch.layout and any(one.required for one in later):
+            continue
+        covered = [at for at, one in enumerate(branches) if one.condition.missing in later]
+        if covered and any(missing_too(responder, referent, event) for event in tool.op.events):
+            continue
+        branches.insert(min(covered, default=len(branches)), branch)
+    return branches
+
+
+def missing_too(responder: Responder, referent: Referent, event: Event) -> bool:
+    return event.outcome.refused and not responder.names[event][referent.name]
+
+
+def _statements(effect: Effect) -> Block:
+    table, row = effect.resource.name, var(effect.name)
+    fields = [node for name, value in effect.fields.items() for node in (lit(name), value)]
+    if effect.target is None:
+        body: Block = [("let", generated_name(effect, name), node) for name, node in effect.generated.items()]
+        body += [("let", effect.name, ("dict", *fields)), ("put", table, row), *effect.counting]
+    elif effect.kind == "delete":
+        body = [("delete", table, row)]
+    elif effect.many:
+        body = [("put", table, ("dict", SPREAD, row, *fields))]
+    else:
+        body = [("let", changed_name(effect), ("dict", SPREAD, row, *fields)), ("put", table, var(changed_name(effect)))]
+    if effect.target is not None and effect.many:
+        body = [("for", effect.name, effect.target, body)]
+    elif effect.target is not None and effect.target != row:
+        body = [("let", effect.name, effect.target), ("when", call("exists", row), body, [])]
+    elif effect.target is not None and effect.is_optional:
+        body = [("when", call("exists", row), body, [])]
+    return body if effect.condition is None else [("when", effect.condition, body, [])]

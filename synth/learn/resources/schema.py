@@ -1,0 +1,244 @@
+"""What the resource learner knows about a service. Its stages fill this in, and never change the recordings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, JsonObject, Path, key_text
+from toolfarm.environments.rules.syntax import ARGS, Block, Node, get
+from toolfarm.environments.store.state import Key, Row, State
+from toolfarm.synth.learn.dataset import ITEM, Event, Op
+
+
+class Role(NamedTuple):
+    """What a value names: a column of a resource, or, with no resource, whatever arguments of that name do."""
+
+    resource: Resource | None
+    column: str
+
+
+@dataclass(eq=False)
+class Column:
+    name: str
+    target: Resource | None = None
+    """Results show a copy of a record of this resource here, and the column holds its key."""
+    many: bool = False
+    role: Role | None = None
+    hidden: bool = False
+    """No record shows it. Its values come from arguments, or from what other reads say about the record."""
+    derived: Node | None = None
+    """How to compute it from `row`. What is stored under its name is then only an exception, or an offset."""
+    is_total: bool = False
+    """It is derived, and what is stored is the part that no known record accounts for."""
+    order: tuple[str, str] | None = None
+    """For a list of records: the column by which it is sorted, and how."""
+
+
+@dataclass(eq=False)
+class Resource:
+    name: str
+    id: str
+    """The column that identifies a record within its scope. A resource without one has a single record."""
+    nouns: set[str] = field(default_factory=set)
+    places: list[Place] = field(default_factory=list)
+    columns: dict[str, Column] = field(default_factory=dict)
+    scope: list[str] = field(default_factory=list)
+    """The columns that say which parent a record belongs to."""
+    key: tuple[str, ...] = ()
+    observations: list[Observation] = field(default_factory=list)
+    naming: list[str] = field(default_factory=list)
+    """The columns by which a caller could name a record."""
+    unplaced: set[str] = field(default_factory=set)
+    """The scope columns that are unknown for some record."""
+
+    def key_of(self, row: Row) -> Key:
+        return KEY_SEPARATOR.join([key_text(row.get(name, ABSENT)) for name in self.key])
+
+    def add_column(self, name: str) -> Column:
+        column = Column(free_name(name, self.columns))
+        self.columns[column.name] = column
+        return column
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False)
+class Place:
+    """A path in an operation's results that holds objects."""
+
+    op: Op
+    path: Path
+    objects: list[tuple[Event, JsonObject]]
+    id: str = ""
+    resource: Resource = field(init=False)
+    parent: Place | None = None
+    shown: dict[Path, Column] = field(default_factory=dict)
+    nested: dict[Path, Place] = field(default_factory=dict)
+    optional: set[Path] = field(default_factory=set)
+    empty: dict[Path, Json] = field(default_factory=dict)
+    """How it writes a list of records that has none."""
+    chooser: str = ""
+    """An argument that names the fields to show."""
+
+    @property
+    def many(self) -> bool:
+        return ITEM in self.path
+
+    @property
+    def within(self) -> Path:
+        """Its path in the record that holds it."""
+        return self.path[len(self.parent.path) :] if self.parent else self.path
+
+
+@dataclass(eq=False, slots=True)
+class Observation:
+    """What one result says about one record. A column that is `absent` was seen to be missing."""
+
+    event: Event
+    resource: Resource
+    row: Row
+    place: Place | None = None
+    parent: Observation | None = None
+    key: Key = ""
+
+
+@dataclass(eq=False)
+class Referent:
+    """A record, or a list of them, that an argument names."""
+
+    argument: Path
+    resource: Resource
+    column: str
+    many: bool
+    required: bool
+    name: str = ""
+    scope: dict[str, Path] = field(default_factory=dict)
+    """The argument that gives each of the resource's scope columns."""
+    loose: bool = False
+    """Callers may spell the value in another case, or a number as text."""
+
+
+@dataclass(eq=False)
+class Effect:
+    kind: str
+    """`create`, `update` or `delete`."""
+    resource: Resource
+    name: str
+    target: Node | None = None
+    many: bool = False
+    fields: dict[str, Node] = field(default_factory=dict)
+    generated: dict[str, Node] = field(default_factory=dict)
+    """For a new record, the ids that the service makes up. Other fields may use them."""
+    made: dict[Event, Row] = field(default_factory=dict)
+    """For each recorded call whose new record is known, the columns of its key."""
+    condition: Node | None = None
+    is_optional: bool = False
+    """A call need not name its target, or may name one that does not exist yet."""
+    counting: Block = field(default_factory=list)
+    """Statements that advance the sequences from which it took its ids."""
+
+
+@dataclass(eq=False)
+class Tool:
+    op: Op
+    successes: list[Event]
+    arguments: dict[Path, JsonObject]
+    """The schema of each argument, and of each field of an argument that is an object."""
+    required: list[Path]
+    places: list[Place] = field(default_factory=list)
+    """Those that show records and are not inside another record."""
+    roles: dict[Path, Role] = field(default_factory=dict)
+    referents: list[Referent] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    counting: Block = field(default_factory=list)
+    """Statements that advance the id sequences, after its effects."""
+    members: tuple[Referent, Column] | None = None
+    """The record, and the column of it, whose members it lists."""
+    attached: dict[Path, tuple[Referent, str]] = field(default_factory=dict)
+    """For a path in its results outside any record: the record and the column that store its value."""
+
+    @property
+    def subject(self) -> Place | None:
+        """The place that its results are mainly about."""
+        return min(self.places, key=lambda place: (place.many and self.op.writes, -len(place.objects)), default=None)
+
+    def argument_for(self, role: Role | None) -> Path | None:
+        paths = [path for path, own in self.roles.items() if own == role]
+        return min(paths, key=lambda path: path not in self.required, default=None)
+
+    @property
+    def parents(self) -> list[Referent]:
+        """The records that a call must name, apart from those that only say where to look for another."""
+        named = [one for one in self.referents if one.required and not one.many]
+        return [one for one in named if not any(one.argument in other.scope.values() for other in named)]
+
+
+class Choices:
+    """The structural decisions that were close. The judge tries each of them the other way."""
+
+    def __init__(self, reversed_: frozenset[str] = frozenset()) -> None:
+        self.reversed = reversed_
+        self.close: dict[str, None] = {}
+
+    def decide(self, name: str, likely: bool, is_close: bool = True) -> bool:
+        if is_close:
+            self.close[name] = None
+        return likely != (name in self.reversed)
+
+
+@dataclass(eq=False)
+class Service:
+    tools: dict[Op, Tool]
+    traces: list[list[Event]]
+    choices: Choices
+    resources: list[Resource] = field(default_factory=list)
+    observations: dict[Event, list[Observation]] = field(default_factory=dict)
+    rows: dict[str, dict[Key, Row]] = field(default_factory=dict)
+    """The initial records."""
+    certain: dict[tuple[Resource, Key], set[str]] = field(default_factory=dict)
+    """The columns of each initial record that were seen before any write."""
+    before: dict[Event, State] = field(default_factory=dict)
+    after: dict[Event, State] = field(default_factory=dict)
+    """The best estimate of the state that each call found and left."""
+    names: dict[Event, dict[str, Json]] = field(default_factory=dict)
+    """For each call, its arguments and the records that it names or makes, as its rule has them."""
+    assigned: dict[Event, dict[tuple[Resource, Key], set[str]]] = field(default_factory=dict)
+    """The columns that each call's effects set."""
+    inverses: dict[Op, Column] = field(default_factory=dict)
+    """Listings of the records whose list in this column holds the record that the caller names."""
+    counters: dict[Key, Row] = field(default_factory=dict)
+    """Where each id sequence that needs a counter starts."""
+    excluded: set[tuple[Resource, Key]] = field(default_factory=set)
+    """Records that no known write made, but that were not there at the start."""
+
+    def effects(self) -> Iterator[tuple[Tool, Effect]]:
+        return ((tool, effect) for tool in self.tools.values() for effect in tool.effects)
+
+
+def free_name(name: str, taken: Mapping[str, object] | set[str]) -> str:
+    numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(taken) + 2))
+    return next(one for one in numbered if one not in taken)
+
+
+def at(value: Json, path: Path) -> Json:
+    for name in path:
+        value = value.get(name, ABSENT) if type(value) is dict else ABSENT
+    return value
+
+
+def given(event: Event, path: Path) -> bool:
+    value = at(event.args, path)
+    return value is not ABSENT and value is not None
+
+
+def argument(path: Path, root: Node = ARGS) -> Node:
+    for name in path:
+        root = get(root, name)
+    return root
+
+
+def is_identifier(value: Json) -> bool:
+    return type(value) is int or (type(value) is str and 0 < len(value) <= 200)

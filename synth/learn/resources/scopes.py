@@ -1,0 +1,294 @@
+"""What a call's arguments say about the records that it shows: their parent, their group, or facts about one."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from toolfarm.common.values import ABSENT, Json, Path, key_text
+from toolfarm.common.words import singular
+from toolfarm.environments.rules.filters import alike
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.roles import bound_columns, is_same_record, shown_at, varying_columns
+from toolfarm.synth.learn.resources.schema import (
+    Column,
+    Observation,
+    Place,
+    Referent,
+    Resource,
+    Role,
+    Service,
+    Tool,
+    at,
+    given,
+    is_identifier,
+)
+from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.schema.candidates import is_map
+
+_Said = list[tuple[Observation, Json]]
+
+
+def find_scopes(service: Service) -> None:
+    creators: dict[Resource, list[Tool]] = defaultdict(list)
+    for tool in service.tools.values():
+        for effect in tool.effects:
+            creators[effect.resource].append(tool)
+    by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns)}
+    for tool in service.tools.values():
+        made = by_noun.get("".join(nouns_of(tool.op)[-1:]))
+        if made and not tool.places and verb_of(tool.op) in priors.CREATES:
+            if all(role.resource is not made for role in tool.roles.values()):
+                creators[made].append(tool)
+    for resource in service.resources:
+        if resource.id:
+            _find_scope(service, resource, creators[resource])
+    for found in service.observations.values():
+        for one in found:
+            one.key = one.resource.key_of(one.row)
+    for resource in service.resources:
+        _inherit(service, resource)
+        known = {(one.key, name) for one in resource.observations for name in resource.scope if name in one.row}
+        keys = {one.key for one in resource.observations}
+        resource.unplaced = {name for name in resource.scope if any((key, name) not in known for key in keys)}
+
+
+def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> None:
+    said: dict[Role, _Said] = defaultdict(list)
+    visible: dict[Role, str] = {}
+    names: dict[Role, str] = {}
+    for place in resource.places:
+        tool = service.tools[place.op]
+        if place is not tool.subject or (place.op.writes and tool not in creators):
+            continue
+        found = shown_at(service, place)
+        for path in tool.required:
+            role, columns = tool.roles.get(path), bound_columns(found, path)
+            is_itself = role is not None and role.resource is resource and role.column in columns
+            if role is None or is_itself or path != tool.argument_for(role):
+                continue
+            if role.resource is None and (place.op.writes or priors.is_option(path[-1]) or "search" in place.op.name):
+                continue
+            if type(at(found[0].event.args, path)) is list:
+                continue
+            if column := _visible_column(resource, columns, role, path, found):
+                visible[role] = column
+            names.setdefault(role, path[-1])
+            said[role] += [(one, at(one.event.args, path)) for one in found]
+    for tool in creators:
+        for role, path in ((role, path) for path, role in tool.roles.items() if path in tool.required):
+            if role in said and role.resource is None and tool.subject and tool.subject.resource is resource:
+                said[role] += [(one, at(one.event.args, path)) for one in shown_at(service, tool.subject)]
+    varying, is_scoped = varying_columns(resource), False
+    for role, values in said.items():
+        same, different, total = _clashes(values, varying)
+        can_be_set = not creators or any(role in tool.roles.values() for tool in creators)
+        is_listed = any(one.many and one.target is role.resource for one in resource.columns.values() if one.target)
+        is_parent = different > same or (same <= total / 5 and can_be_set and not is_listed)
+        is_parent = is_parent and (bool(creators) or different > same or not _is_linked(service, resource, role))
+        name = f"{resource.name} belong to one {names[role]}"
+        if role in visible or service.choices.decide(name, is_parent, is_close=not (same or different or creators)):
+            column = resource.columns[visible[role]] if role in visible else resource.add_column("_" + names[role])
+            column.role, column.hidden = role, role not in visible
+            resource.scope += [column.name] * (column.name not in resource.scope)
+            for one, value in values:
+                one.row.setdefault(column.name, value)
+            name = f"ids of {resource.name} repeat from one {names[role]} to the next"
+            is_scoped |= service.choices.decide(name, different > same, is_close=bool(same and different))
+    if is_scoped:
+        resource.key = (*resource.scope, resource.id)
+        _inherit(service, resource)
+
+
+def _visible_column(resource: Resource, columns: list[str], role: Role, path: Path, found: list[Observation]) -> str:
+    """The column that shows the argument, if that is no coincidence of small numbers."""
+    values = {key_text(at(one.event.args, path)) for one in found}
+    for name in sorted(columns, key=lambda name: not priors.related(name, path[-1])):
+        is_named = resource.columns[name].role == role or priors.related(name, path[-1])
+        if name != resource.id and resource.columns[name].role in (None, role):
+            if is_named or len(values) > 2 or min(map(len, values)) > 3:
+                return name
+    return ""
+
+
+def _is_linked(service: Service, resource: Resource, role: Role) -> bool:
+    """Whether some tool adds such a record to such a parent, naming both."""
+    return any(
+        verb_of(tool.op) in ("add", "assign", "attach", "join", "grant")
+        and role in tool.roles.values()
+        and any(own.resource is resource for own in tool.roles.values())
+        for tool in (service.tools[op] for op in service.tools if op.writes)
+    )
+
+
+def _clashes(values: _Said, varying: set[str]) -> tuple[int, int, int]:
+    """Of the ids that come under two values: how many are one record, and how many two. Then the number of ids."""
+    first: dict[tuple[int, str], tuple[Observation, Json]] = {}
+    clashes: dict[str, bool] = {}
+    for one, value in values:
+        for trace in (one.event.trace, -1)[: 1 + one.event.clean]:
+            other, earlier = first.setdefault((trace, one.key), (one, value))
+            if not alike(earlier, value):
+                clashes[one.key] = is_same_record(one.row, other.row, varying)
+    same = sum(clashes.values())
+    return same, len(clashes) - same, len({key for _, key in first})
+
+
+def _inherit(service: Service, resource: Resource) -> None:
+    """A record that is shown inside another, or by an update, takes its scope from there, if that never clashes."""
+    for name in resource.scope:
+        role = resource.columns[name].role
+        stated = {one.key: one.row[name] for one in resource.observations if name in one.row and one.event.clean}
+        stated |= {
+            f"{one.event.trace}/{one.key}": one.row[name] for one in resource.observations if name in one.row
+        }
+        by_place: dict[Place | None, _Said] = defaultdict(list)
+        for one in resource.observations:
+            if name not in one.row and is_identifier(value := _inherited(service, one, role)):
+                by_place[one.place].append((one, value))
+        for values in by_place.values():
+            votes: Counter[bool] = Counter()
+            for one, value in values if len(resource.key) == 1 else ():
+                votes[alike(stated.setdefault(f"{one.event.trace}/{one.key}", stated.get(one.key, value)), value)] += 1
+            for one, value in values if votes[False] <= votes[True] / 10 else ():
+                one.row[name] = value
+    for one in resource.observations:
+        one.key = resource.key_of(one.row)
+
+
+def _inherited(service: Service, one: Observation, role: Role | None) -> Json:
+    holder = one.parent
+    while holder is not None and role is not None:
+        if holder.resource is role.resource:
+            return holder.row.get(role.column)
+        for name in holder.resource.scope:
+            if holder.resource.columns[name].role == role and name in holder.row:
+                return holder.row[name]
+        holder = holder.parent
+    tool = service.tools[one.event.op]
+    path = tool.argument_for(role)
+    return at(one.event.args, path) if path in tool.required and path else None
+
+
+def attach_to_parents(service: Service) -> None:
+    """Store on a record what other reads say about it: the members that they list, and values beside its fields."""
+    for tool in sorted(service.tools.values(), key=lambda tool: (tool.op.writes, -len(tool.successes))):
+        parents, place = tool.parents, tool.subject
+        if len(parents) != 1:
+            continue
+        if place is not None and place.many:
+            _attach_members(service, tool, parents[0], place)
+        elif not tool.op.writes and len(tool.required) == 1 + len(parents[0].scope):
+            _attach_values(service, tool, parents[0])
+    for resource in service.resources:
+        resource.observations.sort(key=lambda one: (one.event.trace, one.event.index))
+
+
+def _attach_members(service: Service, tool: Tool, parent: Referent, place: Place) -> None:
+    resource, owner = place.resource, parent.resource
+    if any(resource.columns[name].role == tool.roles[parent.argument] for name in resource.scope):
+        return
+    inverse = next((one for one in resource.columns.values() if one.many and one.target is owner), None)
+    if inverse is not None and resource is not owner:
+        service.inverses[tool.op] = inverse
+        return
+    listed: dict[Event, list[Json]] = {event: [] for event in tool.successes if not _is_narrowed(tool, event)}
+    for one in shown_at(service, place):
+        if one.event in listed:
+            listed[one.event].append(one.row[resource.id])
+    known = _directory(owner, parent)
+    shown = {(one.event.trace, one.key, name): one.row[name] for one in owner.observations for name in one.row}
+
+    def agreement(column: Column) -> float:
+        pairs = [(shown.get((e.trace, _key(known, parent, e), column.name)), keys) for e, keys in listed.items()]
+        votes = [bool({*map(key_text, own)} & {*map(key_text, keys)}) for own, keys in pairs if own and keys]
+        is_named = priors.related(column.name, " ".join(nouns_of(tool.op)[-1:]))
+        return (sum(votes) + is_named + tool.op.writes) / (len(votes) + 1)
+
+    column = max((one for one in owner.columns.values() if one.many and one.target is resource), key=agreement, default=None)
+    if column is None or agreement(column) < 0.5:
+        if tool.op.writes:
+            return
+        column = owner.add_column(f"_{'_'.join(nouns_of(tool.op)[-1:]) or singular(resource.name)}s")
+        column.target, column.many, column.hidden, column.role = resource, True, True, Role(resource, resource.id)
+    tool.members = parent, column
+    for event, keys in listed.items():
+        _note(service, known, parent, event, {column.name: keys})
+
+
+def _is_narrowed(tool: Tool, event: Event) -> bool:
+    defaults = tool.op.operation.defaults
+    return not tool.op.writes and any(
+        given(event, path) and path not in tool.required and event.args[path[0]] != defaults.get(path[0])
+        for path in tool.arguments
+    )
+
+
+def _attach_values(service: Service, tool: Tool, parent: Referent) -> None:
+    owner, skipped = parent.resource, {place.path for place in tool.places}
+    events = [event for event in tool.successes if not _is_narrowed(tool, event)]
+    if not events or (tool.places and tool.places[0].resource is not owner):
+        return
+    known = _directory(owner, parent)
+    latest: dict[str, dict[str, Json]] = defaultdict(dict)
+    for one in reversed(owner.observations):
+        latest[one.key].update(one.row)
+    for path in _envelope([event.value for event in events], (), skipped):
+        values = [at(event.value, path) for event in events]
+        is_echo = any(all(at(e.args, own) == value for e, value in zip(events, values)) for own in tool.arguments)
+        if is_echo or (all(value == values[0] for value in values) and (len(values) > 2 or tool.places)):
+            continue
+        rows = [latest.get(_key(known, parent, event), {}) for event in events]
+        name = next((one for one in (path[-1:] and [path[-1]]) if one in owner.columns), "")
+        votes = [row[name] == value for row, value in zip(rows, values) if name in row]
+        if not name or owner.columns[name].target or 2 * sum(votes) < len(votes):
+            column = owner.add_column("_" + "_".join(path or nouns_of(tool.op)[-1:]).replace(".", "_"))
+            column.hidden, name = True, column.name
+        tool.attached[path] = parent, name
+        for event, value in zip(events, values):
+            _note(service, known, parent, event, {name: value})
+
+
+def _envelope(values: list[Json], prefix: Path, skipped: set[Path]) -> Iterator[Path]:
+    """The paths in these results that lie outside the records."""
+    if prefix in skipped:
+        return
+    if all(type(value) is dict and value for value in values) and not is_map(values):
+        for name in dict.fromkeys(name for value in values for name in value):
+            yield from _envelope([value.get(name, ABSENT) for value in values], (*prefix, name), skipped)
+    elif not any(path[: len(prefix)] == prefix for path in skipped):
+        yield prefix
+
+
+_Directory = dict[tuple[int, str], list[Observation]]
+
+
+def _directory(owner: Resource, parent: Referent) -> _Directory:
+    known: _Directory = defaultdict(list)
+    for one in owner.observations:
+        for trace in (one.event.trace, -1):
+            known[trace, key_text(one.row.get(parent.column)).lower()].append(one)
+    return known
+
+
+def _named(known: _Directory, parent: Referent, event: Event) -> Observation | None:
+    value = key_text(at(event.args, parent.argument)).lower()
+    scope = {name: at(event.args, path) for name, path in parent.scope.items()}
+    found = (one for trace in (event.trace, -1) for one in known.get((trace, value), ()))
+    return next((one for one in found if all(alike(one.row.get(n, v), v) for n, v in scope.items())), None)
+
+
+def _key(known: _Directory, parent: Referent, event: Event) -> str:
+    return one.key if (one := _named(known, parent, event)) else ""
+
+
+def _note(service: Service, known: _Directory, parent: Referent, event: Event, row: dict[str, Json]) -> None:
+    owner, seen = parent.resource, _named(known, parent, event)
+    said = {parent.column: at(event.args, parent.argument)} | {n: at(event.args, p) for n, p in parent.scope.items()}
+    source = seen.row if seen else said
+    if source.keys() >= {*owner.key}:
+        one = Observation(event, owner, {name: source[name] for name in owner.key} | row)
+        one.key = owner.key_of(one.row)
+        service.observations[event].append(one)
+        owner.observations.append(one)

@@ -1,0 +1,316 @@
+"""Fit the ids that a service makes up: random ones, and sequences that other writes may advance too."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from toolfarm.common.values import KEY_SEPARATOR, Json, key_text
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.syntax import NOTHING, Node, call, get, join, lit, var
+from toolfarm.environments.store.state import Row
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, argument
+from toolfarm.synth.learn.resources.world import evaluate
+from toolfarm.synth.learn.search.generated import pattern_of
+
+COUNTERS = "id_counters"
+_NUMBERED = re.compile(r"(\D*)(\d{1,15})")
+_WEIGHT_COST = 0.55
+"""What it costs to say that something advances a sequence, in wrong ids."""
+
+
+@dataclass(eq=False)
+class _Step:
+    """Something that may advance a sequence, with the amount by which each tool does."""
+
+    amounts: dict[Tool, Node]
+    cost: float = _WEIGHT_COST
+
+
+@dataclass
+class _Sequence:
+    resource: Resource
+    column: str
+    makers: list[tuple[Tool, Effect]]
+    scope: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.resource.name}.{self.column}"
+
+    def scope_of(self, row: Row) -> str:
+        return "/".join(key_text(row.get(name, "")).lower() for name in self.scope)
+
+
+def fit_sequences(service: Service) -> None:
+    sequences: dict[tuple[Resource, str], _Sequence] = {}
+    for tool, effect in service.effects():
+        for name in effect.generated:
+            sequences.setdefault((effect.resource, name), _Sequence(effect.resource, name, [])).makers.append((tool, effect))
+    for sequence in sequences.values():
+        made = [value for _, effect in sequence.makers for value in _made(service, effect, sequence.column).values()]
+        known = made or [one.row[sequence.column] for one in sequence.resource.observations if sequence.column in one.row]
+        parts = [_NUMBERED.fullmatch(key_text(value)) for value in known]
+        prefixes = {part[1] for part in parts if part}
+        if all(parts) and len(prefixes) == 1 and _counts_up(service, sequence):
+            _fit_counted(service, sequence, known)
+            continue
+        node = call("fresh", lit(pattern_of(list(map(key_text, known)))[0]), *[lit(True)] * (type(known[0]) is int))
+        for _, effect in sequence.makers:
+            effect.generated[sequence.column] = node
+
+
+def _made(service: Service, effect: Effect, column: str) -> dict[Event, Json]:
+    rows = {event: service.names[event].get(effect.name) or {} for event in effect.made}
+    return {event: row[column] for event, row in rows.items() if column in row and not str(row[column]).endswith("?")}
+
+
+def _number(value: Json) -> int | None:
+    found = _NUMBERED.fullmatch(key_text(value))
+    return int(found[2]) if found else None
+
+
+def _counts_up(service: Service, sequence: _Sequence) -> bool:
+    """Random numbers lie far apart."""
+    numbers = sorted({_number(one.row.get(sequence.column)) or 0 for one in sequence.resource.observations})
+    gaps = sorted(second - first for first, second in zip(numbers, numbers[1:]))
+    return not gaps or gaps[len(gaps) // 2] < 200
+
+
+def _fit_counted(service: Service, sequence: _Sequence, known: list[Json]) -> None:
+    resource = sequence.resource
+    shared = [name for name in resource.columns if all(name in effect.fields for _, effect in sequence.makers)]
+    scopes = [tuple(name for name in resource.scope if name in shared)]
+    scopes += [(name,) for name in shared if resource.columns[name].role and not resource.columns[name].many]
+    rows = list(service.rows[resource.name].values())
+    repeats = len({key_text(row.get(sequence.column)) for row in rows}) < len(rows)
+    options = []
+    for scope in dict.fromkeys([*scopes, ()] if repeats else [(), *scopes]):
+        sequence.scope = scope
+        counter = _Counter(service, sequence)
+        options += [(counter.cost + 0.1 * bool(scope), len(options), scope, counter)]
+        options += [(_highest_errors(service, sequence) + 0.05, len(options), scope, None)]  # type: ignore[list-item]
+        if min(options)[0] < 0.5:
+            break
+    _, _, sequence.scope, best = min(options)
+    for tool, effect in sequence.makers:
+        number = _next_highest(sequence, effect) if best is None else best.next(tool, effect)
+        effect.generated[sequence.column] = _spelled(number, known)
+    if best is not None:
+        best.write_counting()
+
+
+def _spelled(number: Node, known: list[Json]) -> Node:
+    found = _NUMBERED.fullmatch(key_text(known[0]))
+    if type(known[0]) is int or found is None:
+        return number
+    digits = call("spell", number, lit(f"0{len(found[2])}d")) if found[2].startswith("0") else number
+    return call("text", *[lit(found[1])] * bool(found[1]), digits)
+
+
+def _next_highest(sequence: _Sequence, effect: Effect) -> Node:
+    rows: Node = ("rows", "after", sequence.resource.name)
+    tests = [call("alike", get(var("each"), name), effect.fields[name]) for name in sequence.scope]
+    rows = ("each", "each", rows, join("and", tests), var("each")) if tests else rows
+    return call("+", call("highest", rows, lit(sequence.column)), lit(1))
+
+
+def _highest_errors(service: Service, sequence: _Sequence) -> int:
+    errors, earlier = 0, Counter[Event]()
+    for _, effect in sequence.makers:
+        for event, value in list(_made(service, effect, sequence.column).items())[:100]:
+            scope = sequence.scope_of(service.names[event][effect.name])
+            rows = service.before[event].rows(sequence.resource.name).values()
+            numbers = [_number(row.get(sequence.column)) for row in rows if sequence.scope_of(row) == scope]
+            earlier[event] += 1
+            errors += _number(value) != max(filter(None, numbers), default=0) + numbers.count(None) + earlier[event]
+    return errors
+
+
+class _Counter:
+    """A counter for each scope, which starts somewhere and which the sequence's own records advance by one."""
+
+    def __init__(self, service: Service, sequence: _Sequence) -> None:
+        self.service, self.sequence = service, sequence
+        self.highest: dict[str, int] = defaultdict(int)
+        for row in service.rows[sequence.resource.name].values():
+            self._note(row, sequence.scope_of(row))
+        self.steps: list[_Step] = []
+        self.weights = np.zeros(0, int)
+        self._gather()
+        self.cost = self._cost(self.weights)
+        if self.cost >= 1:
+            self.steps = list(self._possible_steps())
+            self._gather()
+            self._solve()
+
+    def _note(self, row: Row, scope: str) -> None:
+        self.highest[scope] = max(self.highest[scope], _number(row.get(self.sequence.column)) or 0)
+
+    def _scope_node(self, tool: Tool, effect: Effect | None) -> Node | None:
+        parts = []
+        for name in self.sequence.scope:
+            path = tool.argument_for(self.sequence.resource.columns[name].role)
+            parts += [effect.fields[name] if effect else argument(path) if path else NOTHING, lit("/")]
+        return None if NOTHING in parts else call("lower", call("text", *parts[:-1])) if parts else lit("")
+
+    def _possible_steps(self) -> Iterator[_Step]:
+        """Each write, each kind of new record, and each column that writes change."""
+        shared: dict[tuple[object, ...], dict[Tool, Node]] = defaultdict(dict)
+        used = {event.op for trace in self._traces() for event in trace}
+        for tool in [tool for op, tool in self.service.tools.items() if op.writes and op in used]:
+            if self._scope_node(tool, None) is None:
+                continue
+            if all(tool is not maker for maker, _ in self.sequence.makers):
+                shared[tool,][tool] = lit(1)
+            for effect in tool.effects if not self.sequence.scope else ():
+                for name, kind, amount in _changes(effect):
+                    for group in ((effect.resource, name), (effect.resource, name, effect.kind, kind), (tool, name)):
+                        own = shared[group].get(tool)
+                        shared[group][tool] = amount if own is None else call("+", own, amount)
+        for group, amounts in shared.items():
+            yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(group) > 2) + 0.1 * (isinstance(group[0], Tool) and len(group) > 1))
+
+    def _traces(self) -> list[list[Event]]:
+        numbers = {event.trace for _, effect in self.sequence.makers for event in effect.made}
+        return [trace for trace in self.service.traces if trace and trace[0].trace in numbers][:200]
+
+    def _gather(self) -> None:
+        """One equation for each known id: how far it lies from the last, and what happened in between."""
+        service, sequence = self.service, self.sequence
+        made = {effect: _made(service, effect, sequence.column) for _, effect in sequence.makers}
+        amounts: dict[Tool, list[tuple[int, Json]]] = defaultdict(list)
+        for at, step in enumerate(self.steps):
+            for tool, node in step.amounts.items():
+                amounts[tool].append((at, expression(node)))
+        rows, gaps, self.firsts = [], [], dict[str, list[int]]()
+        for trace in self._traces():
+            since: dict[str, tuple[int | None, int, Json]] = {}
+            for event in [event for event in trace if event.wrote]:
+                tool, names = service.tools[event.op], _with_new_rows(service, event)
+                for effect in [one for one in tool.effects if one in made and one.name in names]:
+                    scope, number = sequence.scope_of(names[effect.name]), _number(made[effect].get(event))
+                    last, own, seen = since.get(scope, (None, 0, np.zeros(len(self.steps), int)))
+                    since[scope] = (last, own + 1, seen) if number is None else (number, 0, np.zeros_like(seen))
+                    if number is not None:
+                        self.firsts.setdefault(scope, []).extend([len(rows)] * (last is None))
+                        rows.append(seen)
+                        gaps.append(number - (last or 0) - own - 1)
+                if tool in amounts:
+                    node = self._scope_node(tool, None) or NOTHING
+                    scope = evaluate(expression(node), service.before[event], names)
+                    seen = since.setdefault(scope, (None, 0, np.zeros(len(self.steps), int)))[2]
+                    for at, amount in amounts[tool]:
+                        seen[at] += evaluate(amount, service.before[event], names) or 0
+        self.matrix = np.array(rows, int).reshape(len(rows), len(self.steps))
+        self.gaps, self.weights = np.array(gaps, int), np.zeros(len(self.steps), int)
+
+    def _starts(self, left: Json) -> dict[str, int]:
+        return {scope: Counter(left[rows].tolist()).most_common(1)[0][0] for scope, rows in self.firsts.items()}
+
+    def _cost(self, weights: Json) -> float:
+        left, cost = self.gaps - self.matrix @ weights, 0.0
+        for scope, start in self._starts(left).items():
+            left[self.firsts[scope]] -= start
+            cost += 0 if start == self.highest[scope] else 0.3 if start > self.highest[scope] else 2
+        steps = sum(self.steps[at].cost + 0.2 * (weights[at] - 1) for at in np.flatnonzero(weights))
+        # Near misses guide the search.
+        return float(cost + steps + np.count_nonzero(left) + 0.1 * np.minimum(abs(left), 5).sum())
+
+    def _solve(self) -> None:
+        distinct = {self.matrix[:, at].tobytes(): at for at in sorted(range(len(self.steps)), key=lambda at: (-self.steps[at].cost, len(self.steps[at].amounts)))}
+        useful = sorted(at for at in distinct.values() if self.matrix[:, at].any())[:60]
+        self.cost = self._cost(self.weights)
+        while True:
+            moves = [[(at, change)] for at in useful for change in (1, -1, 2)]
+            best = min(map(self._moved, moves), key=lambda one: one[0], default=(self.cost, self.weights))
+            if best[0] >= self.cost:
+                pairs = combinations(useful, 2)
+                moves = [[(a, x), (b, y)] for a, b in pairs for x, y in ((1, 1), (1, -1), (-1, 1))]
+                best = min(map(self._moved, moves), key=lambda one: one[0], default=best)
+            if best[0] >= self.cost:
+                return
+            self.cost, self.weights = best
+
+    def _moved(self, move: list[tuple[int, int]]) -> tuple[float, Json]:
+        weights = self.weights.copy()
+        for at, change in move:
+            weights[at] += change
+        return (self._cost(weights) if weights.min() >= 0 else np.inf), weights
+
+    @property
+    def _is_plain(self) -> bool:
+        return not self.sequence.scope and not self.weights.any()
+
+    def next(self, tool: Tool, effect: Effect) -> Node:
+        if self._is_plain:
+            start = self._starts(self.gaps).get("", self.highest[""])
+            return call("+", lit(start + 1), call("added", lit(self.sequence.resource.name), lit(True)))
+        return call("+", self._value(self._scope_node(tool, effect) or lit("")), lit(1))
+
+    def _value(self, scope: Node) -> Node:
+        return call("default", get(("row", "after", COUNTERS, lit(self.sequence.name), scope), "value"), lit(0))
+
+    def write_counting(self) -> None:
+        if self._is_plain:
+            return
+        name = self.sequence.name
+        for scope, start in (self.highest | self._starts(self.gaps - self.matrix @ self.weights)).items():
+            self.service.counters[name + KEY_SEPARATOR + scope] = {"name": name, "scope": scope, "value": start}
+        amounts: dict[Tool, list[Node]] = defaultdict(list)
+        for step, weight in zip(self.steps, self.weights.tolist()):
+            for tool, node in step.amounts.items() if weight else ():
+                amounts[tool].append(node if weight == 1 else call("*", lit(weight), node))
+        for tool, effect in self.sequence.makers:
+            effect.counting.append(self._advance(self._scope_node(tool, effect) or lit(""), [lit(1)]))
+        for tool, nodes in amounts.items():
+            tool.counting.append(self._advance(self._scope_node(tool, None) or lit(""), nodes))
+
+    def _advance(self, scope: Node, amounts: list[Node]) -> Node:
+        total = self._value(scope)
+        for amount in amounts:
+            total = call("+", total, amount)
+        return ("put", COUNTERS, ("dict", lit("name"), lit(self.sequence.name), lit("scope"), scope, lit("value"), total))
+
+
+def changed_name(effect: Effect) -> str:
+    """The variable that holds a record as an update leaves it."""
+    return f"changed_{effect.name}"
+
+
+def _with_new_rows(service: Service, event: Event) -> dict[str, Json]:
+    names = dict(service.names[event])
+    for effect in service.tools[event.op].effects:
+        if effect.kind == "update" and type(old := names.get(effect.name)) is dict:
+            names[changed_name(effect)] = service.after[event].get(effect.resource.name, effect.resource.key_of(old))
+    return names
+
+
+def _changes(effect: Effect) -> Iterator[tuple[str, str, Node]]:
+    """For each column that arguments set: how many changes a call makes to it."""
+    if effect.kind == "delete" or (effect.kind == "update" and effect.target != var(effect.name)):
+        return
+    for name, node in effect.fields.items():
+        column = effect.resource.columns[name]
+        if node[0] in ("lit", "var") and effect.kind == "create" or "'now'" in repr(node) or column.hidden and not column.many:
+            continue
+        new = get(var(effect.name if effect.kind == "create" else changed_name(effect)), name)
+        old = get(var(effect.name), name)
+        if effect.kind == "create":
+            if column.target is not None:
+                yield name, "added", call("default", call("len", new), lit(0)) if column.many else _flag(new)
+        elif column.many:
+            yield name, "added", call("default", call("len", call("without", new, old)), lit(0))
+            yield name, "removed", call("default", call("len", call("without", old, new)), lit(0))
+        else:
+            yield name, "changed", _flag(call("!=", new, old))
+
+
+def _flag(test: Node) -> Node:
+    return ("if", test, lit(1), lit(0))

@@ -1,0 +1,254 @@
+"""Explain one value, such as a column that a write sets, from examples. Costs are counted in wrong examples."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from toolfarm.common.times import read_time, seconds
+from toolfarm.common.values import ABSENT, Json, Path, key_text, same
+from toolfarm.common.words import words
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.run import Run, Unanswerable
+from toolfarm.environments.rules.syntax import Node, call, lit
+from toolfarm.environments.store.state import State
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.forms import Form, forms
+from toolfarm.synth.learn.resources.schema import Column, Tool, argument, at, given
+from toolfarm.synth.learn.resources.templates import find_template
+from toolfarm.synth.learn.resources.world import evaluate
+
+EXAMPLES = 120
+_EARLIEST_CLOCK = 946684800
+"""A time before the year 2000 is a placeholder, and never the time of a call."""
+
+
+@dataclass(slots=True)
+class Example:
+    event: Event
+    state: State
+    names: dict[str, Json]
+    wanted: Json
+    weight: float = 1
+    is_stale: bool = False
+    """The value is the one that the record had before the episode, so this call's clock cannot have given it."""
+
+
+@dataclass
+class Question:
+    tool: Tool
+    name: str
+    sources: dict[str, Node] = field(default_factory=dict)
+    """Values at hand other than arguments, each under a name that describes it."""
+    old: Node | None = None
+    """For an update: the value as it was."""
+    column: Column | None = None
+    hints: list[Form] = field(default_factory=list)
+    """What names suggest, and so wins where the examples leave it open."""
+    trusts_names: bool = True
+    sample: Json = None
+    """A value of the right kind."""
+    fallback: Json = None
+    """The value where an argument that every example gives is left out."""
+
+
+def explain(question: Question, examples: Sequence[Example], skipped: frozenset[Path] = frozenset()) -> Form:
+    """A decision list over the arguments that are given, which ends in an expression that needs none."""
+    plain = best = _plain(question, examples)
+    ranked = []
+    for path in question.tool.arguments:
+        for is_truthy in (False, True) if path not in skipped else ():
+            own = [one for one in examples if _is_given(one, path, is_truthy)]
+            if is_truthy and len(own) == sum(given(one.event, path) for one in examples):
+                continue
+            node, cost = _from_argument(question, path, own)
+            ranked.append((cost - _errors(question, plain[0], own), path, is_truthy, node, cost + 0.1 * is_truthy))
+    ranked.sort(key=lambda one: one[0])
+    for gain, path, is_truthy, node, cost in ranked[: 1 if skipped else 2]:
+        if gain > plain[1] or len(skipped) > 2:
+            continue
+        rest = [one for one in examples if not _is_given(one, path, is_truthy)]
+        if path in question.tool.required and not rest:
+            found = node, cost
+        else:
+            other, more = explain(question, rest, skipped | {path})
+            found = _either(argument(path), is_truthy, node, other), cost + more
+        best = min(best, found, key=lambda one: one[1])
+    if best[1] >= 0.7:
+        best = min([best, *_cases(question, examples, skipped)], key=lambda one: one[1])
+    return best
+
+
+def _is_given(example: Example, path: Path, is_truthy: bool) -> bool:
+    return bool(at(example.event.args, path)) if is_truthy else given(example.event, path)
+
+
+def _either(source: Node, is_truthy: bool, node: Node, other: Node) -> Node:
+    if node == source and not is_truthy:
+        return call("default", source, other)
+    return ("if", source if is_truthy else call("exists", source), node, other)
+
+
+def _errors(question: Question, node: Node, examples: Sequence[Example], limit: float = math.inf) -> float:
+    compiled, total = expression(node), 0.0
+    is_set = question.column is not None and question.column.many
+    for one in examples:
+        run = Run(one.state, one.names)
+        try:
+            value = compiled(run)
+        except Unanswerable:
+            value = ABSENT
+        if run.minted and value == run.minted[-1]:
+            # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
+            total += one.weight * (3 if one.is_stale else not is_clock(one.wanted))
+        elif is_set and type(value) is list and type(one.wanted) is list:
+            total += one.weight * ({*map(key_text, value)} != {*map(key_text, one.wanted)})
+        elif not same(value, one.wanted):
+            total += one.weight
+        if total >= limit:
+            break
+    return total
+
+
+def _cheapest(question: Question, candidates: Iterable[Form], examples: Sequence[Example]) -> Form:
+    best: Form = (lit(None), math.inf)
+    for node, cost in candidates:
+        if cost < best[1] and (total := cost + _errors(question, node, examples, best[1] - cost)) < best[1]:
+            best = node, total
+    return best
+
+
+def is_clock(value: Json) -> bool:
+    return read_time(value) is not None and seconds(value) > _EARLIEST_CLOCK
+
+
+def clock(values: Iterable[Json]) -> Node | None:
+    moments = [(seconds(value), found[1]) for value in values if is_clock(value) and (found := read_time(value))]
+    if not moments:
+        return None
+    spellings = [spelling for _, spelling in moments]
+    return call("now", lit(max(spellings, key=spellings.count)), lit(int(max(moments)[0]) + 1))
+
+
+def _plain(question: Question, examples: Sequence[Example]) -> Form:
+    best = _cheapest(question, _plain_forms(question, examples), examples)
+    texts = [one for one in examples if type(one.wanted) is str]
+    if texts and best[1] > 0.25 and (question.column is None or question.column.target is None):
+        sources = [*map(argument, question.tool.arguments), *question.sources.values()]
+        compiled = list(map(expression, sources))
+        values = [[evaluate(source, one.state, one.names) for source in compiled] for one in texts[:40]]
+        template = find_template([one.wanted for one in texts[:40]], sources, values)
+        if template is not None and len(template) > 3:
+            best = min(best, _cheapest(question, [(template, 0.25)], examples), key=lambda one: one[1])
+    return best
+
+
+def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Form]:
+    old, wanted = question.old, [one.wanted for one in examples]
+    yield from question.hints
+    if old is not None:
+        yield old, 0
+    if not examples and old is None:
+        yield lit(question.fallback), 0.3
+    if now := clock(wanted):
+        is_fixed = len(wanted) > 3 and len({*map(key_text, wanted)}) == 1 and old is None
+        yield now, 0.4 if is_fixed else -0.05 if priors.is_change_time(question.name) and question.trusts_names else 0.2
+        if old is not None:
+            yield call("default", old, now), 0.22
+    if wanted:
+        yield lit(max(wanted[:30], key=wanted.count)), 0.3 if old is None else 0.6
+    is_telling = information(wanted) >= 5
+    for name, node in question.sources.items() if wanted else ():
+        likeness = name_likeness(name, question.name)
+        yield node, 0.28 - 0.1 * likeness if is_telling or (likeness and any(wanted)) else 0.9 - 0.3 * likeness
+    if old is not None and wanted and type(wanted[0]) is bool:
+        yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
+    if old is not None and wanted and type(wanted[0]) is int:
+        yield from ((call(sign, old, lit(1)), 0.5) for sign in "+-")
+
+
+def information(values: Iterable[Json]) -> float:
+    """Roughly how many bits of coincidence it would take for something unrelated to have these values."""
+    distinct = {key_text(value): value for value in values if value is not None and value is not ABSENT}
+    return sum(1 if type(value) is bool or not value else min(8, 2.5 * len(text)) for text, value in distinct.items())
+
+
+def name_likeness(first: str, second: str) -> int:
+    """2 if they are the same but for a word such as `id`, 1 if they share a word, else 0."""
+    ignored = ("id", "uid", "is", "new", "add", "remove")
+    one, other = ([word for word in words(name) if word not in ignored] or list(words(name)) for name in (first, second))
+    return 2 if one == other else int(priors.related(first, second))
+
+
+def _from_argument(question: Question, path: Path, examples: Sequence[Example]) -> Form:
+    tool, column = question.tool, question.column
+    values = [at(one.event.args, path) for one in examples]
+    likeness = max(name_likeness(name, question.name) for name in (path[-1], "_".join(path)))
+    role = tool.roles.get(path)
+    if column is not None and role is not None and column.role is not None:
+        likeness = max(likeness, 2 * (role == column.role and column.hidden))
+        if role.resource is column.target and column.target is not None and path in tool.required:
+            likeness = max(likeness, 2 if column.many else 1)
+    if likeness == 2 and question.trusts_names:
+        prior = -0.5
+    elif not examples:
+        return lit(None), math.inf
+    elif information(values) >= 5 or likeness:
+        prior = -0.05 * (1 + likeness) if question.trusts_names else 0.1
+    else:
+        prior = 0.9
+    recorded = [at(event.args, path) for event in tool.op.events if given(event, path)]
+    sample = next((value for value in (*values, *recorded) if value), recorded[0] if recorded else None)
+    wanted = next((one.wanted for one in examples if one.wanted), question.sample)
+    candidates = list(forms(tool, path, sample, wanted, column, question.old))
+    if examples and path not in tool.required:
+        candidates += [(node, cost + 0.5 - min(0, prior)) for node, cost in _fixed_forms(examples)]
+    node, cost = _cheapest(question, candidates, examples)
+    return node, cost + prior
+
+
+def _fixed_forms(examples: Sequence[Example]) -> Iterator[Form]:
+    wanted = [one.wanted for one in examples]
+    if now := clock(wanted):
+        yield now, 0.2
+    elif type(wanted[0]) is bool or wanted[0] is None:
+        yield lit(wanted[0]), 0.3
+
+
+def is_choice(tool: Tool, path: Path) -> bool:
+    """Whether an argument takes one of a few words or flags."""
+    values = [at(event.args, path) for event in tool.op.events if given(event, path)]
+    if "enum" in tool.arguments[path] or all(type(value) is bool for value in values):
+        return all(type(value) in (str, int, bool) for value in values)
+    is_word = all(type(value) is str and len(value) <= 24 and " " not in value for value in values)
+    role = tool.roles.get(path)
+    return is_word and len(set(values)) <= max(2, min(8, len(values) / 2)) and (role is None or not role.resource)
+
+
+def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[Path]) -> Iterator[Form]:
+    """One expression for each value of an argument."""
+    for path in question.tool.arguments:
+        if path in skipped or not is_choice(question.tool, path):
+            continue
+        groups: dict[Json, list[Example]] = defaultdict(list)
+        for one in examples:
+            groups[at(one.event.args, path) if given(one.event, path) else None].append(one)
+        rest = groups.pop(None, [])
+        if not groups:
+            continue
+        node, total = explain(question, rest, frozenset(question.tool.arguments))
+        default = node
+        for value, own in groups.items():
+            found, cost = _cheapest(question, _plain_forms(question, own), own)
+            usual = _errors(question, default, own)
+            if cost + 0.1 < usual:
+                node = ("if", call("==", argument(path), lit(value)), found, node)
+            total += min(cost + 0.1, usual)
+        yield node, total
+
+
+def spread_out(examples: list[Example]) -> list[Example]:
+    return examples if len(examples) <= EXAMPLES else examples[:: math.ceil(len(examples) / EXAMPLES)]

@@ -1,0 +1,207 @@
+"""Estimate the initial records, and the state at every call."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from toolfarm.common.values import ABSENT, Json
+from toolfarm.environments.rules.compiler import Expression, expression
+from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
+from toolfarm.environments.rules.syntax import arguments_used
+from toolfarm.environments.store.state import Base, Key, Row, State, TableSpec
+from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.resources.lookups import named
+from toolfarm.synth.learn.resources.schema import Effect, Observation, Resource, Service
+
+_CLEAN, _UNTOUCHED, _TOUCHED = range(3)
+_Votes = dict[str, list[tuple[int, Json]]]
+
+
+def evaluate(compiled: Expression, state: State, names: dict[str, Json]) -> Json:
+    try:
+        return compiled(Run(state, names))
+    except Unanswerable:
+        return ABSENT
+
+
+def estimate_initial_rows(service: Service) -> None:
+    """Each column of a record that no call made starts with the first value that was seen of it."""
+    votes: dict[tuple[Resource, Key], _Votes] = defaultdict(dict)
+    for trace in service.traces:
+        made: set[tuple[Resource, Key]] = set()
+        assigned: dict[tuple[Resource, Key], set[str]] = defaultdict(set)
+        seen: dict[tuple[Resource, Key], set[str]] = defaultdict(set)
+        for event in trace:
+            for effect in service.tools[event.op].effects:
+                if event in effect.made:
+                    made.add((effect.resource, effect.resource.key_of(effect.made[event])))
+            for record, names in service.assigned.get(event, {}).items():
+                assigned[record] |= names
+            for one in service.observations[event]:
+                record = one.resource, one.key
+                if record in made or record in service.excluded or seen[record] >= one.row.keys():
+                    continue
+                for name in [name for name in one.row if name not in seen[record]]:
+                    rank = _CLEAN if event.clean else _TOUCHED if name in assigned[record] else _UNTOUCHED
+                    votes[record].setdefault(name, []).append((rank, one.row[name]))
+                seen[record] |= one.row.keys()
+    service.rows = {resource.name: {} for resource in service.resources}
+    service.certain = {}
+    for (resource, key), columns in votes.items():
+        if all(name in columns for name in resource.key):
+            service.rows[resource.name][key] = {name: _winner(found) for name, found in columns.items()}
+            service.certain[resource, key] = {name for name, found in columns.items() if min(r for r, _ in found) == 0}
+    for (resource, key), columns in votes.items():
+        overwritten = [name for name, found in columns.items() if all(rank == _TOUCHED for rank, _ in found)]
+        if overwritten and key in service.rows[resource.name]:
+            _guess_earlier(service.rows[resource.name], key, overwritten)
+    _add_inverse_members(service)
+    for resource in service.resources:
+        rows = service.rows[resource.name]
+        service.rows[resource.name] = {key: rows[key] for key in _stored_order(resource, rows)}
+
+
+def _winner(votes: list[tuple[int, Json]]) -> Json:
+    best = min(rank for rank, _ in votes)
+    values = [value for rank, value in votes if rank == best]
+    return values[0] if values.count(values[0]) * 2 >= len(values) else max(values, key=values.count)
+
+
+def _guess_earlier(rows: dict[Key, Row], key: Key, names: list[str]) -> None:
+    """A value that was only seen once a write had set it was most likely another before: the column's usual one."""
+    row = rows[key]
+    for name in names:
+        others = [other[name] for other in list(rows.values())[:200] if name in other and other[name] != row[name]]
+        usual = max(others, key=others.count, default=row[name])
+        if 2 * others.count(usual) > len(others) and (len(others) > 1 or type(usual) is bool):
+            row[name] = usual
+    row[UNSURE] = names
+
+
+def _add_inverse_members(service: Service) -> None:
+    """A listing from the other side shows members too."""
+    for op, column in service.inverses.items():
+        tool, assigned = service.tools[op], set[tuple[int, Resource, Key]]()
+        for event, written in service.assigned.items():
+            assigned |= {(event.trace, *record) for record, names in written.items() if column.name in names}
+        for event in tool.successes:
+            member = service.names.get(event, {}).get(tool.parents[0].name)
+            for one in service.observations[event] if member and column.target else ():
+                row = service.rows[one.resource.name].get(one.key)
+                is_initial = event.clean or (event.trace, one.resource, one.key) not in assigned
+                if one.place is tool.subject and row is not None and is_initial and column.target:
+                    own = row.get(column.name) or []
+                    row[column.name] = own + [key for key in [member[column.target.id]] if key not in own]
+
+
+def _stored_order(resource: Resource, rows: dict[Key, Row]) -> list[Key]:
+    """The order of creation: by id where ids count up, and otherwise as the listings have them."""
+    if all(type(row.get(resource.id)) is int for row in rows.values()):
+        return sorted(rows, key=lambda key: rows[key][resource.id])
+    listings: dict[tuple[Event, object, int], list[Key]] = defaultdict(list)
+    for one in resource.observations:
+        if one.place is not None and one.place.many and one.parent is None:
+            listings[one.event, one.place, id(one.parent)].append(one.key)
+    newest_first = sum((keys[0] not in rows) - (keys[-1] not in rows) for keys in listings.values()) > 0
+    return merge_orders([keys[::-1] if newest_first else keys for keys in listings.values()], list(rows))
+
+
+def base_of(service: Service) -> Base:
+    specs = {resource.name: TableSpec(resource.name, resource.key) for resource in service.resources}
+    rows = {name: {key: present(row) for key, row in found.items()} for name, found in service.rows.items()}
+    return Base(specs, rows.__getitem__)
+
+
+def track(service: Service) -> None:
+    """Play the effects that are known so far, and correct the state wherever a result shows otherwise."""
+    base = base_of(service)
+    lookups = {op: [(r.name, expression(named(r))) for r in tool.referents] for op, tool in service.tools.items()}
+    players = {op: [_Player(effect) for effect in tool.effects] for op, tool in service.tools.items()}
+    for trace in service.traces:
+        state = State(base)
+        for event in trace:
+            if not event.wrote:
+                _correct(state, service.observations[event])
+            service.before[event] = before = state.fork()
+            names = service.names[event] = {"args": event.args}
+            for name, lookup in lookups[event.op]:
+                names[name] = evaluate(lookup, before, names)
+            if event.wrote:
+                service.assigned[event] = {}
+                for player in players[event.op]:
+                    player.play(service, event, state)
+                _correct(state, service.observations[event])
+                for effect in service.tools[event.op].effects:
+                    if event in effect.made:
+                        key = effect.resource.key_of(effect.made[event])
+                        names[effect.name] = state.get(effect.resource.name, key) or effect.made[event]
+            service.after[event] = state.fork()
+
+
+def present(row: Row) -> Row:
+    return {name: value for name, value in row.items() if value is not ABSENT}
+
+
+def _correct(state: State, observations: list[Observation]) -> None:
+    for one in observations:
+        row = state.get(one.resource.name, one.key)
+        if row is None or not one.row.items() <= row.items():
+            corrected = present((row or {}) | one.row)
+            if corrected != row:
+                state.put(one.resource.name, one.key, corrected)
+
+
+def generated_name(effect: Effect, column: str) -> str:
+    return f"{effect.name}_{column.strip('_')}"
+
+
+def targets(target: Json) -> list[Row]:
+    return [row for row in (target if type(target) is list else [target]) if type(row) is dict]
+
+
+class _Player:
+    def __init__(self, effect: Effect) -> None:
+        self.effect = effect
+        self.target = expression(effect.target) if effect.target else None
+        self.condition = expression(effect.condition) if effect.condition else None
+        self.fields = {name: expression(node) for name, node in effect.fields.items()}
+        self.generated = {name: expression(node) for name, node in effect.generated.items()}
+        self.needs = {name: arguments_used(node) for name, node in effect.fields.items()}
+
+    def play(self, service: Service, event: Event, state: State) -> None:
+        effect, names, before = self.effect, service.names[event], service.before[event]
+        resource = effect.resource
+        if event not in effect.made and self.condition and not evaluate(self.condition, before, names):
+            return
+        if self.target is None:
+            known = effect.made.get(event, {})
+            row = {name: known.get(name, f"{event.index}?") for name in (*resource.key, *self.generated)}
+            names |= {generated_name(effect, name): value for name, value in row.items()}
+            names[effect.name] = present(row | self._values(before, names) | known)
+            state.put(resource.name, resource.key_of(names[effect.name]), names[effect.name])
+            return
+        for old in targets(evaluate(self.target, before, names)):
+            key = resource.key_of(old)
+            row = state.get(resource.name, key) or old
+            if effect.kind == "delete":
+                state.delete(resource.name, key)
+                continue
+            values = self._values(before, names | {effect.name: row})
+            state.put(resource.name, key, present(row | values))
+            service.assigned[event].setdefault((resource, key), set()).update(
+                name
+                for name, value in values.items()
+                if value != row.get(name, ABSENT) or not self.needs[name] or self.needs[name] & event.args.keys()
+            )
+
+    def _values(self, state: State, names: dict[str, Json]) -> Row:
+        return {name: evaluate(compiled, state, names) for name, compiled in self.fields.items()}
+
+
+def usual_values(service: Service, resource: Resource, name: str) -> Iterator[Json]:
+    """The values of a column among the initial records, the commonest first."""
+    values = [row[name] for row in service.rows[resource.name].values() if name in row]
+    by_text = {repr(value): value for value in values}
+    return (by_text[text] for text, _ in Counter(map(repr, values)).most_common())
