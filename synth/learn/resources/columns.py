@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Resource, Role, Service, at
@@ -65,7 +66,7 @@ def _drop_parts(service: Service) -> None:
             versions.setdefault((place, event, key_text(value[place.id])), value) != value
             for place in resource.places
             for event, value in place.objects
-        ) or not any(re.search(r"(?i)id$", place.id) for place in resource.places)
+        ) or not any(priors.key_likeness(place.id, resource.name) >= 3 for place in resource.places)
 
     service.resources = [resource for resource in service.resources if not is_part(resource)]
 

@@ -11,10 +11,10 @@ from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.environments.rules.run import UNSURE
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, join, lit, var, variables
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, join, lit, var, variables, walk
 from toolfarm.environments.store.state import Row, State
 from toolfarm.synth.learn.resources.lookups import ROW, Link, children, follow, members
-from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service
+from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service, sample_of
 from toolfarm.synth.learn.resources.templates import find_template
 from toolfarm.synth.learn.resources.values import information, is_clock, name_likeness
 from toolfarm.synth.learn.resources.world import base_of, evaluate, usual_values
@@ -38,24 +38,29 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
         for name, node in effect.fields.items()
         if _is_copied(node)
     }
-    for resource in service.resources:
-        for column in [one for one in resource.columns.values() if one.many]:
-            column.order = _order(service, resource, column)
-        for column in list(resource.columns.values()):
-            if column.name in resource.key or column.hidden or (not column.target and (resource, column.name) in written):
-                continue
-            cases = _cases(service, resource, column)
-            values = [one.value for one in cases if one.value]
-            if column.many:
-                _derive_children(service, resource, column, cases, below.get(resource, []))
-            elif column.target is not None:
-                _derive_first(resource, column, cases)
-            elif cases and all(is_number(one.value) for one in cases) and not any(map(is_clock, values)):
-                own = below.get(resource, []) if resource.id else []
-                if column.role is None and column.name not in resource.naming[:1]:
-                    _derive_total(service, resource, column, cases, own)
-            elif values and all(type(value) is str for value in values) and not any(map(is_clock, values)):
-                _derive_text(service, resource, column, cases)
+    columns = [(resource, column) for resource in service.resources for column in resource.columns.values()]
+    for resource, column in columns:
+        column.order = _order(service, resource, column) if column.many else None
+    # Lists before what counts them, and short texts before the long ones that may contain them.
+    columns.sort(key=lambda one: (not one[1].many, len(key_text(sample_of(one[0], one[1].name)))))
+    used: set[str] = set()
+    for resource, column in columns:
+        if column.name in resource.key or (not column.target and (resource, column.name) in written):
+            continue
+        cases, own = _cases(service, resource, column), below.get(resource, [])
+        values = [one.value for one in cases if one.value]
+        if column.many:
+            _derive_children(service, resource, column, cases, own)
+        elif column.name in used or column.name in resource.scope or any(map(is_clock, values)):
+            continue
+        elif column.target is not None:
+            _derive_first(resource, column, cases)
+        elif cases and all(is_number(one.value) for one in cases) and column.role is None:
+            _derive_total(service, resource, column, cases, own)
+        elif values and all(type(value) is str for value in values):
+            _derive_text(service, resource, column, cases)
+        fields = walk(column.derived) if column.derived else ()
+        used |= {node[3][1] for node in fields if node[:2] == ("call", "get")} - {column.name}
 
 
 def _is_copied(node: Node) -> bool:

@@ -15,12 +15,14 @@ from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, scalar_sources
 from toolfarm.synth.learn.resources.roles import shown_at, variable_for
-from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool
+from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, sample_of
 from toolfarm.synth.learn.resources.tools import nouns_of, title_of, verb_of
 from toolfarm.synth.learn.resources.values import (
     EXAMPLES,
     Example,
     Question,
+    clock,
+    errors,
     explain,
     is_clock,
     name_likeness,
@@ -78,8 +80,7 @@ def _sources(tool: Tool) -> dict[str, Node]:
 
 def _question(service: Service, tool: Tool, resource: Resource, column: Column, sources: dict[str, Node]) -> Question:
     usual = list(usual_values(service, resource, column.name))
-    seen = (one.row.get(column.name) for one in resource.observations)
-    sample = next(filter(None, usual), None) or next(filter(None, seen), None)
+    sample = sample_of(resource, column.name)
     fallback = next((value for value in usual if not value), usual[0] if usual else None)
     if len(usual) > 3 and fallback:
         fallback = type(fallback)() if type(fallback) in (str, list, dict) else None
@@ -98,7 +99,7 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
         shown |= {event: later[event][name] for event in events if name in later[event]}
         examples = [Example(event, service.before[event], names[event], *shown[event]) for event in shown]
         question = _question(service, tool, resource, column, _sources(tool))
-        if column.derived is not None and not any(one.wanted for one in examples):
+        if column.derived is not None and all(one.wanted is ABSENT for one in examples):
             continue
         node, cost = explain(question, examples)
         if _is_generated(resource, column, examples, node, cost):
@@ -106,16 +107,14 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
             for one in examples:
                 one.names[node[1]] = one.wanted
         elif not examples and node[0] == "lit" and is_clock(question.sample):
-            node = explain(question, [])[0] if node[1] is None else _now_like(question.sample)
+            node = (clock([question.sample]) if _is_always_set(resource, name) else None) or lit(None)
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node
     effect.fields = {name: effect.fields[name] for name in resource.columns if name in effect.fields}
 
 
-def _now_like(sample: Json) -> Node:
-    from toolfarm.synth.learn.resources.values import clock
-
-    return clock([sample]) or lit(sample)
+def _is_always_set(resource: Resource, name: str) -> bool:
+    return all(one.row[name] for one in resource.observations if name in one.row)
 
 
 def _is_generated(resource: Resource, column: Column, examples: list[Example], node: Node, cost: float) -> bool:
@@ -233,8 +232,11 @@ def _fit_update(service: Service, history: History, tool: Tool, effect: Effect, 
         question.hints = list(_hints(service, tool, resource, column)) if trusts_names else []
         own = {path for one in tool.referents if var(one.name) == effect.target for path in one.scope.values()}
         if name in changed or _may_be_set(tool, column, by_column.get(name, [])) or question.hints:
-            node, _ = explain(question, spread_out(by_column.get(name, [])), frozenset(naming | own))
-            effect.fields |= {name: node} if node != old else {}
+            examples = spread_out(by_column.get(name, []))
+            node, cost = explain(question, examples, frozenset(naming | own))
+            # Other writes may be the cause, so a change to another record than the main one needs more evidence.
+            if node != old and (trusts_names or cost + 0.9 < errors(question, old, examples)):
+                effect.fields[name] = node
 
 
 def _was_shown(service: Service, history: History, event: Json, resource: Resource, key: str) -> bool:

@@ -13,7 +13,7 @@ from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, members, value_of
-from toolfarm.synth.learn.resources.schema import Resource, Tool, argument
+from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, sample_of
 from toolfarm.synth.learn.resources.values import name_likeness
 
 EACH = var("found")
@@ -35,7 +35,7 @@ class Fields:
         self.further: list[Node] = []
         """The texts of its children and of the records that it lists."""
         for name, column in resource.columns.items():
-            sample = _sample(resource, name)
+            sample = sample_of(resource, name)
             if column.derived is None or not column.many:
                 own = self.lists if column.many or type(sample) in (list, dict) else self.scalars
                 own.append((name, value_of(column, EACH), sample))
@@ -44,7 +44,7 @@ class Fields:
         for name, column in resource.columns.items():
             parent = column.role.resource if column.role else None
             for inner, other in parent.columns.items() if parent else ():
-                sample = _sample(parent, inner) if parent else None
+                sample = sample_of(parent, inner) if parent else None
                 if parent is None or other.many or other.derived or not (inner in parent.naming or other.role):
                     continue
                 if column.many:
@@ -55,12 +55,8 @@ class Fields:
                     self.scalars.append((f"{name} {inner}", get(follow(resource, column, EACH), inner), sample))
         for link in below:
             for name, other in link.child.columns.items():
-                if not other.hidden and other.derived is None and " " in str(_sample(link.child, name)):
+                if not other.hidden and other.derived is None and " " in str(sample_of(link.child, name)):
                     self.further.append(call("pluck", children(link, EACH), lit(name)))
-
-
-def _sample(resource: Resource, name: str) -> Json:
-    return next((value for one in resource.observations if (value := one.row.get(name))), None)
 
 
 def _is_text(sample: Json) -> bool:

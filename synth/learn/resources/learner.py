@@ -50,7 +50,8 @@ def learn_resources(ops: Sequence[Op], traces: list[list[Event]], reversed_: fro
     _fit_writes(service)
     fit_sequences(service)
 
-    history, below, views = History(service), _below(service), Views()
+    history, below = History(service), _below(service)
+    views = Views({effect.resource for _, effect in service.effects() if effect.kind == "delete"})
     responders = [Responder(service, history, below, views, tool) for tool in service.tools.values()]
     refusals = {one.tool: fit_refusals(one, below) for one in responders}
     lender = Lender(refusals)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from toolfarm.environments.rules.syntax import NOTHING, TRUE, Node, call, get, join, rewrite, var
+from toolfarm.common.words import singular
+from toolfarm.synth.learn import priors
+from toolfarm.environments.rules.syntax import TRUE, Helper, Node, call, get, join, rewrite, var
 from toolfarm.synth.learn.resources.schema import Column, Referent, Resource, Role, Service, Tool, argument
 
 ROW = var("row")
@@ -23,12 +25,19 @@ def find(resource: Resource, column: str, value: Node, scope: Mapping[str, Node]
     parts = {**scope, column: value}
     if column == resource.id and parts.keys() >= {*resource.key}:
         row = ("row", "db", resource.name, *(parts[name] for name in resource.key))
-        tests = [_in_scope(resource, row, name, scope[name]) for name in scope if name not in resource.key]
-        return ("if", join("and", tests), row, NOTHING) if tests else row
-    each = var("each")
-    tests = [call("alike" if loose else "==", get(each, column), value)]
-    tests += [_in_scope(resource, each, name, part) for name, part in scope.items()]
-    return get(("each", "each", ("rows", "db", resource.name), join("and", tests), each), 0)
+        if scope.keys() <= {*resource.key}:
+            return row
+    names = {name: priors.identifier(name) + "_" * (name.strip("_") in ("each", "row")) for name in parts}
+    each, title = var("each"), "_".join(["find", singular(resource.name), "by", *names.values()])
+    tests = [_in_scope(resource, each, name, var(names[name])) for name in scope if name != column]
+    if column == resource.id and parts.keys() >= {*resource.key}:
+        rows: Node = ("list", ("row", "after", resource.name, *(var(names[name]) for name in resource.key)))
+    else:
+        rows = ("rows", "after", resource.name)
+        tests.insert(0, call("alike" if loose else "==", get(each, column), var(names[column])))
+        title += "_loosely" * loose
+    body = get(("each", "each", rows, join("and", tests), each), 0)
+    return ("use", Helper(title, tuple(names.values()), [("give", body)]), *parts.values())
 
 
 def _in_scope(resource: Resource, row: Node, name: str, value: Node) -> Node:

@@ -61,6 +61,9 @@ class _Clusters:
             )
             for cluster, _ in near.most_common(4):
                 same, other = _agreement(profile, cluster.profile)
+                # An id under another name is most likely a reference.
+                if id_ != cluster.id and (cluster.id in profiles or id_ != next(iter(profiles))):
+                    continue
                 is_named = _noun(place) in cluster.nouns
                 if same and self.service.choices.decide(
                     f"{_label(place)} shows the records of {_label(cluster.places[0])}",
@@ -176,7 +179,7 @@ def _profile(place: Place, id_: str) -> _Profile:
                 if name != id_ and item and type(item) in (str, int, float):
                     fields.setdefault(name, set()).add(item)
             # A long id tells as much as any other field.
-            if len(key) > 5:
+            if len(key) > 5 and priors.is_id(id_):
                 fields[""] = {key}
     return profile
 
@@ -188,7 +191,7 @@ def _agreement(first: _Profile, second: _Profile) -> tuple[int, int]:
         shared = [first[key][name] & second[key][name] for name in first[key].keys() & second[key].keys()]
         if shared:
             agreed = sum(map(bool, shared))
-            votes[2 * agreed > len(shared) or bool(first[key].get(""))and agreed > 1] += 1
+            votes[2 * agreed > len(shared) or ("" in first[key] and agreed > 1)] += 1
     return votes[True], votes[False]
 
 

@@ -14,7 +14,7 @@ from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
 from toolfarm.synth.learn.resources.roles import shown_at
-from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, at, is_identifier
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, at, is_identifier, sample_of
 from toolfarm.synth.learn.resources.selections import Selection, fit_selection, shown_keys
 from toolfarm.synth.learn.resources.values import Example, Question, explain, spread_out
 from toolfarm.synth.learn.resources.views import Views
@@ -227,7 +227,7 @@ def _about_page(found: Node, page: Node, start: Node, count: Json, resource: Res
         yield "last page", call("max", lit(1), call("ceil", call("/", total, count)))
         yield "last id", get(get(page, -1), resource.id)
     for name, column in resource.columns.items():
-        sample = next((one.row[name] for one in resource.observations if one.row.get(name)), None)
+        sample = sample_of(resource, name)
         if type(sample) in (int, float) and column.role is None and name not in resource.naming and not column.derived:
             amounts = call("pluck", found, lit(name))
             yield f"total sum {name}", call("round", call("sum", amounts), lit(8))

@@ -214,6 +214,9 @@ def _likely_roles(
         known = sum(role in memory.first.get(key_text(item).lower(), ()) for _, item in uses) / max(1, len(uses))
         flow = sum(memory.was_shown(item, role, event) for event, item in uses) / max(1, len(uses))
         is_main = {*nouns[-1:]} <= resource.nouns
+        made = [(e, row) for effect in tool.effects if effect.resource is resource for e, row in effect.made.items()]
+        if made and all(alike(row.get(role.column), at(event.args, path)) for event, row in made):
+            continue
         is_own = any(effect.resource is resource for effect in tool.effects) or (is_main and tool.op.writes)
         if is_own and words(name) == words(role.column) and verb_of(tool.op) in priors.CREATES:
             if tool.effects or flow < 0.9 or not priors.is_id(name):

@@ -51,16 +51,17 @@ def write_operation(
         ]
         doubts = [("when", join("or", tests), [("doubt",)], [])]
     rule = [*guards, *doubts * bool(unexplained), *effects, *responder.statements, *endings]
-    rule = _with_lookups(tool.referents, rule) if tool.op.events else []
+    rule = _with_lookups(tool.referents, rule, len(guards)) if tool.op.events else []
     shows = sorted({place.resource.name for place in tool.places})
     return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows)
 
 
-def _with_lookups(referents: list[Referent], rule: Block) -> Block:
-    """Each record is looked up just before the first statement that needs it."""
-    for referent in reversed(referents):
+def _with_lookups(referents: list[Referent], rule: Block, guards: int) -> Block:
+    """Each record is looked up just before the first guard that needs it, or else before anything is changed."""
+    for referent in referents:
         first = next((at for at, statement in enumerate(rule) if referent.name in variables(statement)), None)
         if first is not None:
+            first, guards = min(first, guards), guards + 1
             rule = [*rule[:first], ("let", referent.name, named(referent)), *rule[first:]]
     return rule
 

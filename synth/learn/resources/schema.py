@@ -48,6 +48,7 @@ class Resource:
     """The columns that say which parent a record belongs to."""
     key: tuple[str, ...] = ()
     observations: list[Observation] = field(default_factory=list)
+    samples: dict[str, Json] = field(default_factory=dict)
     naming: list[str] = field(default_factory=list)
     """The columns by which a caller could name a record."""
     unplaced: set[str] = field(default_factory=set)
@@ -221,6 +222,13 @@ class Service:
 def free_name(name: str, taken: Mapping[str, object] | set[str]) -> str:
     numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(taken) + 2))
     return next(one for one in numbered if one not in taken)
+
+
+def sample_of(resource: Resource, name: str) -> Json:
+    """A value of the column that is not empty, if one was seen."""
+    if name not in resource.samples:
+        resource.samples[name] = next((value for one in resource.observations if (value := one.row.get(name))), None)
+    return resource.samples[name]
 
 
 def at(value: Json, path: Path) -> Json:

@@ -65,7 +65,7 @@ def explain(question: Question, examples: Sequence[Example], skipped: frozenset[
             if is_truthy and len(own) == sum(given(one.event, path) for one in examples):
                 continue
             node, cost = _from_argument(question, path, own)
-            ranked.append((cost - _errors(question, plain[0], own), path, is_truthy, node, cost + 0.1 * is_truthy))
+            ranked.append((cost - errors(question, plain[0], own), path, is_truthy, node, cost + 0.1 * is_truthy))
     ranked.sort(key=lambda one: one[0])
     for gain, path, is_truthy, node, cost in ranked[: 1 if skipped else 2]:
         if gain > plain[1] or len(skipped) > 2:
@@ -92,7 +92,7 @@ def _either(source: Node, is_truthy: bool, node: Node, other: Node) -> Node:
     return ("if", source if is_truthy else call("exists", source), node, other)
 
 
-def _errors(question: Question, node: Node, examples: Sequence[Example], limit: float = math.inf) -> float:
+def errors(question: Question, node: Node, examples: Sequence[Example], limit: float = math.inf) -> float:
     compiled, total = expression(node), 0.0
     is_set = question.column is not None and question.column.many
     for one in examples:
@@ -116,7 +116,7 @@ def _errors(question: Question, node: Node, examples: Sequence[Example], limit: 
 def _cheapest(question: Question, candidates: Iterable[Form], examples: Sequence[Example]) -> Form:
     best: Form = (lit(None), math.inf)
     for node, cost in candidates:
-        if cost < best[1] and (total := cost + _errors(question, node, examples, best[1] - cost)) < best[1]:
+        if cost < best[1] and (total := cost + errors(question, node, examples, best[1] - cost)) < best[1]:
             best = node, total
     return best
 
@@ -137,12 +137,16 @@ def _plain(question: Question, examples: Sequence[Example]) -> Form:
     best = _cheapest(question, _plain_forms(question, examples), examples)
     texts = [one for one in examples if type(one.wanted) is str]
     if texts and best[1] > 0.25 and (question.column is None or question.column.target is None):
-        sources = [*map(argument, question.tool.arguments), *question.sources.values()]
-        compiled = list(map(expression, sources))
-        values = [[evaluate(source, one.state, one.names) for source in compiled] for one in texts[:40]]
-        template = find_template([one.wanted for one in texts[:40]], sources, values)
-        if template is not None and len(template) > 3:
-            best = min(best, _cheapest(question, [(template, 0.25)], examples), key=lambda one: one[1])
+        arguments = list(map(argument, question.tool.arguments))
+        for sources in arguments, [*arguments, *question.sources.values()]:
+            compiled = list(map(expression, sources))
+            values = [[evaluate(source, one.state, one.names) for source in compiled] for one in texts[:40]]
+            template = find_template([one.wanted for one in texts[:40]], sources, values)
+            if template is not None and len(template) > 3:
+                # Of two that fit, the one that leaves less text unexplained.
+                cost = 0.24 + min(0.05, sum(len(part[1]) for part in template[2:] if part[0] == "lit") / 10_000)
+                cost += 0.0005 * (sources is not arguments)
+                best = min(best, _cheapest(question, [(template, cost)], examples), key=lambda one: one[1])
     return best
 
 
@@ -196,8 +200,8 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
         prior = -0.5
     elif not examples:
         return lit(None), math.inf
-    elif information(values) >= 5 or likeness:
-        prior = -0.05 * (1 + likeness) if question.trusts_names else 0.1
+    elif likeness or min(information(values), information(one.wanted for one in examples if one.wanted)) >= 5:
+        prior = 0.03 if not question.trusts_names or not any(one.wanted for one in examples) else -0.05 * (1 + likeness)
     else:
         prior = 0.9
     recorded = [at(event.args, path) for event in tool.op.events if given(event, path)]
@@ -206,8 +210,12 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     candidates = list(forms(tool, path, sample, wanted, column, question.old))
     if examples and path not in tool.required:
         candidates += [(node, cost + 0.5 - min(0, prior)) for node, cost in _fixed_forms(examples)]
+    if examples and path not in tool.required and question.old is not None:
+        candidates.append((question.old, 0.4 - min(0, prior)))
     node, cost = _cheapest(question, candidates, examples)
-    return node, cost + prior
+    if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
+        prior = max(prior, 0.35 - 0.2 * likeness)
+    return node, cost + prior if cost < 0.9 + sum(one.weight for one in examples) / 2 else math.inf
 
 
 def _fixed_forms(examples: Sequence[Example]) -> Iterator[Form]:
@@ -243,7 +251,7 @@ def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[P
         default = node
         for value, own in groups.items():
             found, cost = _cheapest(question, _plain_forms(question, own), own)
-            usual = _errors(question, default, own)
+            usual = errors(question, default, own)
             if cost + 0.1 < usual:
                 node = ("if", call("==", argument(path), lit(value)), found, node)
             total += min(cost + 0.1, usual)

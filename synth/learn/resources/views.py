@@ -8,13 +8,14 @@ from toolfarm.common.values import Path
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.syntax import NOTHING, SPREAD, TRUE, Helper, Node, call, get, lit, var
 from toolfarm.synth.learn.resources.lookups import ROW, afterwards, follow, members, value_of
-from toolfarm.synth.learn.resources.schema import Column, Place, argument, free_name
+from toolfarm.synth.learn.resources.schema import Column, Place, Resource, argument, free_name
 
 _PLAIN_NAME = re.compile(r"[^=?!]+")
 
 
 class Views:
-    def __init__(self) -> None:
+    def __init__(self, deletable: set[Resource]) -> None:
+        self._deletable = deletable
         self._by_body: dict[str, Helper] = {}
         self._by_place: dict[Place, Helper] = {}
         self._open: set[Place] = set()
@@ -58,12 +59,13 @@ class Views:
             if inner is None:
                 return lit(empty)
             shown = ("each", "member", members(resource, column), TRUE, self.show(inner, var("member")))
-            return call("default", shown, lit([])) if empty == [] else ("if", column.derived or value, shown, lit(empty))
+            return shown if empty == [] else ("if", column.derived or value, shown, lit(empty))
         missing = NOTHING if path in place.optional else lit(None)
         if inner is None:
             return missing
         record = follow(resource, column, ROW, value)
-        return ("if", ("and", call("exists", value), call("exists", record)), self.show(inner, record), missing)
+        test = ("and", call("exists", value), record) if column.target in self._deletable else call("exists", value)
+        return ("if", test, self.show(inner, record), missing)
 
     def _like(self, place: Place, path: Path, column: Column) -> Place | None:
         """How other places show the records in a column that was always empty here."""
