@@ -172,8 +172,9 @@ def _variants(path: Path, places: list[Place]) -> list[list[Place]]:
     for place in places:
         for event, shown in place.objects:
             value, key = at(shown, path), shown.get(place.id)
-            if type(value) not in _SCALARS:
+            if type(value) not in _SCALARS and value not in (None, []):
                 continue
+            value = () if value == [] else value
             values[place][key] = value
             for trace, index in [(event.trace, event.index), (-1, 0)][: 1 + event.clean]:
                 first, start, _ = spans[trace, key].get(place, (value, index, index))

@@ -15,7 +15,7 @@ from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, scalar_sources
 from toolfarm.synth.learn.resources.roles import shown_at, variable_for
-from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, sample_of
+from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, distinct_values, sample_of
 from toolfarm.synth.learn.resources.tools import nouns_of, title_of, verb_of
 from toolfarm.synth.learn.resources.values import (
     EXAMPLES,
@@ -43,18 +43,20 @@ class _Target(NamedTuple):
 
 def fit_effects(service: Service, history: History, below: dict[Resource, list[Link]], tool: Tool) -> list[Effect]:
     creations = [effect for effect in tool.effects if effect.kind == "create"]
+    tool.effects = list(creations)
     for effect in creations:
         _fit_creation(service, history, tool, effect)
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
     changes = []
     for target in found:
-        name = variable_for(tool, "old_" + singular(target.resource.name))
+        is_variable = target.node[0] == "var" and not target.many
+        name = target.node[1] if is_variable else variable_for(tool, f"{'each' if target.many else 'its'}_{singular(target.resource.name)}")
         if target is main and _deletes(service, history, tool, target, found):
             changes += _cascade(tool, target, below)
             changes.append(Effect("delete", target.resource, name, target.node, target.many))
             break
-        effect = Effect("update", target.resource, name if target.node[0] != "var" or target.many else target.node[1])
+        effect = Effect("update", target.resource, name)
         effect.target, effect.many = target.node, target.many
         is_upsert = target is main and any(one.resource is target.resource for one in creations)
         _fit_update(service, history, tool, effect, trusts_names=target is main and (is_upsert or not creations))
@@ -82,7 +84,7 @@ def _question(service: Service, tool: Tool, resource: Resource, column: Column, 
     usual = list(usual_values(service, resource, column.name))
     sample = sample_of(resource, column.name)
     fallback = next((value for value in usual if not value), usual[0] if usual else None)
-    if len(usual) > 3 and fallback:
+    if fallback and (len(usual) > 3 or (type(fallback) is str and " " in fallback)):
         fallback = type(fallback)() if type(fallback) in (str, list, dict) else None
     return Question(tool, column.name, sources, column=column, sample=sample, fallback=[] if column.many else fallback)
 
@@ -119,7 +121,7 @@ def _is_always_set(resource: Resource, name: str) -> bool:
 
 def _is_generated(resource: Resource, column: Column, examples: list[Example], node: Node, cost: float) -> bool:
     values = [one.wanted for one in examples]
-    is_explained = node[0] != "lit" and cost < 0.85 + 0.3 * len(examples)
+    is_explained = node[0] != "lit" and cost < 0.55 + 0.2 * (len(examples) - 1)
     if column.name == resource.id:
         return not is_explained or node[0] == "call" and node[1] == "now"
     if is_explained or not values or column.role is not None or column.derived is not None:
@@ -257,7 +259,7 @@ def _hints(service: Service, tool: Tool, resource: Resource, column: Column) -> 
     """A tool that is named after a flag or a status, as `archive` or `close` are, sets it."""
     nouns = {noun for one in tool.referents for noun in one.resource.nouns}
     said = [word for word in words(title_of(tool.op)) if word not in nouns and word not in ("update", "edit", "set")]
-    values = list({key_text(value): value for one in resource.observations for value in [one.row.get(column.name)]}.values())
+    values = distinct_values(resource, column.name) if said else []
     if "toggle" in said or len(values) > 8:
         return
     for word in said:

@@ -116,8 +116,8 @@ def _ranges(node: Node, own: Json, source: Node, sample: Json, said: set[str]) -
 def _searches(source: Node, fields: Fields, cost: float) -> Iterator[Form]:
     texts = fields.texts[:12]
     prose = [node for node in texts if "url" not in words(node[3][1])]
-    groups = [prose, texts, *([one] for one in texts), *map(list, combinations(texts[:8], 2))]
-    groups += [[*group, more] for more in fields.further[:6] for group in (prose, texts[:2])]
+    groups = [prose, texts, *([one] for one in texts), *([*prose, more] for more in fields.further[-6:])]
+    groups += map(list, combinations(texts[:8], 2))
     for rank, group in enumerate(groups):
         whole = ("list", *group)
         more = 0.01 * min(rank, 3)

@@ -63,7 +63,7 @@ def _references(tool: Tool, path: Path, sample: Json, column: Column) -> Iterato
         keys = call("pluck", var(referent.name), lit(target.id)) if referent.many else get(var(referent.name), target.id)
         yield _fitted(keys, referent.many, column), 0
     item = sample[0] if type(sample) is list and sample else sample
-    for rank, name in enumerate(target.naming[:4]):
+    for rank, name in enumerate(target.naming[:4] if referent is None else ()):
         cost = 0.02 + 0.01 * rank + 0.05 * ((type(item) is int) != (name == target.id)) + 0.05 * (role is not None)
         picks = [get(_ITEM, field) for field in item if field in target.naming] if type(item) is dict else [_ITEM]
         if type(sample) is list or (column.many and type(sample) is str and "," in sample):

@@ -36,6 +36,7 @@ def find(resource: Resource, column: str, value: Node, scope: Mapping[str, Node]
         rows = ("rows", "after", resource.name)
         tests.insert(0, call("alike" if loose else "==", get(each, column), var(names[column])))
         title += "_loosely" * loose
+    title += "_where_known" * bool(resource.unplaced & scope.keys())
     body = get(("each", "each", rows, join("and", tests), each), 0)
     return ("use", Helper(title, tuple(names.values()), [("give", body)]), *parts.values())
 

@@ -70,7 +70,8 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
         values = [row[name] for row in rows if type(row.get(name)) in (str, int, float, bool)]
         if len(set(values)) > 1 and resource.columns[name].derived is None:
             is_text = type(values[0]) is str
-            for how in ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]:
+            ways = ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]
+            for how in ways + [f"{ways[0]} nulls first".strip()] * (len(values) < len(rows)):
                 yield from (call("sort", base, lit(name), lit(how)) for base in (ROWS, backwards))
                 yield from (call("sort", base, lit(name), lit(f"{how} desc".strip())) for base in (backwards, ROWS))
 

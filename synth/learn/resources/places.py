@@ -132,7 +132,7 @@ def find_resources(service: Service) -> None:
     clusters.all += _single_records(service, [one for one in places if (one.op, one.path) not in taken])
     names: set[str] = set()
     for cluster in clusters.all:
-        noun = cluster.nouns.most_common(1)[0][0]
+        noun = max(cluster.nouns, key=lambda one: (one in ("user", "account"), cluster.nouns[one]))
         name = free_name(priors.identifier(plural(noun) if cluster.id else noun), names)
         names.add(name)
         resource = Resource(name, cluster.id, set(cluster.nouns), cluster.places)

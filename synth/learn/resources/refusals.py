@@ -6,15 +6,16 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from toolfarm.common.times import read_time
-from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text
+from toolfarm.common.values import Json, JsonObject, Path, is_number
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, children, find, named, scalar_sources, scope_from, value_of
 from toolfarm.synth.learn.resources.responses import Responder
-from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, at, given
+from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, at, distinct_values, given
 from toolfarm.synth.learn.resources.values import is_choice, name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
@@ -107,23 +108,23 @@ def _about_record(tool: Tool, referent: Referent, links: list[Link]) -> Iterator
     changed = {name for effect in tool.effects if effect.target == row for name in effect.fields}
     for name, column in resource.columns.items():
         own, cost = value_of(column, row), 0.3 if name in changed else 0.5
-        values = {key_text(value): value for one in resource.observations[:3000] for value in [one.row.get(name)]}
+        values = distinct_values(resource, name)
         for other in tool.referents:
             if other is not referent and column.role and column.role.resource is other.resource and not other.many:
                 test = call("holds", own, get(var(other.name), column.role.column))
                 yield from (Condition(("and", row, var(other.name), node), 0.2) for node in (test, call("not", test)))
         if column.many:
             continue
-        if len({bool(value) for value in values.values()}) > 1:
+        if len({bool(value) for value in values}) > 1:
             yield from (Condition(("and", row, node), cost + 0.05) for node in (own, call("not", own)))
-        for value in values.values() if 1 < len(values) <= 6 else ():
+        for value in values if 1 < len(values) <= 6 else ():
             if type(value) is str and value and read_time(value) is None:
                 yield Condition(call("==", own, lit(value)), cost + 0.02)
                 yield Condition(("and", row, call("!=", own, lit(value))), cost + 0.01)
         for path in tool.arguments:
             if name_likeness(path[-1], name) and path != referent.argument:
                 yield Condition(("and", row, call("==", own, argument(path))), 0.4)
-            if any(is_number(value) for value in values.values()) and not column.role and path not in tool.roles:
+            if any(is_number(value) for value in values) and not column.role and path not in tool.roles:
                 yield Condition(call(">", argument(path), own), cost + 0.05)
     for link in links:
         yield Condition(call("bool", children(link, row)), 0.45)
@@ -143,12 +144,12 @@ def separate(
     for condition in candidates if events else ():
         if hits := set(holding(condition, events)):
             # A record that no recording shows may exist all the same.
-            false = sum(1 for _ in holding(condition, others)) * (0.3 if condition.missing else 1.5)
+            false = len(list(islice(holding(condition, others), 4 * len(hits)))) * (0.3 if condition.missing else 1.5)
             usable.append((condition, hits, false))
     left = set(events)
     while usable and left:
         ranked = [
-            (len(hits & left & own) - 1.5 * len(hits & left - own) - false - condition.cost, at, number)
+            (len(hits & left & own) - 0.5 * len(hits & left - own) - false - condition.cost, at, number)
             for at, (condition, hits, false) in enumerate(usable)
             for number, own in enumerate(map(set, groups))
         ]

@@ -215,18 +215,20 @@ def _likely_roles(
         flow = sum(memory.was_shown(item, role, event) for event, item in uses) / max(1, len(uses))
         is_main = {*nouns[-1:]} <= resource.nouns
         made = [(e, row) for effect in tool.effects if effect.resource is resource for e, row in effect.made.items()]
-        if made and all(alike(row.get(role.column), at(event.args, path)) for event, row in made):
+        if made and all(any(alike(row.get(one), at(e.args, path)) for one in resource.naming) for e, row in made):
             continue
         is_own = any(effect.resource is resource for effect in tool.effects) or (is_main and tool.op.writes)
         if is_own and words(name) == words(role.column) and verb_of(tool.op) in priors.CREATES:
             if tool.effects or flow < 0.9 or not priors.is_id(name):
                 continue
         naming = (1.5 if is_main else 1) * (resource in named) if is_generic else 2 * (resource in named)
-        naming += 2 * (role in usual[name] and not is_generic)
+        naming += 2 * (role in usual[name] and (not is_generic or (len(usual[name]) == 1 and not priors.is_id(name))))
+        # A listing is not asked for by one of its own records.
+        naming -= is_generic and tool.subject is not None and tool.subject.resource is resource
         is_long = bool(uses) and all(len(key_text(item)) > 4 for _, item in uses)
         is_telling = is_long or (priors.is_id(name) and flow == 1 and len({key_text(item) for _, item in uses}) > 3)
         is_suited = words(name)[-1:] == words(role.column)[-1:] or (priors.is_id(name) and role.column == resource.id)
-        if naming and (known > 0.4 or (is_suited and naming >= 1.5) or (not uses and role in usual[name])):
+        if naming > 0 and (known > 0.4 or (is_suited and naming >= 1.5 and priors.is_generic(role.column)) or (not uses and role in usual[name])):
             yield naming + 2 * known + flow + is_suited / 2, role
         elif is_telling and flow > 0.7 and (path in tool.required or priors.is_id(name)):
             if not priors.is_option(name) and not any(" " in key_text(item) for _, item in uses):

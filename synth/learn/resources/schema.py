@@ -48,7 +48,7 @@ class Resource:
     """The columns that say which parent a record belongs to."""
     key: tuple[str, ...] = ()
     observations: list[Observation] = field(default_factory=list)
-    samples: dict[str, Json] = field(default_factory=dict)
+    samples: dict[str, list[Json]] = field(default_factory=dict)
     naming: list[str] = field(default_factory=list)
     """The columns by which a caller could name a record."""
     unplaced: set[str] = field(default_factory=set)
@@ -224,11 +224,22 @@ def free_name(name: str, taken: Mapping[str, object] | set[str]) -> str:
     return next(one for one in numbered if one not in taken)
 
 
+def distinct_values(resource: Resource, name: str) -> list[Json]:
+    """The first few different values that were seen in a column."""
+    if name not in resource.samples:
+        found: list[Json] = []
+        for one in resource.observations:
+            if (value := one.row.get(name, ABSENT)) is not ABSENT and value not in found:
+                found.append(value)
+                if len(found) > 12:
+                    break
+        resource.samples[name] = found
+    return resource.samples[name]
+
+
 def sample_of(resource: Resource, name: str) -> Json:
     """A value of the column that is not empty, if one was seen."""
-    if name not in resource.samples:
-        resource.samples[name] = next((value for one in resource.observations if (value := one.row.get(name))), None)
-    return resource.samples[name]
+    return next(filter(None, distinct_values(resource, name)), None)
 
 
 def at(value: Json, path: Path) -> Json:

@@ -81,8 +81,19 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
             if role in said and role.resource is None and tool.subject and tool.subject.resource is resource:
                 said[role] += [(one, at(one.event.args, path)) for one in shown_at(service, tool.subject)]
     varying, is_scoped = varying_columns(resource), False
+    clashes = {role: _clashes(values, varying, bool(creators)) for role, values in said.items()}
+    # A listing that shows one record under several parents lists members, and says nothing of where they belong.
+    shared = [role for role, (same, different, total) in clashes.items() if same > max(different, total / 5)]
+    grouping = {one.event.op for role in shared if role not in visible for one, _ in said[role]}
+    grouping |= {one.event.op for role in said if role.resource is resource for one, _ in said[role] if not creators}
+    is_read = {role: any(not one.event.op.writes for one, _ in values) for role, values in said.items()}
     for role, values in said.items():
-        same, different, total = _clashes(values, varying)
+        if role not in visible and all(one.event.op in grouping for one, _ in values):
+            continue
+        if role in visible and not is_read[role] and any(is_read.values()):
+            resource.columns[visible[role]].role = role
+            continue
+        same, different, total = clashes[role]
         can_be_set = not creators or any(role in tool.roles.values() for tool in creators)
         is_listed = any(one.many and one.target is role.resource for one in resource.columns.values() if one.target)
         is_parent = different > same or (same <= total / 5 and can_be_set and not is_listed)
@@ -118,17 +129,18 @@ def _is_linked(service: Service, resource: Resource, role: Role) -> bool:
     return any(
         verb_of(tool.op) in ("add", "assign", "attach", "join", "grant")
         and role in tool.roles.values()
+        and sum(path in tool.roles for path in tool.required) == 2
         and any(own.resource is resource for own in tool.roles.values())
         for tool in (service.tools[op] for op in service.tools if op.writes)
     )
 
 
-def _clashes(values: _Said, varying: set[str]) -> tuple[int, int, int]:
+def _clashes(values: _Said, varying: set[str], can_be_made: bool) -> tuple[int, int, int]:
     """Of the ids that come under two values: how many are one record, and how many two. Then the number of ids."""
     first: dict[tuple[int, str], tuple[Observation, Json]] = {}
     clashes: dict[str, bool] = {}
     for one, value in values:
-        for trace in (one.event.trace, -1)[: 1 + one.event.clean]:
+        for trace in (one.event.trace, -1)[: 1 + (one.event.clean or not can_be_made)]:
             other, earlier = first.setdefault((trace, one.key), (one, value))
             if not alike(earlier, value):
                 clashes[one.key] = is_same_record(one.row, other.row, varying)

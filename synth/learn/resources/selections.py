@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text
-from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.compiler import Expression, expression
 from toolfarm.environments.rules.syntax import Node, call, join, lit, rewrite, var
 from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
@@ -21,7 +21,7 @@ from toolfarm.synth.learn.resources.schema import Resource, Service, Tool, argum
 from toolfarm.synth.learn.resources.values import is_choice
 from toolfarm.synth.learn.resources.world import evaluate, targets
 
-_ROWS_TESTED = 6000
+_ROWS_TESTED = 3000
 """Records over all the calls that a listing is fitted to."""
 _TESTS_KEPT = 24
 
@@ -168,9 +168,9 @@ def _sound(candidates: Iterator[Form], listings: list[Listing], applies: list[bo
     """The likeliest of the tests that the shown records pass, in nearly all the calls to which they apply."""
     own = [one for one, is_own in zip(listings, applies) if is_own]
     shown = [[row for row, key in zip(one.rows, one.keys) if key in one.shown] for one in own]
-    allowed, kept, seen = sum(map(bool, shown)) // 8, list[_Test](), set[tuple[int, ...]]()
+    allowed, sound = sum(map(bool, shown)) // 8, list[tuple[float, Node, float, Expression]]()
     for node, cost in sorted(candidates, key=lambda one: one[1]):
-        if len(kept) == _TESTS_KEPT or (cost >= 0 and not own) or (cost > 0.45 and len(kept) > 4 and not any(shown)):
+        if len(sound) == 3 * _TESTS_KEPT or (cost >= 0 and not own):
             break
         compiled, failed = expression(("each", EACH[1], var("rows"), node, EACH)), 0
         for one, rows in zip(own, shown):
@@ -178,14 +178,15 @@ def _sound(candidates: Iterator[Form], listings: list[Listing], applies: list[bo
             if failed > allowed:
                 break
         else:
-            passed = [_passing(compiled, one) if is_own else -1 for one, is_own in zip(listings, applies)]
-            if tuple(passed) not in seen:
-                seen.add(tuple(passed))
-                kept.append(_Test(node, cost, passed))
-    return kept
+            sound.append((cost + failed, node, cost, compiled))
+    kept: dict[tuple[int, ...], _Test] = {}
+    for _, node, cost, compiled in sorted(sound, key=lambda one: one[0])[:_TESTS_KEPT]:
+        passed = [_passing(compiled, one) if is_own else -1 for one, is_own in zip(listings, applies)]
+        kept.setdefault(tuple(passed), _Test(node, cost, passed))
+    return list(kept.values())
 
 
-def _passing(compiled: Json, listing: Listing) -> int:
+def _passing(compiled: Expression, listing: Listing) -> int:
     passed = set(map(id, evaluate(compiled, listing.state, listing.names | {"rows": listing.rows}) or ()))
     return sum(1 << at for at, row in enumerate(listing.rows) if id(row) in passed)
 

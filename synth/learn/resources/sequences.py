@@ -86,7 +86,8 @@ def _counts_up(service: Service, sequence: _Sequence) -> bool:
 def _fit_counted(service: Service, sequence: _Sequence, known: list[Json]) -> None:
     resource = sequence.resource
     shared = [name for name in resource.columns if all(name in effect.fields for _, effect in sequence.makers)]
-    scopes = [tuple(name for name in resource.scope if name in shared)]
+    own = [name for name in resource.scope if name in shared]
+    scopes = [tuple(own[:end]) for end in range(len(own), 0, -1)]
     scopes += [(name,) for name in shared if resource.columns[name].role and not resource.columns[name].many]
     rows = list(service.rows[resource.name].values())
     repeats = len({key_text(row.get(sequence.column)) for row in rows}) < len(rows)

@@ -21,7 +21,7 @@ from toolfarm.synth.learn.resources.schema import Column, Tool, argument, at, gi
 from toolfarm.synth.learn.resources.templates import find_template
 from toolfarm.synth.learn.resources.world import evaluate
 
-EXAMPLES = 120
+EXAMPLES = 80
 _EARLIEST_CLOCK = 946684800
 """A time before the year 2000 is a placeholder, and never the time of a call."""
 
@@ -55,31 +55,38 @@ class Question:
     """The value where an argument that every example gives is left out."""
 
 
-def explain(question: Question, examples: Sequence[Example], skipped: frozenset[Path] = frozenset()) -> Form:
+def explain(
+    question: Question, examples: Sequence[Example], skipped: frozenset[Path] = frozenset(), depth: int = 0
+) -> Form:
     """A decision list over the arguments that are given, which ends in an expression that needs none."""
     plain = best = _plain(question, examples)
     ranked = []
-    for path in question.tool.arguments:
-        for is_truthy in (False, True) if path not in skipped else ():
+    is_open = plain[1] >= 0.7 or (information(one.wanted for one in examples if one.wanted) >= 5 and not _is_now(plain[0]))
+    for path in question.tool.arguments if depth < 3 else ():
+        for is_truthy in (False, True) if path not in skipped and (is_open or _likeness(question, path)) else ():
             own = [one for one in examples if _is_given(one, path, is_truthy)]
             if is_truthy and len(own) == sum(given(one.event, path) for one in examples):
                 continue
             node, cost = _from_argument(question, path, own)
             ranked.append((cost - errors(question, plain[0], own), path, is_truthy, node, cost + 0.1 * is_truthy))
     ranked.sort(key=lambda one: one[0])
-    for gain, path, is_truthy, node, cost in ranked[: 1 if skipped else 2]:
-        if gain > plain[1] or len(skipped) > 2:
+    for gain, path, is_truthy, node, cost in ranked[: 1 if depth else 2]:
+        if gain > 0.4:
             continue
         rest = [one for one in examples if not _is_given(one, path, is_truthy)]
         if path in question.tool.required and not rest:
             found = node, cost
         else:
-            other, more = explain(question, rest, skipped | {path})
+            other, more = explain(question, rest, skipped | {path}, depth + 1)
             found = _either(argument(path), is_truthy, node, other), cost + more
         best = min(best, found, key=lambda one: one[1])
     if best[1] >= 0.7:
         best = min([best, *_cases(question, examples, skipped)], key=lambda one: one[1])
     return best
+
+
+def _is_now(node: Node) -> bool:
+    return node[:2] == ("call", "now")
 
 
 def _is_given(example: Example, path: Path, is_truthy: bool) -> bool:
@@ -103,11 +110,11 @@ def errors(question: Question, node: Node, examples: Sequence[Example], limit: f
             value = ABSENT
         if run.minted and value == run.minted[-1]:
             # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
-            total += one.weight * (3 if one.is_stale else not is_clock(one.wanted))
+            total += one.weight * (2 if one.is_stale else not is_clock(one.wanted))
         elif is_set and type(value) is list and type(one.wanted) is list:
             total += one.weight * ({*map(key_text, value)} != {*map(key_text, one.wanted)})
         elif not same(value, one.wanted):
-            total += one.weight
+            total += one.weight * (0.3 if node == question.old and is_clock(value) and is_clock(one.wanted) else 1)
         if total >= limit:
             break
     return total
@@ -187,15 +194,22 @@ def name_likeness(first: str, second: str) -> int:
     return 2 if one == other else int(priors.related(first, second))
 
 
-def _from_argument(question: Question, path: Path, examples: Sequence[Example]) -> Form:
-    tool, column = question.tool, question.column
-    values = [at(one.event.args, path) for one in examples]
+def _likeness(question: Question, path: Path) -> int:
+    tool, column, role = question.tool, question.column, question.tool.roles.get(path)
     likeness = max(name_likeness(name, question.name) for name in (path[-1], "_".join(path)))
-    role = tool.roles.get(path)
-    if column is not None and role is not None and column.role is not None:
-        likeness = max(likeness, 2 * (role == column.role and column.hidden))
-        if role.resource is column.target and column.target is not None and path in tool.required:
-            likeness = max(likeness, 2 if column.many else 1)
+    if column is None or role is None or column.role is None or path not in tool.required:
+        return likeness
+    if role == column.role and column.hidden and not column.many and path == tool.argument_for(role):
+        return 2
+    is_scope = any(path in one.scope.values() for one in tool.referents)
+    if role.resource is column.role.resource and not is_scope:
+        return max(likeness, 2 if column.many else 1)
+    return likeness
+
+
+def _from_argument(question: Question, path: Path, examples: Sequence[Example]) -> Form:
+    tool, column, likeness = question.tool, question.column, _likeness(question, path)
+    values = [at(one.event.args, path) for one in examples]
     if likeness == 2 and question.trusts_names:
         prior = -0.5
     elif not examples:
@@ -239,15 +253,18 @@ def is_choice(tool: Tool, path: Path) -> bool:
 def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[Path]) -> Iterator[Form]:
     """One expression for each value of an argument."""
     for path in question.tool.arguments:
-        if path in skipped or not is_choice(question.tool, path):
+        is_scope = question.old is None and any(path in one.scope.values() for one in question.tool.referents)
+        is_scope = is_scope and question.column is not None and question.column.target is not None
+        if path in skipped or not (is_scope or is_choice(question.tool, path)):
             continue
         groups: dict[Json, list[Example]] = defaultdict(list)
         for one in examples:
             groups[at(one.event.args, path) if given(one.event, path) else None].append(one)
         rest = groups.pop(None, [])
-        if not groups:
+        if not 0 < len(groups) <= 12:
             continue
-        node, total = explain(question, rest, frozenset(question.tool.arguments))
+        rest = rest or ([] if question.old else groups.pop(max(groups, key=lambda value: len(groups[value]))))
+        node, total = _plain(question, rest)
         default = node
         for value, own in groups.items():
             found, cost = _cheapest(question, _plain_forms(question, own), own)
