@@ -1,21 +1,34 @@
-"""The learner's passes, in order."""
+"""Learning: passes propose hypotheses, and `_Best.consider` alone accepts them, by the judge's score."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import networkx as nx
+
 from toolfarm.environments.model.model import Model
-from toolfarm.environments.rules.syntax import tables_read, tables_written
 from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.learn.effects.rounds import Progress, Rounds
-from toolfarm.synth.learn.emit.codegen import write_rules
-from toolfarm.synth.learn.emit.overrides import apply_override, read_overrides
-from toolfarm.synth.learn.schema.describe import describe_tables
-from toolfarm.synth.learn.schema.infer import infer_schema, open_dataset
+from toolfarm.synth.learn.budget import Budget, resource_work, search_work
+from toolfarm.synth.learn.dataset import Dataset, Op
+from toolfarm.synth.learn.effects.rounds import Progress
+from toolfarm.synth.learn.hypothesis import Hypothesis, combine
+from toolfarm.synth.learn.judge import Judge, description_length
+from toolfarm.synth.learn.judge.verdict import WRONG_CALL
+from toolfarm.synth.learn.resources.learner import learn_resources
+from toolfarm.synth.learn.schema.infer import read_dataset
+from toolfarm.synth.learn.searching import search_rules
 from toolfarm.synth.learn.trust import Reading, Step, finish
+
+_WORK_PER_CALL_SHARE = 1500
+"""The most work that it is worth spending to mend all of a service's calls. Mending a tenth is worth a tenth."""
+_REVISITING = 0.15
+"""The share of the budget that may go to taking close decisions the other way."""
 
 
 @dataclass
@@ -28,6 +41,58 @@ class Learned:
     """For each call of each trace, what it did."""
 
 
+class _Best:
+    """The best hypothesis so far about one service."""
+
+    def __init__(self, service: str, ops: list[Op], traces: Sequence[Trace]) -> None:
+        self.ops, self.names = ops, [op.name for op in ops]
+        self.positions = [[at for at, call in enumerate(one.calls) if call.service == service] for one in traces]
+        self.judge = Judge([Trace(one.id, [one.calls[at] for at in own]) for one, own in zip(traces, self.positions)])
+        self.hypothesis = Hypothesis(Model({}, {op.name: dataclasses.replace(op.operation) for op in ops}), {})
+        self.errors: Counter[str] | None = None
+        self.wrong: Counter[str] = Counter()
+
+    def consider(self, proposal: Hypothesis, is_required: bool = False) -> bool:
+        """Accept the proposal for each group of operations where it lowers errors plus description length."""
+        errors, wrong = Counter[str](), Counter[str]()
+        for call in self.judge.play(proposal.model, proposal.rows).calls:
+            is_memorised = (call.episode, self.positions[call.episode][call.position]) in proposal.memorised
+            errors[call.operation] += call.cost or 2 * WRONG_CALL * is_memorised
+            wrong[call.operation] += not call.right
+        taken: set[str] = set()
+        for group in self._groups(proposal):
+            if (
+                is_required
+                or self.errors is None
+                or _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group)
+            ):
+                taken |= group
+        if taken:
+            kept = [name for name in self.names if name not in taken]
+            self.hypothesis = combine([proposal.part(taken), self.hypothesis.part(kept)]) if kept else proposal
+            self.errors = Counter({name: (errors if name in taken else self.errors or {})[name] for name in self.names})
+            self.wrong = Counter({name: (wrong if name in taken else self.wrong)[name] for name in self.names})
+        return bool(taken)
+
+    def _groups(self, proposal: Hypothesis) -> list[set[str]]:
+        """Operations that share a table in either hypothesis stand or fall together."""
+        graph: nx.Graph[object] = nx.Graph()
+        graph.add_nodes_from(self.names)
+        for side, hypothesis in enumerate((proposal, self.hypothesis)):
+            graph.add_edges_from((name, (side, table)) for name in self.names for table in hypothesis.tables_of(name))
+        groups = [{name for name in found if isinstance(name, str)} for found in nx.connected_components(graph)]
+        return [group for group in groups if group <= proposal.model.operations.keys()]
+
+    @property
+    def wrong_share(self) -> float:
+        return self.wrong.total() / max(1, sum(len(op.events) for op in self.ops)) if self.errors is not None else 1
+
+
+def _score(hypothesis: Hypothesis, errors: Counter[str], group: Collection[str]) -> int:
+    part = hypothesis.part(group)
+    return sum(errors[name] for name in group) + description_length(part.model, part.rows)
+
+
 def learn(
     traces: Sequence[Trace],
     tools: Tools,
@@ -37,33 +102,97 @@ def learn(
     progress: Progress | None = None,
 ) -> Learned:
     """`overrides` is the name and the text of a file of rules. `stated` tables must have those names and keys."""
-    advance = progress or (lambda *_: None)
-    advance("Finding records", 0, 0)
-    dataset = open_dataset(traces, tools)
-    infer_schema(dataset, stated)
+    advance, budget = progress or (lambda *_: None), Budget()
+    advance("Reading results", 0, 0)
+    dataset = read_dataset(traces, tools)
+    readings = {(one.trace, one.position): Reading(one.value, one.outcome.refused) for one in dataset.events()}
+    lines: dict[str, int] = {}
     if overrides:
-        read_overrides(dataset, *overrides)
-    rounds = Rounds(dataset, advance)
-    rounds.run()
+        # Overrides are written against the search's tables.
+        hypothesis, lines = search_rules(dataset, stated, overrides, advance)
+        notes = hypothesis.notes
+    else:
+        by_service = defaultdict(list)
+        for op in dataset.ops:
+            by_service[op.operation.service].append(op)
+        services = [_Best(service, ops, traces) for service, ops in by_service.items()]
+        for done, best in enumerate(services):
+            advance("Learning resources", done, len(services))
+            _propose_resources(best, dataset, stated, budget)
+        notes = _propose_searched(services, traces, tools, stated, budget, advance)
+        hypothesis = combine(best.hypothesis for best in services)
 
     advance("Checking the rules", 0, 0)
-    given = read_overrides(dataset, *overrides) if overrides else {}
-    write_rules(
-        dataset,
-        {name for one in given.values() for name in tables_read(one.statements) | tables_written(one.statements)},
-    )
-    for op, rule in given.items():
-        apply_override(op, rule)
-    model = Model(describe_tables(dataset), {op.name: op.operation for op in dataset.ops})
-    rows = {name: dataset.rows.get(name, {}) for name in dataset.tables}
-    readings = {(one.trace, one.position): Reading(one.value, one.outcome.refused) for one in dataset.events()}
-    steps = finish(model, rows, traces, tools, readings)
-    for op, rule in given.items():
-        evidence = op.operation.evidence
+    model = Model(hypothesis.model.tables, {op.name: hypothesis.model.operations[op.name] for op in dataset.ops})
+    steps = finish(model, hypothesis.rows, traces, tools, readings)
+    for name, line in lines.items():
+        evidence = model.operations[name].evidence
         evidence["override"] = True
         if overrides and (wrong := evidence["calls"] - evidence["agrees"]):
-            dataset.notes.append(
-                f"{overrides[0]}:{rule.line}: the rule for {op.name} disagrees with {wrong} of {evidence['calls']} "
+            notes.append(
+                f"{overrides[0]}:{line}: the rule for {name} disagrees with {wrong} of {evidence['calls']} "
                 f"recorded calls, first with {evidence['first_disagreement']}."
             )
-    return Learned(model, rows, dataset.notes, steps)
+    return Learned(model, hypothesis.rows, notes, steps)
+
+
+def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec], budget: Budget) -> None:
+    """Propose the service as resources, and then with each close decision taken the other way."""
+    own = set(best.ops)
+    traces = [[event for event in trace if event.op in own] for trace in dataset.traces]
+    work, allowance = resource_work(best.ops), _REVISITING * budget.left
+    budget.left -= work
+
+    def propose(reversed_: frozenset[str]) -> Hypothesis | None:
+        # Recordings can hold anything. A pass that trips on them costs its proposal, and not the whole build.
+        try:
+            return learn_resources(best.ops, traces, stated, reversed_)
+        except Exception as error:
+            warnings.warn(f"Learning resources failed with {error!r}, which is a bug in toolfarm.", stacklevel=1)
+            return None
+
+    first, reversed_ = propose(frozenset()), frozenset[str]()
+    if first is None:
+        return
+    best.consider(first)
+    for decision in first.close:
+        allowance -= work
+        if not 0 < best.wrong_share < 0.6 or allowance < 0 or not budget.spend(work):
+            break
+        if (other := propose(reversed_ | {decision})) and best.consider(other):
+            reversed_ |= {decision}
+
+
+def _propose_searched(
+    services: list[_Best],
+    traces: Sequence[Trace],
+    tools: Tools,
+    stated: Sequence[TableSpec],
+    budget: Budget,
+    advance: Progress,
+) -> list[str]:
+    """Search where errors are left: a whole service if that can be afforded, or else its tools that use no table."""
+    keys = {name: spec.key for best in services for name, spec in best.hypothesis.model.tables.items()}
+    is_required = any(keys.get(spec.name) != spec.key for spec in stated)
+    chosen, notes = set[tuple[str, str]](), []
+    for best in sorted(services, key=lambda one: -one.wrong_share):
+        ops, work = best.ops, search_work(best.ops)
+        is_worthwhile = best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
+        if not (is_worthwhile and budget.spend(work)) and not (is_required and budget.spend(work)):
+            if is_worthwhile:
+                notes.append(
+                    f"The budget did not cover a wider search for {ops[0].operation.service}, "
+                    f"which takes about {round(2 * work)}. A larger --budget may give better rules."
+                )
+            needed = {op.operation.tool for op in ops if best.hypothesis.tables_of(op.name)}
+            ops = [op for op in ops if op.operation.tool not in needed and best.wrong[op.name]]
+            ops = ops if budget.spend(search_work(ops)) else []
+        chosen |= {(op.operation.service, op.operation.tool) for op in ops}
+    if not chosen:
+        return notes
+    searched, _ = search_rules(read_dataset(traces, tools, chosen), stated, None, advance)
+    for best in services:
+        own = searched.part(best.names)
+        if own.model.operations:
+            best.consider(own, is_required and any(spec.name in own.model.tables for spec in stated))
+    return notes + searched.notes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
@@ -32,10 +33,26 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     out.print(table, soft_wrap=False)
 
 
+class _ProgressLines:
+    """Quick work prints nothing. Slow work prints a line at most every two seconds."""
+
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if (now := time.monotonic()) - self._last >= 2:
+            self._last = now
+            count = f" {done}/{total}" if total else f" {done}" if done else ""
+            err.print(f"{now - self._start:.0f} s: {stage}{count}", markup=False)
+
+
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A callback `(stage, done, total)` that draws a bar while standard error is a terminal."""
+    """A callback `(stage, done, total)` that draws a bar on a terminal, and elsewhere writes a line now and then."""
+    if not err.is_terminal:
+        yield _ProgressLines()
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
+    with Progress(*columns, console=err, transient=True) as bar:
         task = bar.add_task("", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total or None)

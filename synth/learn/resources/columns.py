@@ -10,7 +10,7 @@ from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.ordering import merge_orders
-from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Resource, Role, Service, at
+from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Resource, Role, Service, value_at
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Places = dict[tuple[Op, Path], Place]
@@ -62,11 +62,15 @@ def _drop_parts(service: Service) -> None:
         if not all(map(is_inside, resource.places)):
             return False
         versions: dict[tuple[Place, Event, str], JsonObject] = {}
-        return not resource.id or any(
-            versions.setdefault((place, event, key_text(value[place.id])), value) != value
-            for place in resource.places
-            for event, value in place.objects
-        ) or not any(priors.key_likeness(place.id, resource.name) >= 3 for place in resource.places)
+        return (
+            not resource.id
+            or any(
+                versions.setdefault((place, event, key_text(value[place.id])), value) != value
+                for place in resource.places
+                for event, value in place.objects
+            )
+            or not any(priors.key_likeness(place.id, resource.name) >= 3 for place in resource.places)
+        )
 
     service.resources = [resource for resource in service.resources if not is_part(resource)]
 
@@ -78,7 +82,8 @@ def _loose_objects(resource: Resource) -> Iterator[Path]:
         for name in dict.fromkeys(name for value in objects for name in value):
             inner = [value[name] for value in objects if type(value.get(name)) is dict]
             if any(value.get(name) is None for value in objects) or (
-                inner and (is_map([one for one in inner if one] or [{"0": 0}]) or not set.intersection(*map(set, inner)))
+                inner
+                and (is_map([one for one in inner if one] or [{"0": 0}]) or not set.intersection(*map(set, inner)))
             ):
                 yield (*prefix, name)
             elif inner:
@@ -155,7 +160,7 @@ def _groups(path: Path, places: list[Place]) -> Iterator[list[Place]]:
     for place in places:
         if path in place.nested:
             kinds[place.nested[path].resource, place.nested[path].path[-1] == ITEM].append(place)
-        elif all(at(value, path) in (None, [], ABSENT) for _, value in place.objects):
+        elif all(value_at(value, path) in (None, [], ABSENT) for _, value in place.objects):
             blank.append(place)
         else:
             kinds[None].append(place)
@@ -171,7 +176,7 @@ def _variants(path: Path, places: list[Place]) -> list[list[Place]]:
     values: dict[Place, dict[Json, Json]] = {place: {} for place in places}
     for place in places:
         for event, shown in place.objects:
-            value, key = at(shown, path), shown.get(place.id)
+            value, key = value_at(shown, path), shown.get(place.id)
             if type(value) not in _SCALARS and value not in (None, []):
                 continue
             value = () if value == [] else value
@@ -222,7 +227,11 @@ def _spell_empty_lists(resource: Resource) -> None:
     spellings = {"null": None, "[]": [], "": ABSENT}
     for place in resource.places:
         for path, column in place.shown.items():
-            empty = [at(value, path) for _, value in place.objects if not at(value, path)] if column.many else []
+            empty = (
+                [value_at(value, path) for _, value in place.objects if not value_at(value, path)]
+                if column.many
+                else []
+            )
             if empty:
                 place.empty[path] = empty[0]
                 usual[column][key_text(empty[0])] += 1
@@ -241,7 +250,7 @@ def _observe(
     found.append(observation)
     row = observation.row
     for path, column in place.shown.items():
-        shown = value.get(path[0], ABSENT) if len(path) == 1 else at(value, path)
+        shown = value.get(path[0], ABSENT) if len(path) == 1 else value_at(value, path)
         if shown is ABSENT and place.chooser:
             continue
         if column.many:

@@ -104,7 +104,9 @@ def _forget(resource: Resource, column: Column) -> None:
 def _order(service: Service, resource: Resource, column: Column) -> tuple[str, str] | None:
     target = column.target
     assert target is not None
-    shown = {repr(one.row[column.name]): one for one in resource.observations if len(one.row.get(column.name) or ()) > 1}
+    shown = {
+        repr(one.row[column.name]): one for one in resource.observations if len(one.row.get(column.name) or ()) > 1
+    }
     lists = [
         [row for key in one.row[column.name] if (row := service.after[one.event].get(target.name, key_text(key)))]
         for one in list(shown.values())[:_CASES]
@@ -147,7 +149,9 @@ def _related(resource: Resource, skipped: Column) -> dict[str, Node]:
         for name, one in parent.columns.items() if parent else ():
             if _is_plain(one):
                 found[f"{column.name} {name}"] = get(follow(resource, column), name)
-    return dict(sorted(found.items(), key=lambda one: (" " in one[0], one[0] not in (*resource.naming, *resource.scope))))
+    return dict(
+        sorted(found.items(), key=lambda one: (" " in one[0], one[0] not in (*resource.naming, *resource.scope)))
+    )
 
 
 def _is_plain(column: Column) -> bool:
@@ -213,10 +217,18 @@ def _totals(service: Service, resource: Resource, column: Column, links: list[Li
                     is_said = key_text(value).lower() in said or (value is True and bool(said & {*words(name)}))
                     tests.append((call("==", get(_CHILD, name), lit(value)), named + is_said - 0.3))
         for test, hint in tests:
-            rows = children(link, ROW, test) if link else ("each", "child", ("rows", "db", child.name), test or TRUE, _CHILD)
+            rows = (
+                children(link, ROW, test)
+                if link
+                else ("each", "child", ("rows", "db", child.name), test or TRUE, _CHILD)
+            )
             yield call("len", rows), hint
         for name, one in child.columns.items() if link else ():
-            if one.role is None and name not in child.naming and is_number(next(usual_values(service, child, name), None)):
+            if (
+                one.role is None
+                and name not in child.naming
+                and is_number(next(usual_values(service, child, name), None))
+            ):
                 amounts = call("pluck", children(link), lit(name)) if link else join("and", [])
                 yield call("round", call("sum", amounts), lit(8)), (said & {*words(name)} != set()) - 0.3
 

@@ -51,7 +51,11 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
     changes = []
     for target in found:
         is_variable = target.node[0] == "var" and not target.many
-        name = target.node[1] if is_variable else variable_for(tool, f"{'each' if target.many else 'its'}_{singular(target.resource.name)}")
+        name = (
+            target.node[1]
+            if is_variable
+            else variable_for(tool, f"{'each' if target.many else 'its'}_{singular(target.resource.name)}")
+        )
         if target is main and _deletes(service, history, tool, target, found):
             changes += _cascade(tool, target, below)
             changes.append(Effect("delete", target.resource, name, target.node, target.many))
@@ -123,7 +127,7 @@ def _is_generated(resource: Resource, column: Column, examples: list[Example], n
     values = [one.wanted for one in examples]
     is_explained = node[0] != "lit" and cost < 0.55 + 0.2 * (len(examples) - 1)
     if column.name == resource.id:
-        return not is_explained or node[0] == "call" and node[1] == "now"
+        return not is_explained or (node[0] == "call" and node[1] == "now")
     if is_explained or not values or column.role is not None or column.derived is not None:
         return False
     is_varied = len({*map(key_text, values)}) > 1 or column.name in resource.naming
@@ -145,7 +149,7 @@ def _targets(service: Service, tool: Tool, below: dict[Resource, list[Link]]) ->
         keys = {one.key for place in tool.places if place.resource is resource for one in shown_at(service, place)}
         if not resource.id or (is_shown and len(keys) == 1 and len(resource.key) == 1):
             yield _Target(resource, ("row", "db", resource.name, *map(lit, keys - {""})), False, is_said)
-        elif not tool.parents and not tool.effects[:1] or tool.effects[0].kind != "create" and not tool.parents:
+        elif not tool.parents and not tool.effects:
             yield _Target(resource, ("rows", "db", resource.name), True, False)
     for referent in tool.parents:
         for link in below.get(referent.resource, ()):
@@ -264,9 +268,10 @@ def _hints(service: Service, tool: Tool, resource: Resource, column: Column) -> 
         return
     for word in said:
         plain = word.removeprefix("un").removeprefix("re") if word.startswith(("un", "reopen", "reactivate")) else word
-        if any(type(value) is bool for value in values) and not any(type(at) is bool for at in _given(tool)):
-            if any(priors.is_inflection(plain, own) for own in words(column.name)):
-                yield lit(not word.startswith("un")), -0.1
+        if (any(type(value) is bool for value in values) and not any(type(at) is bool for at in _given(tool))) and (
+            any(priors.is_inflection(plain, own) for own in words(column.name))
+        ):
+            yield lit(not word.startswith("un")), -0.1
         for value in values if not word.startswith("un") else ():
             if type(value) is str and priors.is_inflection(plain, value):
                 yield lit(value), -0.1

@@ -74,10 +74,18 @@ def argument_tests(tool: Tool, path: Path, sample: Json, fields: Fields) -> Iter
         likeness = max(name_likeness(plain, label), name_likeness(plain, column.name))
         likeness = likeness or int(any(priors.is_inflection(a[:6], b) for a in said for b in words(column.name)))
         is_role = role is not None and (column.role == role if " " not in label else False)
-        is_role |= bool(role and column.role and role.resource is column.role.resource and label.endswith(" " + role.column))
+        is_role |= bool(
+            role and column.role and role.resource is column.role.resource and label.endswith(" " + role.column)
+        )
         item = sample[0] if type(sample) is list and sample else sample
         is_fit = own is None or (type(item) is str) == (type(own[0] if type(own) is list else own) is str)
-        return 0.4 - 0.25 * likeness - (0.35 if path not in tool.required else 0.6) * is_role + 0.25 * (not is_fit) + 0.02 * (" " in label)
+        return (
+            0.4
+            - 0.25 * likeness
+            - (0.35 if path not in tool.required else 0.6) * is_role
+            + 0.25 * (not is_fit)
+            + 0.02 * (" " in label)
+        )
 
     for label, node, own in fields.scalars:
         if type(sample) is list:

@@ -60,7 +60,9 @@ def _references(tool: Tool, path: Path, sample: Json, column: Column) -> Iterato
     role, scope = tool.roles.get(path), scope_from(tool, target)
     referent = next((one for one in tool.referents if one.argument == path and one.resource is target), None)
     if referent is not None:
-        keys = call("pluck", var(referent.name), lit(target.id)) if referent.many else get(var(referent.name), target.id)
+        keys = (
+            call("pluck", var(referent.name), lit(target.id)) if referent.many else get(var(referent.name), target.id)
+        )
         yield _fitted(keys, referent.many, column), 0
     item = sample[0] if type(sample) is list and sample else sample
     for rank, name in enumerate(target.naming[:4] if referent is None else ()):

@@ -14,7 +14,7 @@ from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.roles import variable_for
-from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, at, is_identifier
+from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, is_identifier, value_at
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.resources.values import information
 
@@ -95,7 +95,11 @@ def _matches(
     for event in [event for event in trace if event.wrote]:
         tool = service.tools[event.op]
         naming = {one.argument for one in tool.referents}
-        said = {path: at(event.args, path) for path in tool.arguments if type(at(event.args, path)) in (str, int, float)}
+        said = {
+            path: value_at(event.args, path)
+            for path in tool.arguments
+            if type(value_at(event.args, path)) in (str, int, float)
+        }
         bits: Counter[tuple[Resource, Key]] = Counter()
         for path, value in said.items():
             for record in holding.get(key_text(value).lower(), ())[:50]:
@@ -107,7 +111,7 @@ def _matches(
         for record, total in bits.items():
             newcomer = newcomers[record]
             is_named = any(
-                one.resource is record[0] and alike(newcomer.row.get(one.column), at(event.args, one.argument))
+                one.resource is record[0] and alike(newcomer.row.get(one.column), value_at(event.args, one.argument))
                 for one in tool.referents
             )
             is_made = any(effect.resource is record[0] for effect in tool.effects)
@@ -127,7 +131,7 @@ def _parents(tool: Tool, event: Event, newcomer: _Newcomer) -> tuple[Path, ...]:
         one.argument
         for one in tool.parents
         if roles[tool.roles[one.argument]] > 1
-        and any(alike(value, at(event.args, one.argument)) for value in newcomer.row.values())
+        and any(alike(value, value_at(event.args, one.argument)) for value in newcomer.row.values())
     )
 
 
@@ -136,7 +140,7 @@ def _add(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> None:
     effect.made = {event: {name: row[name] for name in resource.key if name in row} for event, row in rows.items()}
     for event, value in _reported_ids(tool, resource, rows).items():
         scope = {name: tool.argument_for(resource.columns[name].role) for name in resource.key[:-1]}
-        row = {name: at(event.args, path) for name, path in scope.items() if path}
+        row = {name: value_at(event.args, path) for name, path in scope.items() if path}
         effect.made.setdefault(event, row | {resource.id: value})
     tool.effects.append(effect)
 
@@ -154,7 +158,9 @@ def _reported_ids(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> dic
         return {}
     is_number = type(resource.observations[0].row.get(resource.id)) is int
     found = {event: key_text(own[spot]) for event, own in pieces.items() if spot in own}
-    return {event: int(text) if is_number else text for event, text in found.items() if text.isdecimal() or not is_number}
+    return {
+        event: int(text) if is_number else text for event, text in found.items() if text.isdecimal() or not is_number
+    }
 
 
 def _pieces(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from toolfarm.common.values import key_text
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.rules.syntax import Node, lit, rewrite, walk
-from toolfarm.environments.store.state import Key, Row, TableSpec
+from toolfarm.environments.store.state import Key, TableSpec
 from toolfarm.synth.learn.dataset import Event, Op
+from toolfarm.synth.learn.hypothesis import Hypothesis
 from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.effects import fit_effects
@@ -22,7 +22,7 @@ from toolfarm.synth.learn.resources.refusals import Lender, fit_refusals
 from toolfarm.synth.learn.resources.responses import Responder
 from toolfarm.synth.learn.resources.roles import Memory, add_referents, find_creations, find_naming_columns, find_roles
 from toolfarm.synth.learn.resources.rules import write_operation
-from toolfarm.synth.learn.resources.schema import Choices, Resource, Service, at, is_identifier
+from toolfarm.synth.learn.resources.schema import Choices, Resource, Service, is_identifier, value_at
 from toolfarm.synth.learn.resources.scopes import attach_to_parents, find_scopes
 from toolfarm.synth.learn.resources.sequences import COUNTERS, fit_sequences
 from toolfarm.synth.learn.resources.tools import describe_tool
@@ -31,18 +31,15 @@ from toolfarm.synth.learn.resources.world import estimate_initial_rows, present,
 from toolfarm.synth.learn.schema.describe import NOVELTY
 
 
-@dataclass
-class Hypothesis:
-    model: Model
-    rows: dict[str, dict[Key, Row]]
-    close: list[str]
-    """The decisions that could have gone the other way."""
-
-
-def learn_resources(ops: Sequence[Op], traces: list[list[Event]], reversed_: frozenset[str] = frozenset()) -> Hypothesis:
+def learn_resources(
+    ops: Sequence[Op],
+    traces: list[list[Event]],
+    stated: Sequence[TableSpec] = (),
+    reversed_: frozenset[str] = frozenset(),
+) -> Hypothesis:
     """`reversed_` names the close decisions to take the other way."""
     service = Service({op: describe_tool(op) for op in ops}, traces, Choices(reversed_))
-    _find_structure(service)
+    _find_structure(service, stated)
     _settle(service)
     _fit_writes(service)
     derive_columns(service, _below(service))
@@ -58,7 +55,9 @@ def learn_resources(ops: Sequence[Op], traces: list[list[Event]], reversed_: fro
     operations = {one.tool.op.name: write_operation(one, refusals[one.tool], lender, below) for one in responders}
     start = max((node[3][1] for one in operations.values() for node in walk(one.rule) if _is_clock(node)), default=0)
     for one in operations.values():
-        one.rule = [rewrite(step, lambda node: (*node[:3], lit(start)) if _is_clock(node) else None) for step in one.rule]
+        one.rule = [
+            rewrite(step, lambda node: (*node[:3], lit(start)) if _is_clock(node) else None) for step in one.rule
+        ]
 
     tables = {resource.name: _table(service, resource, below[resource]) for resource in service.resources}
     rows = {
@@ -71,14 +70,14 @@ def learn_resources(ops: Sequence[Op], traces: list[list[Event]], reversed_: fro
     }
     if service.counters:
         tables[COUNTERS], rows[COUNTERS] = TableSpec(COUNTERS, ("name", "scope"), incidental=True), service.counters
-    return Hypothesis(Model(tables, operations), rows, list(service.choices.close))
+    return Hypothesis(Model(tables, operations), rows, tuple(service.choices.close))
 
 
 def _is_clock(node: Node) -> bool:
     return node[:2] == ("call", "now")
 
 
-def _find_structure(service: Service) -> None:
+def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     find_resources(service)
     normalise(service)
     for resource in service.resources:
@@ -86,7 +85,7 @@ def _find_structure(service: Service) -> None:
     memory = Memory(service)
     find_creations(service, memory)
     find_roles(service, memory)
-    find_scopes(service)
+    find_scopes(service, {spec.name: spec.key for spec in stated})
     for tool in service.tools.values():
         add_referents(tool)
     attach_to_parents(service)
@@ -124,7 +123,9 @@ def _table(service: Service, resource: Resource, below: list[Link]) -> TableSpec
         if column.role and column.role.resource and column.role.resource.key == (column.role.column,)
         if column.derived is None
     }
-    met = Counter(key for key, _ in {(one.key, (one.event.trace, one.event.index // 8)) for one in resource.observations})
+    met = Counter(
+        key for key, _ in {(one.key, (one.event.trace, one.event.index // 8)) for one in resource.observations}
+    )
     counts = [times for key, times in met.items() if key in rows]
     unseen = _unseen(service, resource, below) - met.keys() if len(resource.key) == 1 else set()
     is_complete = not resource.id or (counts.count(1) < NOVELTY * max(1, sum(counts)) and not unseen)
@@ -134,7 +135,7 @@ def _table(service: Service, resource: Resource, below: list[Link]) -> TableSpec
 def _unseen(service: Service, resource: Resource, below: list[Link]) -> set[Key]:
     """Keys that calls used with success, or that records refer to, but whose record no result shows."""
     values = [
-        at(event.args, referent.argument)
+        value_at(event.args, referent.argument)
         for tool in service.tools.values()
         for referent in tool.referents
         if referent.resource is resource and referent.column == resource.id and referent.required

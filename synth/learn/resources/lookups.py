@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from toolfarm.common.words import singular
-from toolfarm.synth.learn import priors
 from toolfarm.environments.rules.syntax import TRUE, Helper, Node, call, get, join, rewrite, var
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.schema import Column, Referent, Resource, Role, Service, Tool, argument
 
 ROW = var("row")

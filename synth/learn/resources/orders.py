@@ -14,7 +14,7 @@ from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import Node, call, join, lit, var
 from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, at, given
+from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.values import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
@@ -96,7 +96,7 @@ def find_orders(tool: Tool, resource: Resource, listings: Sequence[Listing]) -> 
     choosers = [path for path in tool.arguments if _chooses_order(tool, path)]
     groups: dict[tuple[Json, ...], list[Listing]] = defaultdict(list)
     for one in listings:
-        groups[tuple(key_text(at(one.event.args, path)) for path in choosers)].append(one)
+        groups[tuple(key_text(value_at(one.event.args, path)) for path in choosers)].append(one)
     plain = groups.get(("",) * len(choosers)) or max(groups.values(), key=len, default=[])
     orders = _best_orders(resource, plain)
     if not choosers:
@@ -105,18 +105,18 @@ def find_orders(tool: Tool, resource: Resource, listings: Sequence[Listing]) -> 
     for own in groups.values():
         if _misordered(node, resource, own, 0):
             best = _best_orders(resource, own)
-            said = " ".join(key_text(at(own[0].event.args, path)) for path in choosers)
+            said = " ".join(key_text(value_at(own[0].event.args, path)) for path in choosers)
             best.sort(key=lambda one, said=said: one[1] != "sort" or not name_likeness(one[3][1], said))  # type: ignore[misc]
-            values = [(argument(path), at(own[0].event.args, path)) for path in choosers]
+            values = [(argument(path), value_at(own[0].event.args, path)) for path in choosers]
             tests = [call("not", one) if value is ABSENT else call("==", one, lit(value)) for one, value in values]
             node = ("if", join("and", tests), best[0], node)
     return [node], set(choosers)
 
 
 def _chooses_order(tool: Tool, path: Path) -> bool:
-    values = [at(event.args, path) for event in tool.successes if given(event, path)]
+    values = [value_at(event.args, path) for event in tool.successes if given(event, path)]
     is_named = bool({*words(path[-1])} & {"sort", "order", "ordering", "direction", "dir", "reverse", "desc"})
-    return is_named and path not in tool.roles or bool(values) and all(map(_is_direction, values))
+    return (is_named and path not in tool.roles) or (bool(values) and all(map(_is_direction, values)))
 
 
 def _is_direction(value: Json) -> bool:
@@ -126,7 +126,10 @@ def _is_direction(value: Json) -> bool:
 def _as_asked(tool: Tool, resource: Resource, choosers: list[Path], usual: Node) -> Node:
     """Sorted by the column that one argument names, in the direction that another gives."""
     values = {
-        path: [*(tool.arguments[path].get("enum") or ()), *(at(e.args, path) for e in tool.successes if given(e, path))]
+        path: [
+            *(tool.arguments[path].get("enum") or ()),
+            *(value_at(e.args, path) for e in tool.successes if given(e, path)),
+        ]
         for path in choosers
     }
     turning = next((path for path in choosers if any(map(_is_direction, values[path]))), None)
@@ -155,7 +158,7 @@ def find_pagings(tool: Tool, listings: Sequence[Listing]) -> list[Paging]:
     limits: list[tuple[Path | None, float]] = [(None, 0)]
     for path in numbers:
         said = {*words(path[-1])}
-        if all(len(one.shown) <= (int(at(one.event.args, path) or 0) or len(one.shown)) for one in listings):
+        if all(len(one.shown) <= (int(value_at(one.event.args, path) or 0) or len(one.shown)) for one in listings):
             is_named = said & _LIMITS and ("first" not in said or not any("max" in words(p[-1]) for p in numbers))
             limits.append((path, -0.2 if is_named else 0.5))
     pagings = []
@@ -186,7 +189,7 @@ def _starts(path: Path, count: Node) -> Iterator[tuple[Node, float]]:
 
 
 def _is_whole_number(tool: Tool, path: Path) -> bool:
-    values = [at(event.args, path) for event in tool.successes if given(event, path)]
+    values = [value_at(event.args, path) for event in tool.successes if given(event, path)]
     if not values:
         return tool.arguments[path].get("type") in ("integer", "number")
     return all(key_text(value).isdecimal() and len(key_text(value)) < 7 for value in values)

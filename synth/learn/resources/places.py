@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from toolfarm.common.values import Json, JsonObject, Path, key_text
-from toolfarm.common.words import plural, words
+from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
-from toolfarm.synth.learn.resources.schema import Place, Resource, Service, free_name, is_identifier
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier
 from toolfarm.synth.learn.resources.tools import nouns_of
 from toolfarm.synth.learn.schema.candidates import is_map
 
@@ -114,9 +114,7 @@ def find_resources(service: Service) -> None:
     ]
     clusters = _Clusters(service)
     profiles = {place: {name: _profile(place, name) for name in _ids(place)} for place in places}
-    holders = {
-        (place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))
-    }
+    holders = {(place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))}
     waiting = []
     for place in sorted(places, key=lambda one: (one.op.writes, not one.many, bool(_inner_name(one)), -_size(one))):
         own = profiles[place]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from os.path import commonpath
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, JsonObject, Path, is_number
@@ -15,7 +15,7 @@ from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit,
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, children, find, named, scalar_sources, scope_from, value_of
 from toolfarm.synth.learn.resources.responses import Responder
-from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, at, distinct_values, given
+from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, distinct_values, given, value_at
 from toolfarm.synth.learn.resources.values import is_choice, name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
@@ -60,16 +60,25 @@ def conditions(tool: Tool, below: Mapping[Resource, list[Link]]) -> Iterator[Con
                 value = node[2] if effect.kind == "update" and node[:2] == ("call", "default") else node
                 for scope in ({}, scope_from(tool, resource)):
                     other = find(resource, name, value, scope, loose=True)
-                    test = call("exists", other) if effect.kind == "create" else ("and", other, call("!=", other, var(effect.name)))
+                    test = (
+                        call("exists", other)
+                        if effect.kind == "create"
+                        else ("and", other, call("!=", other, var(effect.name)))
+                    )
                     if variables(test) <= {"args", *(one.name for one in tool.referents)}:
-                        yield Condition(test, 0.1 + 0.3 * (name not in resource.naming) - 0.02 * bool(scope), None, scalar_sources(resource, other))
+                        yield Condition(
+                            test,
+                            0.1 + 0.3 * (name not in resource.naming) - 0.02 * bool(scope),
+                            None,
+                            scalar_sources(resource, other),
+                        )
     for referent in [one for one in tool.referents if not one.many]:
         yield from _about_record(tool, referent, below.get(referent.resource, []))
 
 
 def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
     source, schema = argument(path), tool.arguments[path]
-    accepted = [at(event.args, path) for event in tool.successes if given(event, path)]
+    accepted = [value_at(event.args, path) for event in tool.successes if given(event, path)]
 
     def unless(test: Node, cost: float) -> Condition:
         return Condition(("and", call("exists", source), call("not", test)), cost)
@@ -92,7 +101,7 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
         yield unless(call("find", source, lit(r"^[\w.\-]+$")), 0.45)
         yield Condition(call(">", call("len", source), lit(schema.get("maxLength", max(map(len, accepted))))), 0.8)
         yield Condition(call("<", call("len", source), lit(schema.get("minLength", min(map(len, accepted))))), 0.8)
-        if prefix := os.path.commonprefix(accepted)[:4]:
+        if prefix := commonpath(accepted)[:4]:
             yield unless(call("starts", source, lit(prefix)), 0.6)
         if is_choice(tool, path):
             yield unless(call("in", source, lit(sorted(set(accepted)))), 0.5)
@@ -156,7 +165,9 @@ def separate(
         # Conditions that take no other refusal's calls go first, and of those the likeliest causes.
         pure = [one for one in ranked if one[0] > 0 and usable[one[1]][1] & left <= set(groups[one[2]])]
         likely = [one for one in pure if usable[one[1]][0].missing]
-        gain, at, number = min(likely, key=lambda one: one[1]) if likely else max(pure or ranked, key=lambda one: (one[0], -one[1]))
+        gain, at, number = (
+            min(likely, key=lambda one: one[1]) if likely else max(pure or ranked, key=lambda one: (one[0], -one[1]))
+        )
         if gain <= 0:
             return
         condition, hits, _ = usable.pop(at)
@@ -168,7 +179,9 @@ def fit_refusals(responder: Responder, below: Mapping[Resource, list[Link]]) -> 
     tool = responder.tool
     groups = [one.events for one in tool.op.outcomes if one.refused and one.events]
     branches = []
-    for condition, events in separate(responder, groups, tool.successes[:400], list(conditions(tool, below)) if groups else []):
+    for condition, events in separate(
+        responder, groups, tool.successes[:400], list(conditions(tool, below)) if groups else []
+    ):
         sources = dict(condition.sources)
         for referent in tool.referents:
             if not referent.many:
@@ -184,7 +197,13 @@ def _known_names(tool: Tool, referent: Referent) -> Iterator[tuple[str, Node]]:
     """A refusal may list what the caller could have named."""
     tests = [call("alike", get(var("each"), name), node) for name, node in scope_from(tool, referent.resource).items()]
     rows = ("rows", "db", referent.resource.name)
-    names = ("each", "each", rows, ("and", *tests) if len(tests) > 1 else tests[0] if tests else TRUE, get(var("each"), referent.column))
+    names = (
+        "each",
+        "each",
+        rows,
+        ("and", *tests) if len(tests) > 1 else tests[0] if tests else TRUE,
+        get(var("each"), referent.column),
+    )
     for label, node in (("sorted", call("sort", names)), ("known", names)):
         yield label, node
         yield f"{label} joined", call("join", node, lit(", "))

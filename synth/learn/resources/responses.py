@@ -14,7 +14,16 @@ from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
 from toolfarm.synth.learn.resources.roles import shown_at
-from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, at, is_identifier, sample_of
+from toolfarm.synth.learn.resources.schema import (
+    Place,
+    Resource,
+    Service,
+    Tool,
+    argument,
+    is_identifier,
+    sample_of,
+    value_at,
+)
 from toolfarm.synth.learn.resources.selections import Selection, fit_selection, shown_keys
 from toolfarm.synth.learn.resources.values import Example, Question, explain, spread_out
 from toolfarm.synth.learn.resources.views import Views
@@ -50,7 +59,10 @@ class Responder:
 
     def _current(self, resource: Resource, row: Node) -> Node:
         """A record as the call leaves it."""
-        if not any(one.kind == "update" and one.resource is resource for one in self.tool.effects) or not self.tool.op.writes:
+        if (
+            not any(one.kind == "update" and one.resource is resource for one in self.tool.effects)
+            or not self.tool.op.writes
+        ):
             return row
         return ("row", "after", resource.name, *(get(row, name) for name in resource.key))
 
@@ -86,7 +98,10 @@ class Responder:
         suffix = f"_{len(self.selections) + 1}" if self.selections else ""
         self.selections.append(selection)
         found = self._name("found" + suffix, selection.rows)
-        cut = [rewrite(node, lambda part: found if part == var("found") else None) for node in (selection.page, *selection.paging[:2])]
+        cut = [
+            rewrite(node, lambda part: found if part == var("found") else None)
+            for node in (selection.page, *selection.paging[:2])
+        ]
         page = found if cut[0] == found else self._name("shown" + suffix, cut[0])
         self.sources |= dict(_about_page(found, page, cut[1], cut[2], resource))
         return page
@@ -167,7 +182,7 @@ class Responder:
         """A list of a fixed length, or one with an item for each item of an argument."""
         lengths = [len(one.wanted) for one in examples]
         for own in self.tool.arguments:
-            given = [at(one.event.args, own) for one in examples]
+            given = [value_at(one.event.args, own) for one in examples]
             if all(type(items) is list for items in given) and list(map(len, given)) == lengths:
                 inner = [
                     Example(one.event, one.state, one.names | {"entry": item}, wanted)
@@ -179,7 +194,9 @@ class Responder:
                 body = self._value((*path, ITEM), inner, more | sources, is_success)
                 return argument(own) if body == var("entry") else ("each", "entry", argument(own), TRUE, body)
         if len(set(lengths)) == 1 and lengths[0] <= 3 and not is_success:
-            items = [[Example(one.event, one.state, one.names, one.wanted[n]) for one in examples] for n in range(lengths[0])]
+            items = [
+                [Example(one.event, one.state, one.names, one.wanted[n]) for one in examples] for n in range(lengths[0])
+            ]
             return ("list", *(self._value((*path, ITEM), own, sources, is_success) for own in items))
         return None
 
@@ -197,7 +214,7 @@ class Responder:
         if resource is None or hits < 0.9 * len(texts):
             return None
         rows = {event: self.service.after[event].rows(resource.name) for event in self.tool.successes}
-        shown = {event: shown_keys(at(event.value, path), name, resource, rows[event]) for event in rows}
+        shown = {event: shown_keys(value_at(event.value, path), name, resource, rows[event]) for event in rows}
         return call("pluck", self._select(resource, shown), lit(name))
 
 

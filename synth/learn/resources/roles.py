@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, Path, key_text
-from toolfarm.common.words import singular, words
+from toolfarm.common.words import free_name, singular, words
 from toolfarm.environments.rules.filters import alike
 from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.environments.rules.run import RUN_FUNCTIONS
@@ -23,10 +23,9 @@ from toolfarm.synth.learn.resources.schema import (
     Role,
     Service,
     Tool,
-    at,
-    free_name,
     given,
     is_identifier,
+    value_at,
 )
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 
@@ -40,9 +39,9 @@ def shown_at(service: Service, place: Place) -> list[Observation]:
 
 def bound_columns(found: list[Observation], path: Path) -> list[str]:
     """The columns that always equal this argument."""
-    asked = [one for one in found if is_identifier(at(one.event.args, path))]
+    asked = [one for one in found if is_identifier(value_at(one.event.args, path))]
     names = [name for name, value in asked[0].row.items() if is_identifier(value)] if asked else []
-    return [name for name in names if all(alike(one.row.get(name), at(one.event.args, path)) for one in asked)]
+    return [name for name in names if all(alike(one.row.get(name), value_at(one.event.args, path)) for one in asked)]
 
 
 def variable_for(tool: Tool, noun: str) -> str:
@@ -160,7 +159,7 @@ def find_roles(service: Service, memory: Memory) -> None:
             if path not in tool.roles and not (is_taken and priors.is_generic(path[-1])):
                 tool.roles[path] = role
         for path in tool.required:
-            if all(is_identifier(at(event.args, path)) for event in tool.successes):
+            if all(is_identifier(value_at(event.args, path)) for event in tool.successes):
                 tool.roles.setdefault(path, Role(None, path[-1]))
     for resource in service.resources:
         _refer_columns(resource, by_noun, memory)
@@ -176,14 +175,14 @@ def _shown_roles(service: Service, tool: Tool, memory: Memory) -> Iterator[tuple
     own = []
     for path in tool.arguments:
         for name in bound_columns(found, path):
-            column, values = resource.columns[name], {key_text(at(one.event.args, path)) for one in found}
+            column, values = resource.columns[name], {key_text(value_at(one.event.args, path)) for one in found}
             is_named = priors.related(path[-1], name) or words(path[-1])[-1:] == words(name)[-1:]
             if column.target is not None and (len(values - {""}) > 2 or is_named):
                 yield path, Role(column.target, column.target.id)
             elif name in resource.naming and not place.many:
                 old = [one.event for one in found if one.event not in made and given(one.event, path)]
                 likeness = priors.key_likeness(name, resource.name)
-                is_known = any(memory.was_shown(at(e.args, path), Role(resource, name), e) for e in old)
+                is_known = any(memory.was_shown(value_at(e.args, path), Role(resource, name), e) for e in old)
                 if old and (is_known or likeness >= 2 or not tool.op.writes):
                     own.append(((path in tool.required, len(old), is_named, likeness), path, name))
     if own:
@@ -200,7 +199,7 @@ def _likely_roles(
     by_noun: dict[str, list[Resource]],
 ) -> Iterator[tuple[float, Role]]:
     name, nouns = path[-1], nouns_of(tool.op)
-    uses = [(event, item) for event in tool.successes for item in _items(at(event.args, path))][:300]
+    uses = [(event, item) for event in tool.successes for item in _items(value_at(event.args, path))][:300]
     about = priors.subject_words(name)[-1:]
     is_generic = priors.is_generic(name)
     if (is_generic and path not in tool.required) or (not uses and any(given(e, path) for e in tool.successes)):
@@ -215,12 +214,13 @@ def _likely_roles(
         flow = sum(memory.was_shown(item, role, event) for event, item in uses) / max(1, len(uses))
         is_main = {*nouns[-1:]} <= resource.nouns
         made = [(e, row) for effect in tool.effects if effect.resource is resource for e, row in effect.made.items()]
-        if made and all(any(alike(row.get(one), at(e.args, path)) for one in resource.naming) for e, row in made):
+        if made and all(any(alike(row.get(one), value_at(e.args, path)) for one in resource.naming) for e, row in made):
             continue
         is_own = any(effect.resource is resource for effect in tool.effects) or (is_main and tool.op.writes)
-        if is_own and words(name) == words(role.column) and verb_of(tool.op) in priors.CREATES:
-            if tool.effects or flow < 0.9 or not priors.is_id(name):
-                continue
+        if (is_own and words(name) == words(role.column) and verb_of(tool.op) in priors.CREATES) and (
+            tool.effects or flow < 0.9 or not priors.is_id(name)
+        ):
+            continue
         naming = (1.5 if is_main else 1) * (resource in named) if is_generic else 2 * (resource in named)
         naming += 2 * (role in usual[name] and (not is_generic or (len(usual[name]) == 1 and not priors.is_id(name))))
         # A listing is not asked for by one of its own records.
@@ -228,11 +228,16 @@ def _likely_roles(
         is_long = bool(uses) and all(len(key_text(item)) > 4 for _, item in uses)
         is_telling = is_long or (priors.is_id(name) and flow == 1 and len({key_text(item) for _, item in uses}) > 3)
         is_suited = words(name)[-1:] == words(role.column)[-1:] or (priors.is_id(name) and role.column == resource.id)
-        if naming > 0 and (known > 0.4 or (is_suited and naming >= 1.5 and priors.is_generic(role.column)) or (not uses and role in usual[name])):
+        if naming > 0 and (
+            known > 0.4
+            or (is_suited and naming >= 1.5 and priors.is_generic(role.column))
+            or (not uses and role in usual[name])
+        ):
             yield naming + 2 * known + flow + is_suited / 2, role
-        elif is_telling and flow > 0.7 and (path in tool.required or priors.is_id(name)):
-            if not priors.is_option(name) and not any(" " in key_text(item) for _, item in uses):
-                yield 2 * known + flow + is_suited / 2 - 1, role
+        elif (is_telling and flow > 0.7 and (path in tool.required or priors.is_id(name))) and (
+            not priors.is_option(name) and not any(" " in key_text(item) for _, item in uses)
+        ):
+            yield 2 * known + flow + is_suited / 2 - 1, role
 
 
 def _items(value: Json) -> list[Json]:
@@ -268,12 +273,12 @@ def add_referents(tool: Tool) -> None:
     for path, (resource, column) in tool.roles.items():
         if resource is None:
             continue
-        values = [at(event.args, path) for event in tool.op.events if given(event, path)]
+        values = [value_at(event.args, path) for event in tool.op.events if given(event, path)]
         many = any(type(value) is list for value in values) or tool.arguments[path].get("type") == "array"
         scope = {name: tool.argument_for(resource.columns[name].role) for name in resource.scope}
         stored = {one.row[column] for one in resource.observations if is_identifier(one.row.get(column))}
         spelled = {key_text(value).lower() for value in stored}
-        items = [item for event in tool.successes for item in _items(at(event.args, path))]
+        items = [item for event in tool.successes for item in _items(value_at(event.args, path))]
         noun = "_".join(priors.subject_words(path[-1])) or singular(resource.name)
         referent = Referent(path, resource, column, many, path in tool.required, variable_for(tool, noun + "s" * many))
         referent.scope = {name: one for name, one in scope.items() if one in tool.required and one and one != path}

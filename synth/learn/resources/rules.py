@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, var, variables
+from toolfarm.replay.table import ReplayTable
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, named
 from toolfarm.synth.learn.resources.refusals import Branch, Condition, Lender, conditions, missing, separate
@@ -39,12 +40,16 @@ def write_operation(
             ending = ("return", "miss", 0, branch.value)
         guards.append(("when", branch.condition.node, [*[("doubt",)] * branch.is_guess, ending], []))
     effects = [statement for effect in tool.effects for statement in _statements(effect)] + tool.counting
-    unexplained = [argument(path) for one in responder.selections for path in one.unexplained if path not in tool.required]
+    unexplained = [
+        argument(path) for one in responder.selections for path in one.unexplained if path not in tool.required
+    ]
     doubts: Block = [("when", join("or", [call("exists", one) for one in unexplained]), [("doubt",)], [])]
     defaults = tool.op.operation.defaults
     if any(path[0] in defaults for one in responder.selections for path in one.unexplained):
         tests = [
-            call("!=", argument(path), lit(defaults[path[0]])) if path[0] in defaults else call("exists", argument(path))
+            call("!=", argument(path), lit(defaults[path[0]]))
+            if path[0] in defaults
+            else call("exists", argument(path))
             for one in responder.selections
             for path in one.unexplained
             if path not in tool.required
@@ -53,7 +58,7 @@ def write_operation(
     rule = [*guards, *doubts * bool(unexplained), *effects, *responder.statements, *endings]
     rule = _with_lookups(tool.referents, rule, len(guards)) if tool.op.events else []
     shows = sorted({place.resource.name for place in tool.places})
-    return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows)
+    return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows, replay=ReplayTable())
 
 
 def _with_lookups(referents: list[Referent], rule: Block, guards: int) -> Block:
@@ -66,7 +71,9 @@ def _with_lookups(referents: list[Referent], rule: Block, guards: int) -> Block:
     return rule
 
 
-def _successes(responder: Responder, below: Mapping[Resource, list[Link]]) -> Iterator[tuple[Condition | None, list[Event]]]:
+def _successes(
+    responder: Responder, below: Mapping[Resource, list[Link]]
+) -> Iterator[tuple[Condition | None, list[Event]]]:
     """The calls of the usual kind of answer, and then those of each other kind with its condition."""
     tool, groups = responder.tool, defaultdict[object, list[Event]](list)
     shown = {event for place in tool.places for event, _ in place.objects}
@@ -125,7 +132,10 @@ def _statements(effect: Effect) -> Block:
     elif effect.many:
         body = [("put", table, ("dict", SPREAD, row, *fields))]
     else:
-        body = [("let", changed_name(effect), ("dict", SPREAD, row, *fields)), ("put", table, var(changed_name(effect)))]
+        body = [
+            ("let", changed_name(effect), ("dict", SPREAD, row, *fields)),
+            ("put", table, var(changed_name(effect))),
+        ]
     if effect.target is not None and effect.many:
         body = [("for", effect.name, effect.target, body)]
     elif effect.target is not None and effect.target != row:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, JsonObject, Path, key_text
+from toolfarm.common.words import free_name
 from toolfarm.environments.rules.syntax import ARGS, Block, Node, get
 from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
@@ -219,11 +220,6 @@ class Service:
         return ((tool, effect) for tool in self.tools.values() for effect in tool.effects)
 
 
-def free_name(name: str, taken: Mapping[str, object] | set[str]) -> str:
-    numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(taken) + 2))
-    return next(one for one in numbered if one not in taken)
-
-
 def distinct_values(resource: Resource, name: str) -> list[Json]:
     """The first few different values that were seen in a column."""
     if name not in resource.samples:
@@ -242,14 +238,14 @@ def sample_of(resource: Resource, name: str) -> Json:
     return next(filter(None, distinct_values(resource, name)), None)
 
 
-def at(value: Json, path: Path) -> Json:
+def value_at(value: Json, path: Path) -> Json:
     for name in path:
         value = value.get(name, ABSENT) if type(value) is dict else ABSENT
     return value
 
 
 def given(event: Event, path: Path) -> bool:
-    value = at(event.args, path)
+    value = value_at(event.args, path)
     return value is not ABSENT and value is not None
 
 

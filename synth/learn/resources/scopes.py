@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text
 from toolfarm.common.words import singular
@@ -20,9 +20,9 @@ from toolfarm.synth.learn.resources.schema import (
     Role,
     Service,
     Tool,
-    at,
     given,
     is_identifier,
+    value_at,
 )
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.schema.candidates import is_map
@@ -30,7 +30,8 @@ from toolfarm.synth.learn.schema.candidates import is_map
 _Said = list[tuple[Observation, Json]]
 
 
-def find_scopes(service: Service) -> None:
+def find_scopes(service: Service, keys: Mapping[str, tuple[str, ...]]) -> None:
+    """`keys` are those that a person has stated for some tables."""
     creators: dict[Resource, list[Tool]] = defaultdict(list)
     for tool in service.tools.values():
         for effect in tool.effects:
@@ -38,12 +39,17 @@ def find_scopes(service: Service) -> None:
     by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns)}
     for tool in service.tools.values():
         made = by_noun.get("".join(nouns_of(tool.op)[-1:]))
-        if made and not tool.places and verb_of(tool.op) in priors.CREATES:
-            if all(role.resource is not made for role in tool.roles.values()):
-                creators[made].append(tool)
+        if (made and not tool.places and verb_of(tool.op) in priors.CREATES) and (
+            all(role.resource is not made for role in tool.roles.values())
+        ):
+            creators[made].append(tool)
     for resource in service.resources:
         if resource.id:
             _find_scope(service, resource, creators[resource])
+        key = keys.get(resource.name, ())
+        if resource.id in key and {*key} <= resource.columns.keys():
+            resource.key = key
+            resource.scope += [name for name in key if name not in (resource.id, *resource.scope)]
     for found in service.observations.values():
         for one in found:
             one.key = one.resource.key_of(one.row)
@@ -70,16 +76,16 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
                 continue
             if role.resource is None and (place.op.writes or priors.is_option(path[-1]) or "search" in place.op.name):
                 continue
-            if type(at(found[0].event.args, path)) is list:
+            if type(value_at(found[0].event.args, path)) is list:
                 continue
             if column := _visible_column(resource, columns, role, path, found):
                 visible[role] = column
             names.setdefault(role, path[-1])
-            said[role] += [(one, at(one.event.args, path)) for one in found]
+            said[role] += [(one, value_at(one.event.args, path)) for one in found]
     for tool in creators:
         for role, path in ((role, path) for path, role in tool.roles.items() if path in tool.required):
             if role in said and role.resource is None and tool.subject and tool.subject.resource is resource:
-                said[role] += [(one, at(one.event.args, path)) for one in shown_at(service, tool.subject)]
+                said[role] += [(one, value_at(one.event.args, path)) for one in shown_at(service, tool.subject)]
     varying, is_scoped = varying_columns(resource), False
     clashes = {role: _clashes(values, varying, bool(creators)) for role, values in said.items()}
     # A listing that shows one record under several parents lists members, and says nothing of where they belong.
@@ -115,12 +121,13 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
 
 def _visible_column(resource: Resource, columns: list[str], role: Role, path: Path, found: list[Observation]) -> str:
     """The column that shows the argument, if that is no coincidence of small numbers."""
-    values = {key_text(at(one.event.args, path)) for one in found}
+    values = {key_text(value_at(one.event.args, path)) for one in found}
     for name in sorted(columns, key=lambda name: not priors.related(name, path[-1])):
         is_named = resource.columns[name].role == role or priors.related(name, path[-1])
-        if name != resource.id and resource.columns[name].role in (None, role):
-            if is_named or len(values) > 2 or min(map(len, values)) > 3:
-                return name
+        if (name != resource.id and resource.columns[name].role in (None, role)) and (
+            is_named or len(values) > 2 or min(map(len, values)) > 3
+        ):
+            return name
     return ""
 
 
@@ -153,9 +160,7 @@ def _inherit(service: Service, resource: Resource) -> None:
     for name in resource.scope:
         role = resource.columns[name].role
         stated = {one.key: one.row[name] for one in resource.observations if name in one.row and one.event.clean}
-        stated |= {
-            f"{one.event.trace}/{one.key}": one.row[name] for one in resource.observations if name in one.row
-        }
+        stated |= {f"{one.event.trace}/{one.key}": one.row[name] for one in resource.observations if name in one.row}
         by_place: dict[Place | None, _Said] = defaultdict(list)
         for one in resource.observations:
             if name not in one.row and is_identifier(value := _inherited(service, one, role)):
@@ -181,7 +186,7 @@ def _inherited(service: Service, one: Observation, role: Role | None) -> Json:
         holder = holder.parent
     tool = service.tools[one.event.op]
     path = tool.argument_for(role)
-    return at(one.event.args, path) if path in tool.required and path else None
+    return value_at(one.event.args, path) if path in tool.required and path else None
 
 
 def attach_to_parents(service: Service) -> None:
@@ -219,7 +224,9 @@ def _attach_members(service: Service, tool: Tool, parent: Referent, place: Place
         is_named = priors.related(column.name, " ".join(nouns_of(tool.op)[-1:]))
         return (sum(votes) + is_named + tool.op.writes) / (len(votes) + 1)
 
-    column = max((one for one in owner.columns.values() if one.many and one.target is resource), key=agreement, default=None)
+    column = max(
+        (one for one in owner.columns.values() if one.many and one.target is resource), key=agreement, default=None
+    )
     if column is None or agreement(column) < 0.5:
         if tool.op.writes:
             return
@@ -248,8 +255,8 @@ def _attach_values(service: Service, tool: Tool, parent: Referent) -> None:
     for one in reversed(owner.observations):
         latest[one.key].update(one.row)
     for path in _envelope([event.value for event in events], (), skipped):
-        values = [at(event.value, path) for event in events]
-        is_echo = any(all(at(e.args, own) == value for e, value in zip(events, values)) for own in tool.arguments)
+        values = [value_at(event.value, path) for event in events]
+        is_echo = any(all(value_at(e.args, own) == value for e, value in zip(events, values)) for own in tool.arguments)
         if is_echo or (all(value == values[0] for value in values) and (len(values) > 2 or tool.places)):
             continue
         rows = [latest.get(_key(known, parent, event), {}) for event in events]
@@ -286,8 +293,8 @@ def _directory(owner: Resource, parent: Referent) -> _Directory:
 
 
 def _named(known: _Directory, parent: Referent, event: Event) -> Observation | None:
-    value = key_text(at(event.args, parent.argument)).lower()
-    scope = {name: at(event.args, path) for name, path in parent.scope.items()}
+    value = key_text(value_at(event.args, parent.argument)).lower()
+    scope = {name: value_at(event.args, path) for name, path in parent.scope.items()}
     found = (one for trace in (event.trace, -1) for one in known.get((trace, value), ()))
     return next((one for one in found if all(alike(one.row.get(n, v), v) for n, v in scope.items())), None)
 
@@ -298,7 +305,9 @@ def _key(known: _Directory, parent: Referent, event: Event) -> str:
 
 def _note(service: Service, known: _Directory, parent: Referent, event: Event, row: dict[str, Json]) -> None:
     owner, seen = parent.resource, _named(known, parent, event)
-    said = {parent.column: at(event.args, parent.argument)} | {n: at(event.args, p) for n, p in parent.scope.items()}
+    said = {parent.column: value_at(event.args, parent.argument)} | {
+        n: value_at(event.args, p) for n, p in parent.scope.items()
+    }
     source = seen.row if seen else said
     if source.keys() >= {*owner.key}:
         one = Observation(event, owner, {name: source[name] for name in owner.key} | row)

@@ -17,7 +17,7 @@ from toolfarm.synth.learn.resources.forms import SAMPLES, Form
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, members
 from toolfarm.synth.learn.resources.orders import ROWS, Listing, Paging, find_orders, find_pagings, ordered
-from toolfarm.synth.learn.resources.schema import Resource, Service, Tool, argument, at, given
+from toolfarm.synth.learn.resources.schema import Resource, Service, Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.values import is_choice
 from toolfarm.synth.learn.resources.world import evaluate, targets
 
@@ -66,14 +66,21 @@ def fit_selection(
     consumed: set[Path] = set()
     if tool.members is not None and tool.members[1].target is resource:
         parent, column = tool.members
-        owner = ("row", "db", parent.resource.name, *(call("get", var(parent.name), lit(n)) for n in parent.resource.key))
+        owner = (
+            "row",
+            "db",
+            parent.resource.name,
+            *(call("get", var(parent.name), lit(n)) for n in parent.resource.key),
+        )
         source = members(parent.resource, column, owner if tool.op.writes else var(parent.name))
         consumed = {parent.argument, *parent.scope.values()}
     listings = _listings(service, history, resource, source, shown)
     orders, choosers = find_orders(tool, resource, listings)
     pagings = find_pagings(tool, listings)
     paths = [path for path in tool.arguments if path not in consumed | choosers and not (consumed and tool.op.writes)]
-    paths = [path for path in paths if not any(len(other) > len(path) and other[: len(path)] == path for other in paths)]
+    paths = [
+        path for path in paths if not any(len(other) > len(path) and other[: len(path)] == path for other in paths)
+    ]
     slots = list(_slots(tool, Fields(resource, below), listings, [p for p in paths if p not in pagings[0].arguments]))
     search = _Search(listings, slots, orders, pagings)
     search.run()
@@ -87,7 +94,9 @@ def fit_selection(
     rows = rewrite(order, lambda part: matching if part == ROWS else None)
     _exclude_phantoms(service, history, resource, rows, paging, shown)
     used = {slot.path for slot, test in zip(slots, search.chosen) if test} | paging.arguments
-    return Selection(afterwards(rows) if tool.op.writes else rows, paging.cut(ROWS), paging, [p for p in paths if p not in used])
+    return Selection(
+        afterwards(rows) if tool.op.writes else rows, paging.cut(ROWS), paging, [p for p in paths if p not in used]
+    )
 
 
 def _is_pending(service: Service, history: History, event: Event, resource: Resource, key: Key) -> bool:
@@ -134,11 +143,13 @@ def _is_wildcard(value: Json) -> bool:
 
 def _slots(tool: Tool, fields: Fields, listings: list[Listing], paths: list[Path]) -> Iterator[_Slot]:
     for path in paths:
-        source, values = argument(path), [at(one.event.args, path) for one in listings]
+        source, values = argument(path), [value_at(one.event.args, path) for one in listings]
         offered = tool.arguments[path].get("enum") or ()
         wildcards = [value for value in WILDCARDS if value in [v for v in (*values, *offered) if _is_wildcard(v)]]
         applies = [given(one.event, path) and not _is_wildcard(value) for one, value in zip(listings, values)]
-        sample = next((v for v, own in zip(values, applies) if own), SAMPLES.get(str(tool.arguments[path].get("type")), "text"))
+        sample = next(
+            (v for v, own in zip(values, applies) if own), SAMPLES.get(str(tool.arguments[path].get("type")), "text")
+        )
         exempt = [call("not", call("exists", source))] * (path not in tool.required)
         exempt += [call("==", source, lit(value)) for value in wildcards]
         tests = _sound(argument_tests(tool, path, sample, fields), listings, applies)
@@ -196,7 +207,9 @@ class _Search:
 
     def __init__(self, listings: list[Listing], slots: list[_Slot], orders: list[Node], pagings: list[Paging]) -> None:
         self.listings, self.slots, self.pagings = listings, slots, pagings
-        self.chosen: list[_Test | None] = [one.tests[0] if one.tests and one.tests[0].cost < 0 else None for one in slots]
+        self.chosen: list[_Test | None] = [
+            one.tests[0] if one.tests and one.tests[0].cost < 0 else None for one in slots
+        ]
         self.order = self.paging = 0
         self.ranks = [[self._ranks(node, one) for one in listings] for node in orders]
         self.cuts = [(expression(one.start), expression(one.count)) for one in pagings]
@@ -237,7 +250,9 @@ class _Search:
     def _error(self, at: int, mask: int, order: int, paging: int) -> float:
         one = self.listings[at]
         keys = [one.keys[position] for position in self.ranks[order][at] if mask >> position & 1]
-        start, count = (evaluate(part, one.state, {"args": one.event.args, "found": keys}) for part in self.cuts[paging])
+        start, count = (
+            evaluate(part, one.state, {"args": one.event.args, "found": keys}) for part in self.cuts[paging]
+        )
         page = keys[start or 0 :][: None if count is ABSENT else count]
         if page == one.shown:
             return 0
@@ -248,5 +263,3 @@ def shown_keys(values: Json, column: str, resource: Resource, rows: Mapping[Key,
     """The records that a list of bare ids or names stands for."""
     keys = {key_text(row.get(column)): key for key, row in rows.items()}
     return [keys.get(key_text(value), key_text(value)) for value in values] if type(values) is list else []
-
-

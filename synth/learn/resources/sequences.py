@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -52,10 +52,14 @@ def fit_sequences(service: Service) -> None:
     sequences: dict[tuple[Resource, str], _Sequence] = {}
     for tool, effect in service.effects():
         for name in effect.generated:
-            sequences.setdefault((effect.resource, name), _Sequence(effect.resource, name, [])).makers.append((tool, effect))
+            sequences.setdefault((effect.resource, name), _Sequence(effect.resource, name, [])).makers.append(
+                (tool, effect)
+            )
     for sequence in sequences.values():
         made = [value for _, effect in sequence.makers for value in _made(service, effect, sequence.column).values()]
-        known = made or [one.row[sequence.column] for one in sequence.resource.observations if sequence.column in one.row]
+        known = made or [
+            one.row[sequence.column] for one in sequence.resource.observations if sequence.column in one.row
+        ]
         parts = [_NUMBERED.fullmatch(key_text(value)) for value in known]
         prefixes = {part[1] for part in parts if part}
         if all(parts) and len(prefixes) == 1 and _counts_up(service, sequence):
@@ -79,7 +83,7 @@ def _number(value: Json) -> int | None:
 def _counts_up(service: Service, sequence: _Sequence) -> bool:
     """Random numbers lie far apart."""
     numbers = sorted({_number(one.row.get(sequence.column)) or 0 for one in sequence.resource.observations})
-    gaps = sorted(second - first for first, second in zip(numbers, numbers[1:]))
+    gaps = sorted(second - first for first, second in pairwise(numbers))
     return not gaps or gaps[len(gaps) // 2] < 200
 
 
@@ -176,7 +180,9 @@ class _Counter:
                         own = shared[group].get(tool)
                         shared[group][tool] = amount if own is None else call("+", own, amount)
         for group, amounts in shared.items():
-            yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(group) > 2) + 0.1 * (isinstance(group[0], Tool) and len(group) > 1))
+            yield _Step(
+                amounts, _WEIGHT_COST + 0.05 * (len(group) > 2) + 0.1 * (isinstance(group[0], Tool) and len(group) > 1)
+            )
 
     def _traces(self) -> list[list[Event]]:
         numbers = {event.trace for _, effect in self.sequence.makers for event in effect.made}
@@ -225,7 +231,10 @@ class _Counter:
         return float(cost + steps + np.count_nonzero(left) + 0.1 * np.minimum(abs(left), 5).sum())
 
     def _solve(self) -> None:
-        distinct = {self.matrix[:, at].tobytes(): at for at in sorted(range(len(self.steps)), key=lambda at: (-self.steps[at].cost, len(self.steps[at].amounts)))}
+        distinct = {
+            self.matrix[:, at].tobytes(): at
+            for at in sorted(range(len(self.steps)), key=lambda at: (-self.steps[at].cost, len(self.steps[at].amounts)))
+        }
         useful = sorted(at for at in distinct.values() if self.matrix[:, at].any())[:60]
         self.cost = self._cost(self.weights)
         while True:
@@ -277,7 +286,11 @@ class _Counter:
         total = self._value(scope)
         for amount in amounts:
             total = call("+", total, amount)
-        return ("put", COUNTERS, ("dict", lit("name"), lit(self.sequence.name), lit("scope"), scope, lit("value"), total))
+        return (
+            "put",
+            COUNTERS,
+            ("dict", lit("name"), lit(self.sequence.name), lit("scope"), scope, lit("value"), total),
+        )
 
 
 def changed_name(effect: Effect) -> str:
@@ -299,7 +312,11 @@ def _changes(effect: Effect) -> Iterator[tuple[str, str, Node]]:
         return
     for name, node in effect.fields.items():
         column = effect.resource.columns[name]
-        if node[0] in ("lit", "var") and effect.kind == "create" or "'now'" in repr(node) or column.hidden and not column.many:
+        if (
+            (node[0] in ("lit", "var") and effect.kind == "create")
+            or "'now'" in repr(node)
+            or (column.hidden and not column.many)
+        ):
             continue
         new = get(var(effect.name if effect.kind == "create" else changed_name(effect)), name)
         old = get(var(effect.name), name)

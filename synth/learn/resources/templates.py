@@ -65,9 +65,13 @@ def _stands_at(whole: str, part: str, start: int) -> bool:
     end = start + len(part)
     if not whole.startswith(part, start):
         return False
-    if part.isdigit() and len(part) < 4 and any(
-        len(side) == 2 and side[0] == "." and side[1].isdigit()
-        for side in (whole[max(0, start - 2) : start][::-1], whole[end : end + 2])
+    if (
+        part.isdigit()
+        and len(part) < 4
+        and any(
+            len(side) == 2 and side[0] == "." and side[1].isdigit()
+            for side in (whole[max(0, start - 2) : start][::-1], whole[end : end + 2])
+        )
     ):
         return False
     before, behind = whole[start - 1 : start] if start else "", whole[end : end + 1]

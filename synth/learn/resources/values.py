@@ -17,7 +17,7 @@ from toolfarm.environments.store.state import State
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.forms import Form, forms
-from toolfarm.synth.learn.resources.schema import Column, Tool, argument, at, given
+from toolfarm.synth.learn.resources.schema import Column, Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.templates import find_template
 from toolfarm.synth.learn.resources.world import evaluate
 
@@ -61,7 +61,9 @@ def explain(
     """A decision list over the arguments that are given, which ends in an expression that needs none."""
     plain = best = _plain(question, examples)
     ranked = []
-    is_open = plain[1] >= 0.7 or (information(one.wanted for one in examples if one.wanted) >= 5 and not _is_now(plain[0]))
+    is_open = plain[1] >= 0.7 or (
+        information(one.wanted for one in examples if one.wanted) >= 5 and not _is_now(plain[0])
+    )
     for path in question.tool.arguments if depth < 3 else ():
         for is_truthy in (False, True) if path not in skipped and (is_open or _likeness(question, path)) else ():
             own = [one for one in examples if _is_given(one, path, is_truthy)]
@@ -90,7 +92,7 @@ def _is_now(node: Node) -> bool:
 
 
 def _is_given(example: Example, path: Path, is_truthy: bool) -> bool:
-    return bool(at(example.event.args, path)) if is_truthy else given(example.event, path)
+    return bool(value_at(example.event.args, path)) if is_truthy else given(example.event, path)
 
 
 def _either(source: Node, is_truthy: bool, node: Node, other: Node) -> Node:
@@ -190,7 +192,9 @@ def information(values: Iterable[Json]) -> float:
 def name_likeness(first: str, second: str) -> int:
     """2 if they are the same but for a word such as `id`, 1 if they share a word, else 0."""
     ignored = ("id", "uid", "is", "new", "add", "remove")
-    one, other = ([word for word in words(name) if word not in ignored] or list(words(name)) for name in (first, second))
+    one, other = (
+        [word for word in words(name) if word not in ignored] or list(words(name)) for name in (first, second)
+    )
     return 2 if one == other else int(priors.related(first, second))
 
 
@@ -209,7 +213,7 @@ def _likeness(question: Question, path: Path) -> int:
 
 def _from_argument(question: Question, path: Path, examples: Sequence[Example]) -> Form:
     tool, column, likeness = question.tool, question.column, _likeness(question, path)
-    values = [at(one.event.args, path) for one in examples]
+    values = [value_at(one.event.args, path) for one in examples]
     if likeness == 2 and question.trusts_names:
         prior = -0.5
     elif not examples:
@@ -218,7 +222,7 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
         prior = 0.03 if not question.trusts_names or not any(one.wanted for one in examples) else -0.05 * (1 + likeness)
     else:
         prior = 0.9
-    recorded = [at(event.args, path) for event in tool.op.events if given(event, path)]
+    recorded = [value_at(event.args, path) for event in tool.op.events if given(event, path)]
     sample = next((value for value in (*values, *recorded) if value), recorded[0] if recorded else None)
     wanted = next((one.wanted for one in examples if one.wanted), question.sample)
     candidates = list(forms(tool, path, sample, wanted, column, question.old))
@@ -242,7 +246,7 @@ def _fixed_forms(examples: Sequence[Example]) -> Iterator[Form]:
 
 def is_choice(tool: Tool, path: Path) -> bool:
     """Whether an argument takes one of a few words or flags."""
-    values = [at(event.args, path) for event in tool.op.events if given(event, path)]
+    values = [value_at(event.args, path) for event in tool.op.events if given(event, path)]
     if "enum" in tool.arguments[path] or all(type(value) is bool for value in values):
         return all(type(value) in (str, int, bool) for value in values)
     is_word = all(type(value) is str and len(value) <= 24 and " " not in value for value in values)
@@ -259,7 +263,7 @@ def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[P
             continue
         groups: dict[Json, list[Example]] = defaultdict(list)
         for one in examples:
-            groups[at(one.event.args, path) if given(one.event, path) else None].append(one)
+            groups[value_at(one.event.args, path) if given(one.event, path) else None].append(one)
         rest = groups.pop(None, [])
         if not 0 < len(groups) <= 12:
             continue

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from toolfarm.common.values import Path
-from toolfarm.common.words import singular
+from toolfarm.common.words import free_name, singular
 from toolfarm.environments.rules.syntax import NOTHING, SPREAD, TRUE, Helper, Node, call, get, lit, var
 from toolfarm.synth.learn.resources.lookups import ROW, afterwards, follow, members, value_of
-from toolfarm.synth.learn.resources.schema import Column, Place, Resource, argument, free_name
+from toolfarm.synth.learn.resources.schema import Column, Place, Resource, argument
 
 _PLAIN_NAME = re.compile(r"[^=?!]+")
 
@@ -79,5 +79,3 @@ def _chosen(place: Place, whole: Node) -> Node:
     always = [path[0] for path in place.shown if path not in place.optional]
     test = ("or", call("in", key, lit(always)), call("in", key, call("split", asked, lit(","))))
     return ("if", asked, call("object", ("each", "field", call("entries", whole), test, var("field"))), whole)
-
-

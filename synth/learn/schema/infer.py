@@ -1,20 +1,18 @@
-"""Sort the recorded calls into datasets, and make the passes that need no rules: outcomes, writes and tables."""
+"""Sort the recorded calls by operation, decode their results, and find the refusals and the writes."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from toolfarm.environments.model.model import Model
-from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import canonical
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.learn.dataset import Dataset, Event, Op
 from toolfarm.synth.learn.parse.dispatch import operations_of
 from toolfarm.synth.learn.parse.outcomes import decode, group_outcomes
-from toolfarm.synth.learn.schema.tables import find_tables
 from toolfarm.synth.learn.schema.writes import find_writes, hint_of
 
 HELD_OUT = 3
@@ -27,7 +25,7 @@ def _is_held_out(number: int) -> bool:
     return place == (1 + int(HELD_OUT * (block * 0.6180339887 % 1))) % HELD_OUT
 
 
-def open_dataset(traces: Sequence[Trace], tools: Tools) -> Dataset:
+def _open_dataset(traces: Sequence[Trace], tools: Tools, only: Collection[tuple[str, str]] | None) -> Dataset:
     calls: dict[tuple[str, str], list[Call]] = defaultdict(list)
     for trace in traces:
         for call in trace.calls:
@@ -35,7 +33,7 @@ def open_dataset(traces: Sequence[Trace], tools: Tools) -> Dataset:
     uses = Counter(tool["name"] for definitions in tools.values() for tool in definitions)
     ops: dict[str, Op] = {}
     for service in tools:
-        for tool in tools[service]:
+        for tool in [tool for tool in tools[service] if only is None or (service, tool["name"]) in only]:
             operations = operations_of(service, tool, calls[service, tool["name"]])
             if uses[tool["name"]] > 1:
                 operations = [dataclasses.replace(one, name=f"{service}__{one.name}") for one in operations]
@@ -62,10 +60,12 @@ def open_dataset(traces: Sequence[Trace], tools: Tools) -> Dataset:
     return dataset
 
 
-def infer_schema(dataset: Dataset, stated: Sequence[TableSpec] = ()) -> None:
+def read_dataset(traces: Sequence[Trace], tools: Tools, only: Collection[tuple[str, str]] | None = None) -> Dataset:
+    """The calls of every tool, or `only` those of some, by service and name."""
+    dataset = _open_dataset(traces, tools, only)
     for op in dataset.ops:
         op.hint = hint_of(op)
     decode(dataset)
     group_outcomes(dataset)
     find_writes(dataset)
-    find_tables(dataset, stated)
+    return dataset
