@@ -70,7 +70,9 @@ class _Best:
         if taken:
             kept = [name for name in self.names if name not in taken]
             self.hypothesis = combine([proposal.part(taken), self.hypothesis.part(kept)]) if kept else proposal
-            self.errors = Counter({name: (errors if name in taken else self.errors or {})[name] for name in self.names})
+            self.errors = Counter(
+                {name: (errors if name in taken else self.errors or errors)[name] for name in self.names}
+            )
             self.wrong = Counter({name: (wrong if name in taken else self.wrong)[name] for name in self.names})
         return bool(taken)
 

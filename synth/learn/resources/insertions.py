@@ -26,7 +26,7 @@ _CONVINCING = 6
 class _Newcomer(NamedTuple):
     resource: Resource
     key: Key
-    index: int
+    first_shown: int
     row: Row
 
 
@@ -115,7 +115,7 @@ def _matches(
                 for one in tool.referents
             )
             is_made = any(effect.resource is record[0] for effect in tool.effects)
-            if total >= _CONVINCING and newcomer.index >= event.index and not is_named and not is_made:
+            if total >= _CONVINCING and newcomer.first_shown >= event.index and not is_named and not is_made:
                 yield (-total, event.index, newcomer.key.zfill(40)), event, newcomer
 
 

@@ -37,12 +37,12 @@ class Listing:
 
 class Paging(NamedTuple):
     start: Node
-    count: Node
+    size: Node
     cost: float
     arguments: frozenset[Path] = frozenset()
 
     def cut(self, rows: Node) -> Node:
-        return rows if self.start == lit(0) and self.count == lit(None) else call("page", rows, self.start, self.count)
+        return rows if self.start == lit(0) and self.size == lit(None) else call("page", rows, self.start, self.size)
 
 
 def ordered(node: Node, listing: Listing, rows: list[Row]) -> list[Row]:

@@ -140,7 +140,7 @@ class Responder:
         filled = [value for value in values if value]
         if is_success and path in self.records and (filled or values[0] == []):
             is_list = self.records[path][0] == "each"
-            empty = next((value for value in values if not value), [] if is_list else ABSENT)
+            empty: Json = next((value for value in values if not value), [] if is_list else ABSENT)
             if all(type(value) is (list if is_list else dict) for value in filled):
                 node = self.records[path]
                 if not is_list:
@@ -158,9 +158,9 @@ class Responder:
                 parts += [lit(name), self._value((*path, name), _inside(examples, name), sources, is_success)]
             return ("dict", *parts)
         if filled and all(type(value) is list for value in values):
-            node = self._names_listed(path, examples) if is_success else None
-            if node := node or self._list(path, examples, sources, is_success):
-                return node
+            listed = self._names_listed(path, examples) if is_success else None
+            if listed := listed or self._list(path, examples, sources, is_success):
+                return listed
         name = next((step for step in reversed(path) if step != ITEM), "")
         return self._leaf(name, examples, sources)
 
@@ -210,9 +210,9 @@ class Responder:
             for name in resource.naming:
                 hits = len(texts & {key_text(one.row.get(name)) for one in resource.observations})
                 votes[resource, name] = hits if type(items[0]) is str or resource.name[:3] in self.tool.op.name else 0
-        (resource, name), hits = next(iter(votes.most_common(1)), ((None, ""), 0))
-        if resource is None or hits < 0.9 * len(texts):
+        if max(votes.values(), default=0) < 0.9 * len(texts):
             return None
+        resource, name = votes.most_common(1)[0][0]
         rows = {event: self.service.after[event].rows(resource.name) for event in self.tool.successes}
         shown = {event: shown_keys(value_at(event.value, path), name, resource, rows[event]) for event in rows}
         return call("pluck", self._select(resource, shown), lit(name))

@@ -56,8 +56,8 @@ def find_scopes(service: Service, keys: Mapping[str, tuple[str, ...]]) -> None:
     for resource in service.resources:
         _inherit(service, resource)
         known = {(one.key, name) for one in resource.observations for name in resource.scope if name in one.row}
-        keys = {one.key for one in resource.observations}
-        resource.unplaced = {name for name in resource.scope if any((key, name) not in known for key in keys)}
+        seen = {one.key for one in resource.observations}
+        resource.unplaced = {name for name in resource.scope if any((key, name) not in known for key in seen)}
 
 
 def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> None:
@@ -78,8 +78,8 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
                 continue
             if type(value_at(found[0].event.args, path)) is list:
                 continue
-            if column := _visible_column(resource, columns, role, path, found):
-                visible[role] = column
+            if shown := _visible_column(resource, columns, role, path, found):
+                visible[role] = shown
             names.setdefault(role, path[-1])
             said[role] += [(one, value_at(one.event.args, path)) for one in found]
     for tool in creators:

@@ -212,7 +212,7 @@ class _Search:
         ]
         self.order = self.paging = 0
         self.ranks = [[self._ranks(node, one) for one in listings] for node in orders]
-        self.cuts = [(expression(one.start), expression(one.count)) for one in pagings]
+        self.cuts = [(expression(one.start), expression(one.size)) for one in pagings]
         self.errors: dict[tuple[int, int, int, int], float] = {}
 
     @staticmethod

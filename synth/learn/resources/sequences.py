@@ -95,12 +95,12 @@ def _fit_counted(service: Service, sequence: _Sequence, known: list[Json]) -> No
     scopes += [(name,) for name in shared if resource.columns[name].role and not resource.columns[name].many]
     rows = list(service.rows[resource.name].values())
     repeats = len({key_text(row.get(sequence.column)) for row in rows}) < len(rows)
-    options = []
+    options: list[tuple[float, int, tuple[str, ...], _Counter | None]] = []
     for scope in dict.fromkeys([*scopes, ()] if repeats else [(), *scopes]):
         sequence.scope = scope
         counter = _Counter(service, sequence)
         options += [(counter.cost + 0.1 * bool(scope), len(options), scope, counter)]
-        options += [(_highest_errors(service, sequence) + 0.05, len(options), scope, None)]  # type: ignore[list-item]
+        options += [(_highest_errors(service, sequence) + 0.05, len(options), scope, None)]
         if min(options)[0] < 0.5:
             break
     _, _, sequence.scope, best = min(options)
@@ -179,10 +179,9 @@ class _Counter:
                     for group in ((effect.resource, name), (effect.resource, name, effect.kind, kind), (tool, name)):
                         own = shared[group].get(tool)
                         shared[group][tool] = amount if own is None else call("+", own, amount)
-        for group, amounts in shared.items():
-            yield _Step(
-                amounts, _WEIGHT_COST + 0.05 * (len(group) > 2) + 0.1 * (isinstance(group[0], Tool) and len(group) > 1)
-            )
+        for kind_of_step, amounts in shared.items():
+            is_narrow = len(kind_of_step) > 1 and isinstance(kind_of_step[0], Tool)
+            yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(kind_of_step) > 2) + 0.1 * is_narrow)
 
     def _traces(self) -> list[list[Event]]:
         numbers = {event.trace for _, effect in self.sequence.makers for event in effect.made}
@@ -196,7 +195,8 @@ class _Counter:
         for at, step in enumerate(self.steps):
             for tool, node in step.amounts.items():
                 amounts[tool].append((at, expression(node)))
-        rows, gaps, self.firsts = [], [], dict[str, list[int]]()
+        rows: list[Json] = []
+        gaps, self.firsts = [], dict[str, list[int]]()
         for trace in self._traces():
             since: dict[str, tuple[int | None, int, Json]] = {}
             for event in [event for event in trace if event.wrote]:

@@ -40,7 +40,7 @@ def _align(examples: list[_Example]) -> list[int | str] | None:
     stack: list[tuple[tuple[int, ...], list[int | str]]] = [((0,) * len(examples), [])]
     usable = [at for at in range(len(examples[0][1])) if all(own[at] and own[at] in one for one, own in examples)]
     usable.sort(key=lambda at: -min(len(own[at]) for _, own in examples))
-    visited = set()
+    visited: set[tuple[int, ...]] = set()
     while stack and usable and len(visited) < 4 * _LONGEST:
         positions, parts = stack.pop()
         if positions in visited:

@@ -44,7 +44,7 @@ def _arguments(schema: Json, values: Sequence[JsonObject], prefix: Path) -> Iter
 def _without_null(schema: Json) -> JsonObject:
     if type(schema) is not dict:
         return {}
-    choices = schema.get("anyOf") if type(schema.get("anyOf")) is list else []
+    choices = schema["anyOf"] if type(schema.get("anyOf")) is list else []
     return next((one | schema for one in choices if type(one) is dict and one.get("type") != "null"), schema)
 
 

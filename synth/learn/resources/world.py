@@ -88,7 +88,9 @@ def _add_inverse_members(service: Service) -> None:
             assigned |= {(event.trace, *record) for record, names in written.items() if column.name in names}
         for event in tool.successes:
             member = service.names.get(event, {}).get(tool.parents[0].name)
-            for one in service.observations[event] if member and column.target else ():
+            if not member:
+                continue
+            for one in service.observations[event]:
                 row = service.rows[one.resource.name].get(one.key)
                 is_initial = event.clean or (event.trace, one.resource, one.key) not in assigned
                 if one.place is tool.subject and row is not None and is_initial and column.target:
