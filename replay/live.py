@@ -6,12 +6,16 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from typing import IO, Self
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import IO, Any, Self, TypeVar
 
+import httpx2
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from pydantic import BaseModel
 
@@ -23,6 +27,17 @@ from toolfarm.replay.trace import text_result
 MAX_PAGES = 1000
 _START_SECONDS = 60.0
 _RESULT_PARTS = ("content", "structuredContent", "isError")
+BACKOFF = (1.0, 2.0, 4.0, 8.0)
+"""Seconds to wait before each further try, where the server does not say."""
+MAX_WAIT = 300
+_BUSY = (429, 503)
+_NO_ANSWERS = (401, 403, 502, 504, *_BUSY)
+"""HTTP statuses that come from a gate in front of the tools."""
+T = TypeVar("T")
+
+
+class AccessError(ServerError):
+    """The credentials were refused, so no further call will do better."""
 
 
 class LiveServer:
@@ -33,6 +48,9 @@ class LiveServer:
     `reset` is a command that puts the server's data back. It runs before the server starts, and again on `reset()`,
     between stopping the server and starting it again. With `keep_running` the server stays up meanwhile, which is
     quicker but right only for one that holds nothing in memory. Both commands inherit this process's environment.
+
+    `headers` go with every HTTP request, and `rate` is the most calls in a second. A request that gets HTTP 429 or 503
+    is sent again when `Retry-After` says.
     """
 
     def __init__(
@@ -42,10 +60,19 @@ class LiveServer:
         *,
         keep_running: bool = False,
         timeout: float = 30,
+        headers: Mapping[str, str] | None = None,
+        rate: float | None = None,
     ) -> None:
         if not command:
             raise ServerError("The server's command is empty.", "Give it after `--`, such as: -- python server.py")
         self._command, self._reset, self._keep_running, self._timeout = command, reset, keep_running, timeout
+        self._is_url = len(command) == 1 and command[0].startswith(("http://", "https://"))
+        if headers and not self._is_url:
+            raise ServerError(
+                "Headers are for an HTTP server.", "Give a stdio server its credentials in the environment."
+            )
+        self._headers, self._interval, self._next_call = dict(headers or {}), 1 / rate if rate else 0.0, 0.0
+        self._turned_away: httpx2.Response | None = None
         self._running = ExitStack()
         self._broken = False
         self.name = ""
@@ -55,7 +82,7 @@ class LiveServer:
 
     def __enter__(self) -> Self:
         self._run_reset()
-        self._start()
+        self._patiently(self._start)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -63,6 +90,31 @@ class LiveServer:
 
     def call(self, tool: str, arguments: JsonObject) -> JsonObject:
         """The CallToolResult. If the server hangs or exits, this raises ServerError, and `reset` starts it again."""
+        return self._patiently(lambda: self._call(tool, arguments))
+
+    def _patiently(self, send: Callable[[], T]) -> T:
+        pauses = iter(BACKOFF)
+        while True:
+            try:
+                return send()
+            except ServerError:
+                response, self._turned_away = self._turned_away, None
+                if response is None:
+                    raise
+            said = f"The server at {response.url.host} answered HTTP {response.status_code} {response.reason_phrase}"
+            if response.status_code in (401, 403):
+                kind = AccessError if response.status_code == 401 else ServerError
+                raise kind(f"{said}.", 'Give it valid credentials, as in --header "Authorization: Bearer TOKEN".')
+            pause = next(pauses, None)
+            if response.status_code not in _BUSY or pause is None:
+                raise ServerError(f"{said}.", "Try later, or lower --rate.")
+            if (wait := _seconds(response.headers.get("retry-after", ""), pause)) > MAX_WAIT:
+                raise ServerError(f"{said}, and asks for a wait of {wait:.0f} s.", "Try again then.")
+            time.sleep(wait)
+
+    def _call(self, tool: str, arguments: JsonObject) -> JsonObject:
+        time.sleep(max(0, self._next_call - time.monotonic()))
+        self._next_call, self._turned_away = time.monotonic() + self._interval, None
         try:
             result = _wire(self._portal.call(self._client.call_tool, tool, arguments, self._timeout))
         except RequestTimeoutError:
@@ -70,6 +122,8 @@ class LiveServer:
         except ConnectionClosedError:
             raise self._failure(f"exited during a call to {tool}") from None
         except MCPError as error:
+            if self._turned_away:
+                raise ServerError(error.message) from None
             # Many servers refuse by throwing, which reaches the client as a protocol error.
             return text_result(error.message, is_error=True)
         except Exception as error:  # A result that is not valid, or whatever the transport raises.
@@ -86,11 +140,10 @@ class LiveServer:
 
     def _start(self) -> None:
         program, *arguments = self._command
-        is_url = not arguments and program.startswith(("http://", "https://"))
         parameters = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
         self._log: IO[str] = self._running.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
         client = Client(
-            program if is_url else stdio_client(parameters, self._log),
+            self._http(program) if self._is_url else stdio_client(parameters, self._log),
             read_timeout_seconds=max(self._timeout, _START_SECONDS),
             validate_tool_results=False,
             cache=None,
@@ -107,6 +160,21 @@ class LiveServer:
         self._broken = False
         self.name = service_name(client.server_info.name) if client.server_info else ""
         self.instructions = client.instructions or ""
+
+    @asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Any]:
+        """The SDK reports a bad status as a protocol error, like a tool's own refusal, so the status is noted here."""
+
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST" and response.status_code in _NO_ANSWERS:
+                self._turned_away = response
+
+        timeout = httpx2.Timeout(_START_SECONDS, read=None)
+        async with (
+            httpx2.AsyncClient(headers=self._headers, timeout=timeout, event_hooks={"response": [note]}) as client,
+            streamable_http_client(url, http_client=client) as streams,
+        ):
+            yield streams
 
     async def _list_tools(self) -> list[JsonObject]:
         tools: dict[str, JsonObject] = {}
@@ -148,6 +216,16 @@ class LiveServer:
         self._broken = True
         self._log.seek(0)
         return ServerError(f"The server `{shlex.join(self._command)}` {what}.{_last_words(self._log.read())}", hint)
+
+
+def _seconds(retry_after: str, otherwise: float) -> float:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except ValueError:
+        return otherwise
 
 
 def _wire(message: BaseModel) -> JsonObject:

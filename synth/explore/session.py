@@ -11,12 +11,13 @@ from random import Random
 
 from toolfarm.errors import ServerError
 from toolfarm.replay.canonical import canonical
+from toolfarm.replay.live import AccessError
 from toolfarm.replay.trace import Call, Trace, result_text
 from toolfarm.synth.explore import seen_records
 from toolfarm.synth.explore.drawing import Draft, Drawer
 from toolfarm.synth.explore.generators import DATE
 from toolfarm.synth.explore.seen_records import Record, Stock
-from toolfarm.synth.explore.service import Service, Tool
+from toolfarm.synth.explore.service import Service, Tool, answered
 from toolfarm.synth.learn import priors
 from toolfarm.synth.prepare.continuity import Continuity
 
@@ -117,11 +118,14 @@ class Session:
         self.spent += 1
         arguments = copy.deepcopy(draft.arguments)
         try:
-            result = self._service.call(tool.name, copy.deepcopy(arguments))
+            call = answered(self._service, Call(tool.name, arguments, {}, self.name), is_read=not tool.writes)
+        except AccessError:
+            raise
         except ServerError as error:
             self._note_failure(tool, error)
             raise EpisodeOver from error
-        self.calls.append(Call(tool.name, arguments, result, self.name))
+        self.calls.append(call)
+        result = call.result
         value, kind = seen_records.decode(result), " ".join(priors.nouns(tool.name))
         refused = seen_records.is_refusal(result, value)
         records = [] if refused else list(islice(seen_records.records_in(value, kind), seen_records.MAX_RECORDS))

@@ -18,6 +18,15 @@ from toolfarm.replay.trace import Trace
 _OWN_FORMAT = "toolfarm traces"
 
 
+def without_own_secrets(trace: Trace, redactor: Redactor) -> Trace:
+    """The redacted trace. A server inherits this process's credentials, and may repeat one."""
+    text = dump(trace_to_json(trace)).decode()
+    for variable, value in os.environ.items():
+        if len(value) >= 8 and value in text and is_secret(variable, ""):
+            redactor.note_secret(value)
+    return redactor.trace(trace)
+
+
 class TraceWriter:
     def __init__(self, path: Path, redactor: Redactor) -> None:
         self.path, self._redactor = path, redactor
@@ -58,12 +67,7 @@ class TraceWriter:
         taken = {each.id for each in [*self.earlier, *self.added]}
         name = next(name for number in range(1, len(taken) + 2) if (name := f"explore-{number:04}") not in taken)
         trace = dataclasses.replace(trace if self.added else self._header, id=name, calls=trace.calls)
-        # The server inherits this process's credentials, and may repeat one.
-        text = dump(trace_to_json(trace)).decode()
-        for variable, value in os.environ.items():
-            if len(value) >= 8 and value in text and is_secret(variable, ""):
-                self._redactor.note_secret(value)
-        trace = self._redactor.trace(trace)
+        trace = without_own_secrets(trace, self._redactor)
         line = dump(trace_to_json(trace)) + b"\n"
         if self.earlier and not self.added and not self._content().endswith(b"\n"):
             line = b"\n" + line

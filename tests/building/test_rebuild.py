@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from desk import NAMES, TOOLS, Desk, record, said, session, visit
+from desk import TOOLS, Desk, record, said, session, visit
 from typer.testing import CliRunner
 
 import toolfarm
@@ -87,15 +87,14 @@ def test_tools_that_changed_or_went_are_reported(farm, tmp_path):
 
 
 def test_the_export_and_the_redaction_are_remembered(tmp_path):
-    people = [visit(name, Desk(), ("get_person", {"login": name.lower()})) for name in NAMES[1:] * 2]
-    export = tmp_path / "people.json"
-    export.write_text(json.dumps({"persons": [Desk().get_person(login) for login in ("ada", "kay", "lou")]}))
-    toolfarm.build(people, tmp_path / "farm", state=export, redactor=toolfarm.Redactor(patterns=["hush-\\d+"]))
+    export = tmp_path / "tickets.json"
+    export.write_text(json.dumps({"tickets": [*Desk().tickets.values()]}))
+    toolfarm.build(record(8), tmp_path / "farm", state=export, redactor=toolfarm.Redactor(patterns=["hush-\\d+"]))
     export.unlink()
     with pytest.raises(FarmError, match="1 --redact pattern"):
         toolfarm.rebuild(tmp_path / "farm")
     assert "again: nothing was added" in run("rebuild", tmp_path / "farm", "--redact", "hush-\\d+")
-    assert said(toolfarm.Farm.open(tmp_path / "farm").episode(), "get_person", login="ada")["name"] == "Ada"
+    assert said(toolfarm.Farm.open(tmp_path / "farm").episode(), "get_ticket", id=101)["owner"] == "ada"
 
 
 def test_a_farm_does_not_differ_from_its_copy(built, farm):

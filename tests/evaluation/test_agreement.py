@@ -6,7 +6,7 @@ import pytest
 
 from toolfarm.replay.reading import read_traces
 from toolfarm.replay.trace import Call, Trace, text_result
-from toolfarm.synth.compare import find_fresh
+from toolfarm.synth.compare import Noise, find_fresh, replay
 from toolfarm.synth.learn.judge.equivalence import Matcher
 
 
@@ -79,3 +79,31 @@ def test_a_fresh_id_keeps_its_partner_and_shares_it_with_no_other():
 )
 def test_layout_does_not_count_but_values_types_and_order_do(expected, actual, same):
     assert (Matcher({"2026-03-02T09:00:17Z", "52000"}).difference(result(expected), result(actual)) is None) == same
+
+
+def reads(*answers, tool="get_job", together=False):
+    calls = [Call(tool, {"id": 1}, result(answer), "jobs") for answer in answers]
+    return [Trace("all", calls)] if together else [Trace(f"e{n}", [call]) for n, call in enumerate(calls)]
+
+
+@pytest.mark.parametrize(
+    ("traces", "names"),
+    [
+        (reads(*({"name": "a", "took_ms": n} for n in (5, 9, 9, 2, 7))), ["took_ms"]),
+        (reads(*(f"Found job 1 (took {n} ms)" for n in (5, 9, 3, 2))), ["took"]),
+        (reads(*({"name": "a", "load": n} for n in (5, 9, 3, 7)), together=True), ["load"]),
+        (reads(*({"name": "a", "load": n} for n in (5, 9, 3, 7))), []),
+        (reads(*({"name": "a", "progress": n} for n in (10, 30, 60, 90)), together=True), []),
+        (reads(*({"name": "a", "state": s} for s in ("new", "queued", "running", "done")), together=True), []),
+        (reads(*({"roll": n} for n in (5, 9, 3, 7)), together=True), []),
+    ],
+)
+def test_noise_differs_in_repeated_reads_and_is_neither_progress_nor_the_whole_answer(traces, names):
+    assert Noise(traces).names() == names
+
+
+def test_noise_must_keep_its_type_and_the_rest_must_be_right():
+    traces = reads(*({"name": "a", "took_ms": n} for n in (5, 9, 2, 7)))
+    answers = {"name": "a", "took_ms": 1}, {"name": "a", "took_ms": "1"}, {"name": "b", "took_ms": 5}
+    exact = [replay(traces[0], (), lambda *_, it=it: result(it), Noise(traces))[0].exact for it in answers]
+    assert exact == [True, False, False]
