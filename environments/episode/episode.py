@@ -202,7 +202,9 @@ class Episode:
         state = State(self._toolset.environments[environment].base, self.seed)
         stocked = state.fork()
         for record in self._records:
-            if record["environment"] == environment:
+            if record["environment"] == environment and record["row"] is None:
+                stocked.delete(record["table"], record["key"])
+            elif record["environment"] == environment:
                 stocked.put(record["table"], record["key"], record["row"])
         # Recordings of these tables no longer hold, but ids and the clock stay as they are without the records.
         state.commit(stocked, b"records")
@@ -275,8 +277,8 @@ def _refusal(result: JsonObject, meta: JsonObject, operation: str) -> Answer:
 
 
 def _check_record(record: JsonObject, toolset: Toolset) -> None:
-    kinds = {"environment": str, "table": str, "key": str, "row": dict}
-    if not isinstance(record, dict) or not all(isinstance(record.get(name), kind) for name, kind in kinds.items()):
+    kinds: JsonObject = {"environment": str, "table": str, "key": str, "row": dict | None}
+    if not isinstance(record, dict) or not all(isinstance(record.get(name, 0), kind) for name, kind in kinds.items()):
         raise SuiteError(
             f"{record!r:.200} is not an initial record.", "Give `environment`, `table` and `key` as text, and a `row`."
         )

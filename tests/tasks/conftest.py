@@ -131,3 +131,8 @@ def suite(farm):
 @pytest.fixture(scope="session")
 def desk_world(tmp_path_factory):
     return World(ticket_desk.write_desk(tmp_path_factory.mktemp("desk")))
+
+
+@pytest.fixture
+def packed_shop():
+    return [environment(name, rules) for name, rules in RULES.items()]

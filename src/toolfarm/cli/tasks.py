@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from toolfarm.cli import tasks_from_traces
 from toolfarm.cli.output import JsonFlag, out, print_json, print_table, progress
 from toolfarm.cli.parallel_options import Jobs, RayAddress
 from toolfarm.common.values import JsonObject
@@ -37,6 +38,9 @@ def command(
     count: Annotated[int, typer.Option(min=1, help="How many tasks.")] = 50,
     seed: Annotated[int, typer.Option(help="The same seed gives the same suite.")] = 0,
     pro: Annotated[bool, typer.Option("--pro", help="Long, varied and adversarial tasks.")] = False,
+    from_traces: Annotated[
+        bool, typer.Option("--from-traces", help="A task of each recorded session, in the user's own words.")
+    ] = False,
     exclude: Annotated[
         list[Path] | None, typer.Option(metavar="SUITE", help="Share no task with this suite. May be repeated.")
     ] = None,
@@ -65,6 +69,10 @@ def command(
     excluded = [task for path in exclude or () for task in read_suite(path)]
     if suite.is_dir() or any(path.resolve() == suite.resolve() for path in exclude or ()):
         raise SuiteError(f"{suite} is a folder, or the excluded suite.", "Give --out another file.")
+    if from_traces:
+        if settings != Settings() or model:
+            raise SuiteError("--from-traces takes the sessions as they are.", "Give it only --out and --exclude.")
+        return tasks_from_traces.make_suite(opened, suite, excluded, as_json)
     writer = chat_model(model, base_url=base_url, key_variable=key_env) if model else None
     dropped = Counter[str]()
     with progress() as advance:

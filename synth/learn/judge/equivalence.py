@@ -47,6 +47,12 @@ class Matcher:
         twin._pairs, twin._taken = {}, set()
         return twin
 
+    def fork(self) -> Matcher:
+        """One that goes on from here by itself."""
+        twin = copy.copy(self)
+        twin._pairs, twin._taken = dict(self._pairs), set(self._taken)
+        return twin
+
     def has_fresh(self, value: Json) -> bool:
         """False only if the value holds nothing fresh."""
         text = repr(value) if self._fresh else ""

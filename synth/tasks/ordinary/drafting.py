@@ -20,7 +20,7 @@ from toolfarm.synth.tasks.profile.customs import require_customary
 from toolfarm.synth.tasks.profile.records import stored
 from toolfarm.synth.tasks.profile.world import World
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import folded, is_prose, text_of, tokens
+from toolfarm.synth.tasks.values import folded, is_prose, leaves, text_of, tokens
 from toolfarm.synth.tasks.verify.assertions import Patterns, for_another_route
 from toolfarm.synth.tasks.verify.gate import play
 from toolfarm.synth.tasks.walks.execute import Execution, prerequisites, replaced_states, schedule
@@ -55,6 +55,7 @@ class Drafter:
         context = self.world.context(environments)
         _require_origins(done, f"{request} {context}")
         for question in walk.questions:
+            _require_lasting(done, question.found, is_total=bool(question.total_of))
             if not question.total_of:
                 done.require_shown(question.found)
         answers = [
@@ -117,6 +118,19 @@ def _passed_through(done: Execution, patterns: Patterns) -> Iterator[JsonObject]
             is_old = any((change.table, change.key) == (table, key) for change in done.answers[earlier].changes)
             known = {"key": key} if is_old and folded(key) not in patterns.names else {}
             yield {"kind": "reached", "table": table, "fields": fields, **known}
+
+
+def _require_lasting(done: Execution, found: Found, *, is_total: bool) -> None:
+    """An answer that the task's own writes outdate would fail an agent that looks it up after them."""
+    move, path = found.ref.move, (*found.ref.item.path, *(() if is_total else found.field))
+    if move in done.answers and not move.is_goal and done.episode.diff():
+        again = move.action.call(done.episode.fork(), done.arguments[move])
+        then, now = (
+            {at: value for at, value in leaves(each.value) if at[: len(path)] == path}
+            for each in (done.answers[move], again)
+        )
+        if then != now:
+            raise Stuck("a write changes the answer")
 
 
 def _about(field: tuple[str | int, ...], total_of: Sequence[object]) -> str:
