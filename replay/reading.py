@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from toolfarm.common.values import to_json
 from toolfarm.errors import TraceError
 from toolfarm.replay.damage import is_damaged
 from toolfarm.replay.files.records import END_OF_LIST, TOO_DEEP, Record, read_records
 from toolfarm.replay.files.sources import Source, find_files, stem
-from toolfarm.replay.formats.native import dump, is_too_deep, trace_to_json
+from toolfarm.replay.formats.native import is_too_deep, trace_to_json
 from toolfarm.replay.formats.reader import Place, Reader
 from toolfarm.replay.formats.table import FORMATS
 from toolfarm.replay.report import FileReport, ReadReport
@@ -148,7 +149,7 @@ def write_traces(traces: Iterable[Trace], path: Source) -> int:
     count = 0
     with replacing(Path(path)) as stream:
         for trace in traces:
-            stream.write(dump(trace_to_json(trace)) + b"\n")
+            stream.write(to_json(trace_to_json(trace)) + b"\n")
             count += 1
     return count
 

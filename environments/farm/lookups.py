@@ -9,8 +9,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from toolfarm.common.values import Json, JsonObject
@@ -18,70 +17,14 @@ from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.model.model import SOURCE
 from toolfarm.environments.model.toolset import served_names
 from toolfarm.replay.canonical import encoded
-from toolfarm.replay.trace import LOOKUP_METHODS, Lookup, Trace
+from toolfarm.replay.trace import LOOKUP_METHODS
 
-_CAPABILITIES = {"resources": "resources", "prompts": "prompts", "completion": "completions"}
-_IDENTITY = {"resources/list": "uri", "resources/templates/list": "uriTemplate", "prompts/list": "name"}
+LISTED_BY = {"resources/list": "uri", "resources/templates/list": "uriTemplate", "prompts/list": "name"}
+"""The field that tells the items of each listing apart."""
 _INVALID_PARAMS = -32602
 
 
-def collect_lookups(
-    traces: Sequence[Trace], new_episode: Callable[[], Episode], continuing: Collection[str]
-) -> list[JsonObject]:
-    """Each distinct answer, oldest first, with the `states` in which it was given.
-
-    The traces are played to find those. The `continuing` services' episodes go on from one another.
-    """
-    answers: dict[bytes, JsonObject] = {}
-    asked = {lookup.service for trace in traces for lookup in trace.lookups}
-    lasting = {service: new_episode() for service in asked if service in continuing}
-    for trace in traces:
-        for service in sorted({lookup.service for lookup in trace.lookups} | lasting.keys()):
-            for lookup, state in _played(trace, service, lasting.get(service) or new_episode()):
-                entry = {"service": service, "method": lookup.method, "params": lookup.params, "result": lookup.result}
-                states = answers.pop(key := encoded(entry), {}).get("states", [])
-                answers[key] = entry | {"states": states if state in states else [*states, state]}
-    return list(answers.values())
-
-
-def capabilities(entries: Sequence[JsonObject]) -> dict[str, list[str]]:
-    """The MCP capabilities that each service's recordings bear out."""
-    found: dict[str, dict[str, None]] = {}
-    for entry in entries:
-        found.setdefault(entry["service"], {})[_CAPABILITIES[entry["method"].partition("/")[0]]] = None
-    return {service: sorted(names) for service, names in found.items()}
-
-
-def _played(trace: Trace, service: str, episode: Episode) -> Iterator[tuple[Lookup, list[int]]]:
-    lookups = _whole_listings([lookup for lookup in trace.lookups if lookup.service == service])
-    for position in range(len(trace.calls) + 1):
-        for lookup in lookups:
-            if max(0, min(lookup.after, len(trace.calls))) == position:
-                yield lookup, _state(episode, service)
-        for call in trace.calls[position : position + 1]:
-            if call.service == service and not call.result.get("isError"):
-                episode.call(episode.served_name(service, call.tool), call.arguments)
-
-
-def _whole_listings(lookups: Sequence[Lookup]) -> list[Lookup]:
-    """The lookups with each listing's pages joined. Any cursor, even an empty one, asks for a further page."""
-    whole: list[Lookup] = []
-    listings: dict[str, list[Json]] = {}
-    for lookup in lookups:
-        if lookup.method not in _IDENTITY:
-            whole.append(lookup)
-        elif isinstance(items := lookup.result.get(field := LOOKUP_METHODS[lookup.method]), list):
-            if lookup.params.get("cursor") is None or lookup.method not in listings:
-                listings[lookup.method] = []
-                whole.append(replace(lookup, params={}, result={field: listings[lookup.method]}))
-            needed = _IDENTITY[lookup.method], "name"
-            listings[lookup.method] += [
-                item for item in items if isinstance(item, dict) and all(isinstance(item.get(n), str) for n in needed)
-            ]
-    return whole
-
-
-def _state(episode: Episode, service: str) -> list[int]:
+def state_of(episode: Episode, service: str) -> list[int]:
     """A digest of each change to the service's records."""
     own = {route.environment for route in episode.routes.values() if route.service == service}
     return sorted(zlib.crc32(encoded(change)) for change in episode.diff() if change["environment"] in own)
@@ -99,7 +42,7 @@ class Lookups:
 
     def answer(self, episode: Episode, method: str, params: JsonObject) -> JsonObject:
         """The MCP result, or `{"error": ...}`. Its `_meta`, or the error's `data`, says the source."""
-        if method in _IDENTITY:
+        if method in LISTED_BY:
             listed, source = self._listing(episode, method)
             return {LOOKUP_METHODS[method]: list(listed.values()), "_meta": {SOURCE: source}}
         params = {name: value for name, value in episode.redact(params).items() if value not in (None, {})}
@@ -110,7 +53,7 @@ class Lookups:
             params = renamed if method == "prompts/get" else {**params, "ref": renamed}
         for service in services:
             if entries := self._recorded.get((service, method), {}).get(_key(params)):
-                return _labelled(*_nearest(entries, _state(episode, service)))
+                return _labelled(*_nearest(entries, state_of(episode, service)))
         if method == "prompts/get" and owner:
             for entries in self._recorded.get((owner[0], method), {}).values():
                 if filled := _filled(entries[-1], params.get("arguments", {})):
@@ -139,15 +82,15 @@ class Lookups:
 
     def _items(self, episode: Episode, service: str, method: str) -> tuple[list[JsonObject], str]:
         if entries := self._recorded.get((service, method), {}).get(_key({})):
-            result, source = _nearest(entries, _state(episode, service))
+            result, source = _nearest(entries, state_of(episode, service))
             return result[LOOKUP_METHODS[method]], source
         # No client asked for the list, but what it read must be on it.
         items: dict[str, JsonObject] = {}
         read = {"resources/list": "resources/read", "prompts/list": "prompts/get"}.get(method, "")
         for entry in (entry for each in self._recorded.get((service, read), {}).values() for entry in each):
             if "error" not in entry["result"]:
-                name = str(entry["params"].get(_IDENTITY[method]))
-                item = items.setdefault(name, {_IDENTITY[method]: name, "name": name})
+                name = str(entry["params"].get(LISTED_BY[method]))
+                item = items.setdefault(name, {LISTED_BY[method]: name, "name": name})
                 for argument in entry["params"].get("arguments") or ():
                     if {"name": argument} not in item.setdefault("arguments", []):
                         item["arguments"].append({"name": argument})
@@ -161,7 +104,7 @@ class Lookups:
             if method.partition("/")[0] in self._offered[service]:
                 items, source = self._items(episode, service, method)
                 sources[source] += 1
-                listed |= {(service, item[_IDENTITY[method]]): item for item in items}
+                listed |= {(service, item[LISTED_BY[method]]): item for item in items}
         if method == "prompts/list":
             listed = {key: {**listed[key], "name": name} for key, name in zip(listed, served_names(list(listed)))}
         return listed, "guess" if sources["guess"] else "replay"

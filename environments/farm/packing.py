@@ -13,7 +13,7 @@ from pathlib import Path
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.farm.lookups import capabilities, collect_lookups
+from toolfarm.environments.farm.lookup_packing import capabilities, collect_lookups
 from toolfarm.environments.model import folder as layout
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.store.state import Elapsed, Key, Row
@@ -138,8 +138,7 @@ def _write_environment(folder: Path, environment: PackedEnvironment) -> JsonObje
 
 def _add_lookups(folder: Path, manifest: JsonObject, traces: Sequence[Trace], report: JsonObject) -> None:
     """Write the resources and prompts, which takes playing the recordings on the environments just written."""
-    continuing = [service for service, kind in report.get("continuity", {}).items() if kind == "continuous"]
-    lookups = collect_lookups(traces, Farm(folder, manifest).episode, continuing)
+    lookups = collect_lookups(Farm(folder, manifest), traces, report)
     _write_text(folder / layout.LOOKUPS, _pretty({"lookups": lookups}))
     manifest |= {"lookups": capabilities(lookups), "fingerprint": _digest([manifest["fingerprint"], lookups])}
 

@@ -51,6 +51,8 @@ def _eval_samples(path: str) -> Iterator[bytes]:
     with archive:
         # A sample that was run again is added under the same name, which then opens the later one.
         names = dict.fromkeys(archive.namelist())
+        if "xl/workbook.xml" in names:
+            raise TraceError(f"{path}: this is an Excel workbook.", "Save each sheet as CSV.")
         if not _EVAL_MARKS & names.keys():
             raise TraceError(f"{path}: this is a zip archive, but no Inspect log.", "Unpack it, and name the folder.")
         for name in names:

@@ -66,10 +66,15 @@ def stem(path: str) -> str:
 
 def read_text(path: str) -> Iterator[str]:
     """The file's text in pieces, with line ends as `\\n`."""
+    return _with_plain_line_ends(_decoded(read_bytes(path), path))
+
+
+def read_bytes(path: str) -> Iterator[bytes]:
+    """The file's content in pieces, unpacked if it is compressed. Raises CutShort where the compression breaks off."""
     with contextlib.ExitStack() as stack:
         try:
             stream = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
-            yield from _with_plain_line_ends(_decoded(_unpacked(stream, path), path))
+            yield from _unpacked(stream, path)
         except OSError as error:
             raise TraceError(f"{path}: {error.strerror or error}.", "Check the path and its permissions.") from None
 

@@ -22,6 +22,8 @@ _ROWS_TRIED = 50
 class Table:
     separator: str
     header: list[str]
+    spaced: bool
+    """A space follows each separator. Otherwise a space there is part of the cell."""
 
 
 def find_table(head: str) -> Table | None:
@@ -42,14 +44,14 @@ def find_table(head: str) -> Table | None:
             quoted = re.search(r"""^"\s*(?:\[\s*)?\{\s*(?:""|')""", head, re.MULTILINE)
             is_row = quoted or not _JSON_CELL.match(row[0]) or (separator == "\t" and len(row) > 1)
             if any(header) and is_row and (best is None or len(row) > best[0]):
-                best = len(row), Table(separator, header)
+                best = len(row), Table(separator, header, separator.join(header) not in head.replace('"', ""))
             break
     return best[1] if best else None
 
 
 def read_rows(cursor: Cursor, table: Table) -> Iterator[tuple[int, JsonObject | str]]:
     """Each row's line, with its filled cells by column or else what is wrong with it."""
-    rows = csv.reader(iter(cursor.take_line, ""), delimiter=table.separator, skipinitialspace=True, strict=True)
+    rows = csv.reader(iter(cursor.take_line, ""), delimiter=table.separator, skipinitialspace=table.spaced, strict=True)
     names, started = [name.strip() for name in table.header], False
     needed = max(place for place, name in enumerate(["?", *names]) if name)
     while True:

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, to_json
 from toolfarm.replay.damage import CUT_MARK
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import NO_CALL, NO_RESULT
 from toolfarm.replay.formats.exchange import Exchange, Request, Server
-from toolfarm.replay.formats.native import dump
 from toolfarm.replay.formats.reader import Place, Reader, dig, first, objects
 from toolfarm.replay.formats.tools import service_name
 from toolfarm.replay.trace import Call, Lookup, Trace, text_result
@@ -42,7 +41,7 @@ class Wire:
             yield from self.close()
         known = self._servers.setdefault(server, Server())
         exchange = self._exchanges.setdefault((server, session), Exchange(known))
-        result, is_cut = message.get("result"), CUT_MARK.search(dump(message).decode()) is not None
+        result, is_cut = message.get("result"), CUT_MARK.search(to_json(message).decode()) is not None
         if "method" in message and message["method"] != "notifications/tasks":
             number = len(self._lines)
             self._lines[number] = self._place.line

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
-
-import orjson
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
@@ -43,14 +40,6 @@ def trace_to_json(trace: Trace) -> JsonObject:
         **{key: value for key, value in extras.items() if value},
         "calls": list(map(call_to_json, trace.calls)),
     }
-
-
-def dump(value: Json) -> bytes:
-    try:
-        return orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        # orjson stops at 64-bit integers.
-        return json.dumps(value, separators=(",", ":")).encode()
 
 
 def is_too_deep(entry: Call | Lookup) -> bool:

@@ -13,11 +13,11 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from toolfarm.common.values import JsonObject
+from toolfarm.common.values import JsonObject, to_json
 from toolfarm.errors import ToolfarmError
 from toolfarm.replay.files.values import parse_json
 from toolfarm.replay.formats.exchange import Exchange, Server
-from toolfarm.replay.formats.native import dump, is_too_deep, trace_to_json
+from toolfarm.replay.formats.native import is_too_deep, trace_to_json
 from toolfarm.replay.formats.reader import dig, objects
 from toolfarm.replay.formats.tools import service_name
 from toolfarm.replay.record.trace_file import TraceFile
@@ -145,7 +145,7 @@ class Recorder:
 
     def _redacted(self, addition: Trace) -> Trace:
         """A secret must be in no part of the file, whichever recorder came to recognise it, and whenever."""
-        redactor, text = self._redactor, dump(trace_to_json(addition)).decode()
+        redactor, text = self._redactor, to_json(trace_to_json(addition)).decode()
         known = len(redactor.secrets)
         for secret in filter(text.__contains__, self._watched):
             redactor.note_secret(secret)

@@ -17,9 +17,10 @@ from typing import IO
 
 from filelock import FileLock
 
+from toolfarm.common.values import to_json
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import parse_json
-from toolfarm.replay.formats.native import Native, call_to_json, dump, finished_part, is_own_line, trace_to_json
+from toolfarm.replay.formats.native import Native, call_to_json, finished_part, is_own_line, trace_to_json
 from toolfarm.replay.formats.reader import Place
 from toolfarm.replay.reading import replacing
 from toolfarm.replay.redaction.stand_ins import TOKEN
@@ -59,7 +60,7 @@ class TraceFile:
                 start, opening = text.rfind(b"\n", 0, len(text) - 1) + 1, _opening(episode)
                 if text[start : start + len(opening)] != opening or text[-4:] != b"}" + _LINE_END:
                     return False
-            _write_end(file, b"," + dump(call_to_json(call)) + _LINE_END, over=_LINE_END)
+            _write_end(file, b"," + to_json(call_to_json(call)) + _LINE_END, over=_LINE_END)
         return True
 
     def merge(self, addition: Trace, finish: Callable[[Trace], Trace]) -> None:
@@ -68,7 +69,7 @@ class TraceFile:
         with self._locked() as file:
             old = next((line for line in self._lines(file) if line.startswith(opening)), None)
             earlier = self._parse(old) if old else None
-            line = dump(trace_to_json(finish(_joined(earlier, addition)) if earlier else addition)) + b"\n"
+            line = to_json(trace_to_json(finish(_joined(earlier, addition)) if earlier else addition)) + b"\n"
             if old is None and not self._zipped:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(max(0, size - 1))
@@ -92,7 +93,7 @@ class TraceFile:
 
     def revise(self, texts: list[str], change: Callable[[Trace], Trace]) -> None:
         """Changes the recorded episodes that hold any of these texts."""
-        spellings = [dump(text)[1:-1] for text in texts]
+        spellings = [to_json(text)[1:-1] for text in texts]
 
         def is_stale(line: bytes) -> bool:
             return any(spelling in line for spelling in spellings) and is_own_line(line.decode(errors="replace"))
@@ -103,7 +104,7 @@ class TraceFile:
             with replacing(self.path) as stream:
                 for line in self._lines(file):
                     trace = self._parse(line) if is_stale(line) else None
-                    stream.write(dump(trace_to_json(change(trace))) + b"\n" if trace else line)
+                    stream.write(to_json(trace_to_json(change(trace))) + b"\n" if trace else line)
                 file.close()
 
     def _lines(self, file: IO[bytes]) -> Iterator[bytes]:
@@ -134,7 +135,7 @@ class TraceFile:
 
 
 def _opening(episode: str) -> bytes:
-    return b'{"id":' + dump(episode) + b',"toolfarm":'
+    return b'{"id":' + to_json(episode) + b',"toolfarm":'
 
 
 def _write_end(file: IO[bytes], data: bytes, over: bytes = b"") -> None:

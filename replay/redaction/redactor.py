@@ -12,10 +12,10 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, to_json
 from toolfarm.errors import TraceError
 from toolfarm.replay.files.values import parse_json, parse_repr
-from toolfarm.replay.formats.native import dump, trace_to_json
+from toolfarm.replay.formats.native import trace_to_json
 from toolfarm.replay.redaction import credentials, personal
 from toolfarm.replay.redaction.key import KEY_SETTING, key_place, load_key
 from toolfarm.replay.redaction.known import KnownValues
@@ -112,7 +112,7 @@ class Redactor:
     def _caught_up(self, trace: Trace, learned: int) -> Trace:
         if learned == self.learned:
             return trace
-        text = dump(trace_to_json(trace)).decode()
+        text = to_json(trace_to_json(trace)).decode()
         is_stale = any(known.candidates(text) for known in (self._secrets, self._people, self._plain_secrets))
         return self._trace(trace) if is_stale else trace
 

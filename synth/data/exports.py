@@ -5,12 +5,10 @@ from __future__ import annotations
 import codecs
 import contextlib
 import csv
-import gzip
 import io
 import json
 import re
 import sqlite3
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +17,8 @@ from pathlib import Path
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.errors import TraceError
 from toolfarm.replay import limits
-from toolfarm.replay.files.sources import Source, find_files, stem
+from toolfarm.replay.files.archives import CutShort
+from toolfarm.replay.files.sources import Source, find_files, read_bytes, stem
 from toolfarm.replay.files.values import DECODER, too_deep
 
 OWN_KEY = "(key)"
@@ -57,7 +56,7 @@ def read_export(sources: Iterable[Source]) -> list[Sheet]:
                 raise TraceError(f"{path}: it holds no records.", _FORMS)
         except TraceError:
             # A folder may hold a README or an empty table beside the data.
-            if named or (Path(path).suffix.lower() in (".json", ".jsonl", ".gz") and Path(path).stat().st_size):
+            if named or (Path(path).suffix.lower() in (".json", ".jsonl", ".gz", ".zst") and Path(path).stat().st_size):
                 raise
             if Path(path).suffix.lower() in (".csv", ".tsv") and len(Path(path).read_bytes().strip().splitlines()) > 1:
                 raise
@@ -68,17 +67,15 @@ def read_export(sources: Iterable[Source]) -> list[Sheet]:
 
 def _read_file(path: str) -> Iterable[Sheet]:
     try:
-        with open(path, "rb") as stream:
-            head = stream.read(16)
-            if head == b"SQLite format 3\0":
-                return _read_database(path)
-            data = head + stream.read()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.max_unpacked() + 1)
-            if len(data) > limits.max_unpacked():
-                raise TraceError(f"{path}: it unpacks to too much.", f"Unpack it, or raise {limits.UNPACKED_SETTING}.")
-    except (OSError, EOFError, zlib.error, sqlite3.Error) as error:
-        raise TraceError(f"{path}: {getattr(error, 'strerror', None) or error}.", "Check the file.") from None
+        pieces = read_bytes(path)
+        head = next(pieces, b"")
+        if head.startswith(b"SQLite format 3\0"):
+            return _read_database(path)
+        data = b"".join([head, *pieces])
+    except CutShort:
+        raise TraceError(f"{path}: the compressed file is cut short or corrupt.", "Copy it again.") from None
+    except sqlite3.Error as error:
+        raise TraceError(f"{path}: {error}.", "Check the file.") from None
     text = _FENCE.sub("", _decode(data, path))
     return _read_json(text, path) if _JSON_START.match(text) else [_read_csv(text, path)]
 

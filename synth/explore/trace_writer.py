@@ -7,9 +7,9 @@ import gzip
 import os
 from pathlib import Path
 
-from toolfarm.common.values import JsonObject
+from toolfarm.common.values import JsonObject, to_json
 from toolfarm.errors import TraceError
-from toolfarm.replay.formats.native import dump, trace_to_json
+from toolfarm.replay.formats.native import trace_to_json
 from toolfarm.replay.reading import ReadReport, read_traces
 from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.redaction.credentials import is_secret
@@ -20,7 +20,7 @@ _OWN_FORMAT = "toolfarm traces"
 
 def without_own_secrets(trace: Trace, redactor: Redactor) -> Trace:
     """The redacted trace. A server inherits this process's credentials, and may repeat one."""
-    text = dump(trace_to_json(trace)).decode()
+    text = to_json(trace_to_json(trace)).decode()
     for variable, value in os.environ.items():
         if len(value) >= 8 and value in text and is_secret(variable, ""):
             redactor.note_secret(value)
@@ -68,7 +68,7 @@ class TraceWriter:
         name = next(name for number in range(1, len(taken) + 2) if (name := f"explore-{number:04}") not in taken)
         trace = dataclasses.replace(trace if self.added else self._header, id=name, calls=trace.calls)
         trace = without_own_secrets(trace, self._redactor)
-        line = dump(trace_to_json(trace)) + b"\n"
+        line = to_json(trace_to_json(trace)) + b"\n"
         if self.earlier and not self.added and not self._content().endswith(b"\n"):
             line = b"\n" + line
         data = gzip.compress(line, mtime=0) if self._is_zipped() else line

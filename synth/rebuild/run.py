@@ -81,7 +81,7 @@ def rebuild(
     notes: list[str] = []
     definitions = redactor.tools(resolve_tools(redacted, tools, notes))
     known = {_identity(trace) for trace in old}
-    added = [trace for trace in new if trace.calls and _identity(trace) not in known]
+    added = [trace for trace in new if (trace.calls or trace.lookups) and _identity(trace) not in known]
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
     reading["files"] = [*report["input"]["files"], *(reading["files"] if added else ())]
     inputs = Inputs(list(told_apart([*old, *added])), definitions, export, options, redactor, reading, notes)
@@ -96,7 +96,7 @@ def rebuild(
     relearner = Relearner(farm, inputs, len(old), next((why for why, holds in reasons.items() if holds), ""), advance)
     served = tools_of(farm)
     rebuilt = make_farm(farm.path, inputs, relearner, advance, farm)
-    repeated = sum(bool(trace.calls) for trace in new) - len(added)
+    repeated = sum(bool(trace.calls or trace.lookups) for trace in new) - len(added)
     changes, unlisted = compare_tools(served, tools_of(rebuilt)), _no_longer_listed(definitions, new, tools)
     return Rebuilt(rebuilt, len(added), repeated, relearner.done, changes, unlisted)
 
@@ -147,7 +147,7 @@ def _forget_inferred_schemas(traces: Sequence[Trace]) -> None:
 
 def _identity(trace: Trace) -> str:
     calls = [[call.tool, call.arguments, call.result.get("content")] for call in trace.calls]
-    return json.dumps([re.sub(r"~\d+$", "", trace.id), calls])
+    return json.dumps([re.sub(r"~\d+$", "", trace.id), calls, len(trace.lookups)])
 
 
 def _no_longer_listed(definitions: Tools, new: Sequence[Trace], tools: GivenTools) -> list[str]:

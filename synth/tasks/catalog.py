@@ -12,13 +12,14 @@ from functools import cached_property
 from itertools import takewhile
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.words import singular
 from toolfarm.environments.episode.episode import Episode
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.environment import Environment
 from toolfarm.environments.model.model import Answer
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.store.state import Row
-from toolfarm.synth.tasks.values import folded, leaves, name_words, singular
+from toolfarm.synth.tasks.values import folded, leaves, name_words
 
 TRUSTED = ("replay", "state")
 

@@ -14,7 +14,6 @@ Path: TypeAlias = tuple[str | int, ...]
 
 _ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "key", "number", "ts", "sku"})
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{2,4}|\d\d:\d\d")
-_UNCOUNTED = ("ss", "us", "is", "news", "series")
 
 
 def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
@@ -94,14 +93,6 @@ def last_name(path: Path) -> str:
 def names_an_id(path: Path) -> bool:
     words = name_words(last_name(path))
     return bool(words) and words[-1] in _ID_WORDS and "phone" not in words
-
-
-def singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    if word.endswith(("sses", "ches", "shes", "xes")):
-        return word[:-2]
-    return word[:-1] if word.endswith("s") and not word.endswith(_UNCOUNTED) and len(word) > 2 else word
 
 
 def is_date(value: Json) -> bool:

@@ -105,6 +105,26 @@ async def test_what_was_not_recorded_is_a_guess_or_a_miss(twin):
             assert missed.value.data == {SOURCE: "miss"}
 
 
+@pytest.mark.parametrize(("start", "count"), [("first", 0), ("end", 3)])
+def test_in_one_long_log_a_resource_is_as_it_was_where_the_farm_starts(tmp_path, start, count):
+    def counted(number, after):
+        return Lookup(
+            "resources/read", {"uri": "n://"}, {"contents": [{"uri": "n://", "text": str(number)}]}, "s", after
+        )
+
+    def session(number):
+        note = text_result(json.dumps({"id": f"N{number + 1}", "text": f"Note {number}"}))
+        calls = [
+            Call("add_note", {"text": f"Note {number}"}, note, "s"),
+            Call("get_note", {"id": f"N{number + 1}"}, note, "s"),
+        ]
+        return Trace(str(number), calls, lookups=[counted(number, 0), counted(number + 1, 1)])
+
+    farm = toolfarm.build(list(map(session, range(3))), tmp_path / "farm", continuity="continuous", start=start)
+    answer = farm.lookups.answer(farm.episode(), "resources/read", {"uri": "n://"})
+    assert (answer["contents"][0]["text"], answer["_meta"][SOURCE]) == (str(count), "replay")
+
+
 def test_a_secret_in_a_resource_reaches_no_file(twin):
     farm = twin[0]
     for path in farm.path / "lookups.json", farm.path.parent / "t.jsonl":

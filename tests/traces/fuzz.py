@@ -22,10 +22,11 @@ else:
     loading = contextlib.nullcontext()
 
 with loading:
+    from toolfarm.common.values import to_json
     from toolfarm.errors import TraceError
     from toolfarm.replay.definitions import resolve_tools
     from toolfarm.replay.files import yaml_documents  # noqa: F401
-    from toolfarm.replay.formats.native import dump, trace_to_json
+    from toolfarm.replay.formats.native import trace_to_json
     from toolfarm.replay.reading import ReadReport, read_traces
     from toolfarm.replay.redaction import Redactor
     from toolfarm.replay.trace import Call, Trace, result_text, text_result
@@ -44,7 +45,7 @@ def read(data):
         assert error.hint
         return
     traces = list(Redactor(b"key").traces(traces))
-    again = traces_in(b"\n".join(dump(trace_to_json(trace)) for trace in traces))
+    again = traces_in(b"\n".join(to_json(trace_to_json(trace)) for trace in traces))
     assert [len(trace.calls) for trace in again] == [len(trace.calls) for trace in traces]
     assert [call.result for trace in again for call in trace.calls] == [
         call.result for trace in traces for call in trace.calls

@@ -225,3 +225,10 @@ def test_a_tools_file_gives_definitions_and_may_name_the_service(save, given, se
 def test_a_bad_tools_file_is_refused(save, content):
     with pytest.raises(TraceError, match=r"tools\.json.*It should hold"):
         resolve_tools([], save(content, "tools.json"))
+
+
+@pytest.mark.parametrize(("separator", "text"), [(",", "  two spaces "), (", ", "two spaces ")])
+def test_a_csv_cell_keeps_its_space_unless_the_header_has_some_too(save, separator, text):
+    rows = [["tool", "arguments", "result"], ["t", '"{""a"": 1}"', "  two spaces "]]
+    (trace,), _ = read(save("".join(separator.join(row) + "\n" for row in rows)))
+    assert told(trace) == [("t", {"a": 1}, text, False)]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from toolfarm.common.values import Json
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+_UNCHANGING = ("news", "series", "species", "sis")
+_ENDS_IN_IE = re.compile(r"(?:mov|cook|calor|ser|spec)ies$")
+_ADDS_ES = re.compile(r"(?:ss|x|sh|(?<![^eo]a)(?<!ni)ch|(?:stat|camp|bon|vir|cens|\bb)us)es$")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -18,23 +21,19 @@ def words(name: str) -> tuple[str, ...]:
 
 
 def singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
+    if word.endswith("ies") and len(word) > 4 and not _ENDS_IN_IE.search(word):
         return word[:-3] + "y"
-    if word.endswith(("ches", "shes", "xes", "sses")) and not word.endswith("aches"):
+    if _ADDS_ES.search(word):
         return word[:-2]
-    return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us")) else word
+    return word[:-1] if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us", *_UNCHANGING)) else word
 
 
 def plural(noun: str) -> str:
+    if noun.endswith(_UNCHANGING):
+        return noun
     if re.search("[^aeiou]y$", noun):
         return noun[:-1] + "ies"
     return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
-
-
-def free_name(name: str, taken: Collection[str]) -> str:
-    """The name, or else the first of `name_2`, `name_3` and so on that is not taken."""
-    numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(taken) + 2))
-    return next(one for one in numbered if one not in taken)
 
 
 def scalars_at(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:

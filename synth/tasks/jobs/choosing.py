@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from toolfarm.common.words import plural
+from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.jobs import changes, conditions, messages
 from toolfarm.synth.tasks.jobs.code import constant, trap
 from toolfarm.synth.tasks.jobs.conditions import amount, code_of, distinguishing, measure, passing, required, within
@@ -14,7 +14,6 @@ from toolfarm.synth.tasks.jobs.sweeps import Work, doing, opening, work_on
 from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.records import Flat, members
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import singular
 from toolfarm.synth.tasks.wording import realiser
 from toolfarm.synth.tasks.wording.meaning import Test
 from toolfarm.synth.tasks.words import sentence

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from toolfarm.common.values import Json, JsonObject, dig
+from toolfarm.common.words import singular
 from toolfarm.synth.tasks.jobs import changes
 from toolfarm.synth.tasks.jobs.code import call, constant, member, trap
 from toolfarm.synth.tasks.jobs.conditions import passing, tests_of, within
@@ -16,7 +17,7 @@ from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.profile import Field, Table
 from toolfarm.synth.tasks.profile.records import own_values, stored
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import joined, name_words, singular
+from toolfarm.synth.tasks.values import joined, name_words
 from toolfarm.synth.tasks.wording import realiser
 from toolfarm.synth.tasks.words import label, literal, sentence
 

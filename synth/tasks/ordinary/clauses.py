@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from toolfarm.common.words import plural
+from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.ordinary.details import Tree, details, pairs, places, record_of, say, tree_of, with_its_noun
 from toolfarm.synth.tasks.ordinary.frames import CHANGING, MAKING, Chunk, fill, frame
 from toolfarm.synth.tasks.ordinary.phrases import Speaker
-from toolfarm.synth.tasks.values import joined, name_words, singular
+from toolfarm.synth.tasks.values import joined, name_words
 from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, Text
 from toolfarm.synth.tasks.words import PEOPLE, PLACES, indefinite, label, spoken
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from toolfarm.common.words import singular
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.ordinary.details import Tree, record_of
-from toolfarm.synth.tasks.values import is_prose, name_words, names_an_id, singular
+from toolfarm.synth.tasks.values import is_prose, name_words, names_an_id
 from toolfarm.synth.tasks.walks.walk import Found, Stated
 from toolfarm.synth.tasks.words import PLACES, PREPOSITIONS, indefinite
 

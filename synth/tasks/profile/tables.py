@@ -8,10 +8,11 @@ from itertools import islice
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json
+from toolfarm.common.words import singular
 from toolfarm.synth.tasks.catalog import Catalog
 from toolfarm.synth.tasks.profile.profile import Field, Role, Table, Write
 from toolfarm.synth.tasks.profile.records import Records, members, stored
-from toolfarm.synth.tasks.values import folded, is_code, is_prose, name_words, names_an_id, singular
+from toolfarm.synth.tasks.values import folded, is_code, is_prose, name_words, names_an_id
 from toolfarm.synth.tasks.words import PEOPLE, label
 
 _SAMPLE = 300

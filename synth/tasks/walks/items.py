@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.words import singular
 from toolfarm.synth.tasks.catalog import Action
-from toolfarm.synth.tasks.values import Path, folded, is_code, last_name, name_words, names_an_id, singular
+from toolfarm.synth.tasks.values import Path, folded, is_code, last_name, name_words, names_an_id
 
 _LABELS = ("name", "title", "subject", "summary", "filename", "real name", "display name", "label", "content", "text")
 _BOILERPLATE = frozenset({"success", "ok", "found", "count", "total", "result count", "status code"})

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toolfarm.common.values import Json
+from toolfarm.common.words import singular
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import folded, last_name, leaves, name_words, names_an_id, singular, text_of
+from toolfarm.synth.tasks.values import folded, last_name, leaves, name_words, names_an_id, text_of
 from toolfarm.synth.tasks.walks.walk import Found, Move, Ref, Stated, row_facts
 from toolfarm.synth.tasks.words import PEOPLE
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from toolfarm.common.values import ABSENT, Json, JsonObject
+from toolfarm.common.words import singular
 from toolfarm.environments.model.model import Answer
 from toolfarm.replay.trace import Trace, result_text
 from toolfarm.synth.tasks.catalog import Action, Catalog
@@ -23,7 +24,6 @@ from toolfarm.synth.tasks.values import (
     leaves,
     name_words,
     names_an_id,
-    singular,
     text_of,
 )
 from toolfarm.synth.tasks.walks.items import Item, View

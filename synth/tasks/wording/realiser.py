@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 
 from toolfarm.common.values import Json, is_number
-from toolfarm.common.words import plural
+from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.profile.profile import Field, Table
-from toolfarm.synth.tasks.values import joined, singular, text_of
+from toolfarm.synth.tasks.values import joined, text_of
 from toolfarm.synth.tasks.wording.meaning import Address, Change, Test
 from toolfarm.synth.tasks.words import PLACES, indefinite, label, literal, sentence, spoken_day
 
