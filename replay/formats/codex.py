@@ -71,7 +71,7 @@ class Codex(Reader):
         kind = str(item.get("type")).replace("_", "").lower()
         if kind == "usermessage":
             self._conversation.user(item.get("content"))
-        elif kind == "mcptoolcall":
+        elif "server" in item and "tool" in item:
             self._mcp_call(item)
         elif kind == "dynamictoolcall":
             texts = [

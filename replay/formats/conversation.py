@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.replay import limits
+from toolfarm.replay.canonical import encoded
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.reader import Place, dig
 from toolfarm.replay.formats.results import as_result, text_of
 from toolfarm.replay.formats.tools import as_tools, split_name
-from toolfarm.replay.trace import Call, Trace
+from toolfarm.replay.trace import Call, Trace, result_text
 
 NO_RESULT = "a call without a result; record until the calls have finished"
 NO_CALL = "a result without a call"
@@ -74,6 +75,25 @@ class Conversation:
 
     def has_called(self, name: Json) -> bool:
         return any(sent.name == name for sent in self._sent)
+
+    def absorb(self, other: Conversation) -> None:
+        """Adds the answered calls and the messages of another telling, apart from those that this one has already."""
+
+        def told(sent: _Sent) -> bytes:
+            return encoded(sent.call and [sent.name, sent.call.arguments, result_text(sent.call.result)])
+
+        known, said = Counter(map(told, self._sent)), Counter(self._user_messages)
+        self.next_batch()
+        for sent in other._sent:
+            known[key := told(sent)] -= 1
+            if known[key] < 0 and sent.call and sent.call.result:
+                self._sent.append(replace(sent, batch=f"{self._batch}.{sent.batch}"))
+        for text in other._user_messages:
+            said[text] -= 1
+            self._user_messages += [text] * (said[text] < 0)
+        self._instructions = other._instructions | self._instructions
+        for service, named in other._tools.items():
+            self.define(list(named.values()), service)
 
     def without_calls(self, place: Place) -> Conversation:
         other = Conversation(place, self._given_id, self.service)

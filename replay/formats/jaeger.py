@@ -20,7 +20,7 @@ class Jaeger(Spans):
 
     @staticmethod
     def matches(record: JsonObject) -> bool:
-        return any("operationName" in span for span in _spans(record))
+        return any("traceID" in span for span in _spans(record))
 
     def read(self, record: JsonObject) -> Iterator[Trace]:
         for span in _spans(record):

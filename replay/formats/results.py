@@ -31,9 +31,11 @@ _MESSAGE_KEYS = {
 _TEXT_KEYS = {"type", "text", "annotations", "meta", "_meta", "cache_control", "citations", "id", "internal"}
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
-_WRAPPED = re.compile(
-    r"""["']type\\*["']\s*:\s*\\*["'](?:text|image|audio|resource|resource_link)\\*["']|["']is_?[eE]rror"""
-    r"""|\btype=\\*'(?:text|image|audio|resource|resource_link)\\*'|\bis_?[eE]rror=|\btool_call_id\b"""
+# Each starts with a literal, which is many times quicker to search for than alternatives are.
+_MARKS = (
+    re.compile(r"""type(?:\\*["']\s*:\s*|=)\\*["'](?:text|image|audio|resource|resource_link)\\*["']"""),
+    re.compile(r"""is_?[eE]rror[=\\"']"""),
+    re.compile("tool_call_id"),
 )
 _OBJECT_REPR = re.compile(r"\s*[\[(]*(?:[A-Z]\w+\()?\w+=")
 _ENVELOPES = ({"result"}, {"output"}, {"root"}, {"jsonrpc", "id", "result"})
@@ -45,7 +47,9 @@ def as_result(output: Json, is_error: bool = False) -> JsonObject:
 
     Each layer of an agent's stack may have put the result of the one below into a text, as JSON or as a repr.
     """
-    result = _unwrapped(output) or _plain(output)
+    result = _unwrapped(output)
+    if result is None:
+        return _plain(output) | {"isError": is_error}
     for _ in range(_MAX_WRAPPINGS):
         # A result with structured content is the server's own.
         only = result["content"][0] if len(result["content"]) == 1 and "structuredContent" not in result else {}
@@ -82,7 +86,7 @@ def _parsed(text: str) -> Json:
 
 def _unwrapped(output: Json) -> JsonObject | None:
     """The result that one layer of wrapping holds, or None if the output is a tool's own."""
-    inner = _parsed(output) if isinstance(output, str) and _WRAPPED.search(output) else output
+    inner = _parsed(output) if isinstance(output, str) and any(mark.search(output) for mark in _MARKS) else output
     if isinstance(inner, str):
         return None if inner is output else _unwrapped(inner)
     if not isinstance(inner, dict):

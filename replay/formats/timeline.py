@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from toolfarm.common.times import read_time, seconds
-from toolfarm.common.values import Json, leaves
+from toolfarm.common.values import Json
 from toolfarm.replay import limits
-from toolfarm.replay.canonical import encoded
 from toolfarm.replay.files.values import unpacked
 from toolfarm.replay.formats.conversation import NO_RESULT, Conversation
-from toolfarm.replay.formats.dialects import add_message
 from toolfarm.replay.formats.messages import Chat, add_chat, continues, find_chat
 from toolfarm.replay.formats.reader import Place, Reader
 from toolfarm.replay.formats.results import tool_message
@@ -148,25 +145,13 @@ def _conversation(name: str, timelines: list[Timeline]) -> Conversation:
     """All that the models were sent. Agents may each have a history of their own, or only the latest part of one."""
     # What the conversation lacks is of no concern, so it gets a report of its own.
     told = Conversation(Place(FileReport(""), ""), name)
-    seen = Counter[bytes]()
     for _, chat in sorted((each for timeline in timelines for each in timeline.chats), key=lambda each: each[0]):
-        add_chat(told, replace(chat, messages=[]))
-        repeats, awaited = Counter[bytes](), told.awaited
-        for message in chat.messages:
-            repeats[key := _identity(message)] += 1
-            # A new call's result may look just like an earlier one's.
-            if repeats[key] > seen[key] or told.awaited > awaited:
-                add_message(told, message)
-        seen |= repeats
+        add_chat(part := Conversation(told.place), chat)
+        told.absorb(part)
     for timeline in timelines:
         for definitions in timeline.tools.values():
             told.define(definitions)
     return told
-
-
-def _identity(message: Json) -> bytes:
-    """The same for two tellings of a message, though a client has moved its cache mark or changed its wrapping."""
-    return encoded([leaf for leaf in leaves(message) if leaf not in ("text", "ephemeral", None)])
 
 
 def _one_for_each_call(spans: dict[str, ToolSpan]) -> list[ToolSpan]:

@@ -148,6 +148,17 @@ def test_langgraphs_calls_are_found_in_what_the_model_was_sent(save, windows):
     assert (told(trace), trace.tools) == (CALLS, {"": [TOOL]})
 
 
+def test_a_conversation_that_a_span_holds_in_two_dialects_counts_once(save):
+    parts = [{"type": "tool_call", "name": "t", "arguments": {}}, {"type": "tool_call_response", "response": "ok"}]
+    sent = [
+        {"role": "assistant", "tool_calls": [{"id": "c", "name": "t"}]},
+        {"role": "tool", "tool_call_id": "c", "content": "ok"},
+    ]
+    attributes = {"gen_ai.input.messages": json.dumps([{"role": "assistant", "parts": parts}] * 2)}
+    (trace,), _ = read(save(observation(1, "GENERATION", "chat", sent * 2, metadata={"attributes": attributes})))
+    assert told(trace) == [("t", {}, "ok", False)] * 2
+
+
 def test_langgraphs_plain_spans_are_tools_where_they_answer_with_a_tool_message(save):
     spans = [observation(0, "SPAN", "tools", {"messages": []}, {"messages": []}, level="ERROR")]
     for number, (tool, arguments, text, failed) in enumerate(CALLS, 1):
