@@ -17,6 +17,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+from mcp_types import Tool
 from pydantic import BaseModel
 
 from toolfarm.common.values import JsonObject
@@ -177,14 +178,7 @@ class LiveServer:
             yield streams
 
     async def _list_tools(self) -> list[JsonObject]:
-        tools: dict[str, JsonObject] = {}
-        cursor = None
-        for _ in range(MAX_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools |= {tool.name: _wire(tool) for tool in page.tools}
-            if not (cursor := page.next_cursor):
-                break
-        return list(tools.values())
+        return list({tool.name: _wire(tool) for tool in await list_tools(self._client)}.values())
 
     def _stop(self) -> None:
         # A server that has failed makes the client fail again as it closes, which says nothing new.
@@ -226,6 +220,24 @@ def _seconds(retry_after: str, otherwise: float) -> float:
         return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except ValueError:
         return otherwise
+
+
+async def list_tools(client: Client) -> list[Tool]:
+    """The tools on every page. An empty cursor is a cursor too, though some servers send one with their last page."""
+    tools: list[Tool] = []
+    cursors: list[str | None] = [None]
+    while len(cursors) <= MAX_PAGES:
+        try:
+            page = await client.list_tools(cursor=cursors[-1])
+        except MCPError as error:
+            if cursors[-1] != "" or isinstance(error, ConnectionClosedError | RequestTimeoutError):
+                raise
+            break
+        tools += page.tools
+        if page.next_cursor in cursors:
+            break
+        cursors.append(page.next_cursor)
+    return tools
 
 
 def _wire(message: BaseModel) -> JsonObject:

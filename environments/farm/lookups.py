@@ -21,7 +21,7 @@ from toolfarm.replay.trace import LOOKUP_METHODS
 
 LISTED_BY = {"resources/list": "uri", "resources/templates/list": "uriTemplate", "prompts/list": "name"}
 """The field that tells the items of each listing apart."""
-_INVALID_PARAMS = -32602
+NO_RESOURCE, _INVALID_PARAMS = -32002, -32602
 
 
 def state_of(episode: Episode, service: str) -> list[int]:
@@ -60,10 +60,13 @@ class Lookups:
                     return _labelled(filled, "guess")
         if method == "completion/complete":
             return _labelled({"completion": {"values": []}}, "miss")
-        message = f"toolfarm cannot answer {method} for {params.get('uri') or params.get('name')}: it was not recorded"
+        name, reason = (
+            params.get("uri") or params.get("name"),
+            "it was not recorded" + " with these arguments" * bool(owner),
+        )
+        code = NO_RESOURCE if method == "resources/read" else _INVALID_PARAMS
         return _labelled(
-            {"error": {"code": _INVALID_PARAMS, "message": message + (" with these arguments." if owner else ".")}},
-            "miss",
+            {"error": {"code": code, "message": f"toolfarm cannot answer {method} for {name}: {reason}."}}, "miss"
         )
 
     def _services(self, episode: Episode) -> list[str]:

@@ -17,7 +17,7 @@ from mcp import Client, StdioServerParameters, stdio_client
 from toolfarm.common.values import Json
 from toolfarm.errors import ServerError
 from toolfarm.evaluation.audit.targets import Launcher
-from toolfarm.replay.live import MAX_PAGES
+from toolfarm.replay.live import list_tools
 
 STARTS = 3
 _START_SECONDS = 60
@@ -68,13 +68,15 @@ def _launch(launcher: Launcher) -> tuple[list[Json], str | None]:
 
 async def _listing(launcher: Launcher, log: Any) -> list[Json]:
     """The tools as they were sent. The SDK would refuse a whole list for one flaw, so it is shown an empty one."""
-    listed: list[Json] = []
+    pages: list[Json] = []
 
     async def take(message: Any, send: Any) -> Any:
         result = await send(message)
         if message.method != "tools/list":
             return result
-        listed.extend(result["tools"])
+        # A server that ends its list with an empty cursor answers that cursor with the first page again.
+        if result["tools"] not in pages:
+            pages.append(result["tools"])
         return {**result, "tools": []}
 
     program, *arguments = launcher.command
@@ -84,11 +86,8 @@ async def _listing(launcher: Launcher, log: Any) -> list[Json]:
         asyncio.timeout(max(launcher.timeout, _START_SECONDS)),
         Client(program if is_url else stdio_client(parameters, log), middleware=[take]) as client,
     ):
-        cursor = None
-        for _ in range(MAX_PAGES):
-            if not (cursor := (await client.list_tools(cursor=cursor)).next_cursor):
-                break
-    return listed
+        await list_tools(client)
+    return [tool for page in pages for tool in page]
 
 
 def _flaw(tool: Json, names: Counter[str]) -> str | None:

@@ -56,6 +56,7 @@ class Recorder:
         self._numbers = itertools.count(time.time_ns() // 1000)
         self._lock = threading.Lock()
         self.calls = 0
+        self.lookups = 0
         self.lost = 0
         """Finished calls that could not be written."""
         self.refusals = Counter[int]()
@@ -115,6 +116,7 @@ class Recorder:
                 raise RecursionError("it is nested too deeply")
             self._write(episode, calls, lookups)
             self.calls += len(calls)
+            self.lookups += len(lookups)
         except (OSError, EOFError, RecursionError, ToolfarmError) as error:
             # The client's work matters more than the recording of it.
             self.lost += len(calls)

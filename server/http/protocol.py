@@ -14,6 +14,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolfarm.common.values import JsonObject, to_json
+from toolfarm.environments.farm.lookups import NO_RESOURCE
 from toolfarm.errors import ToolfarmError
 from toolfarm.replay.trace import LOOKUP_PARAMS
 from toolfarm.server.episodes.arguments import check_arguments
@@ -30,8 +31,6 @@ _LOOKUPS: dict[str, type[types.RequestParams]] = {
     "prompts/get": types.GetPromptRequestParams,
     "completion/complete": types.CompleteRequestParams,
 }
-_NO_RESOURCE = (-32002, types.INVALID_PARAMS)
-"""The code for a resource that does not exist: before 2026-07-28, and since."""
 
 
 def _tool_for(revision: str, tool: JsonObject) -> JsonObject:
@@ -72,8 +71,8 @@ def mcp_server(registry: Registry, find: Callable[[ServerRequestContext[Any]], S
         result = lookups.answer(find(ctx).episode, ctx.method, params)
         if error := result.get("error"):
             code = error.get("code", types.INVALID_PARAMS)
-            if ctx.method == "resources/read" and code in _NO_RESOURCE:
-                code = _NO_RESOURCE[ctx.protocol_version in MODERN_PROTOCOL_VERSIONS]
+            if code == NO_RESOURCE and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                code = types.INVALID_PARAMS  # 2026-07-28 retired the other.
             raise MCPError(code, error["message"], error.get("data"))
         # The next call may change what a resource holds.
         return {**result, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}

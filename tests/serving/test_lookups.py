@@ -87,7 +87,10 @@ async def test_a_client_gets_what_the_real_server_gave_in_that_state(twin, mode,
         assert (await mcp.read_resource("notes://all")).meta[SOURCE] == "replay"
         with pytest.raises(MCPError) as refused:
             await mcp.read_resource("notes://none")
-        assert (refused.value.code, refused.value.message) == (code, real["refusal"])
+        assert refused.value.message == real["refusal"]
+        with pytest.raises(MCPError) as missed:
+            await mcp.read_resource("notes://other")
+        assert missed.value.code == code
 
 
 async def test_what_was_not_recorded_is_a_guess_or_a_miss(twin):

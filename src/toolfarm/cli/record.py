@@ -31,7 +31,7 @@ def command(
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
 ) -> None:
-    """Stand between an MCP client and a real server, and record the tool calls.
+    """Stand between an MCP client and a real server, and record its tool calls, resources and prompts.
 
     For a stdio server, put `toolfarm record --out TRACES --` in front of its command in the client's configuration.
     For an HTTP server, run this with --url and give the client the URL that it prints.
@@ -51,7 +51,8 @@ def command(
         record_http(url, recorder, port=port, ready=lambda local: out.print(f"Point the client at {local}"))
     else:
         status = record_stdio(server or [], recorder)
-    err.print(f"toolfarm recorded {counted(recorder.calls, 'call')} in {traces}. {redactor.summary()}".strip())
+    others = f" and {counted(recorder.lookups, 'request')} for resources or prompts" if recorder.lookups else ""
+    err.print(f"toolfarm recorded {counted(recorder.calls, 'call')}{others} in {traces}. {redactor.summary()}".strip())
     for code, count in sorted(recorder.refusals.items()):
         err.print(f"The server refused {counted(count, 'request')} with HTTP {code}. Such a refusal is not recorded.")
     if recorder.lost:

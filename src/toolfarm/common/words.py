@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from toolfarm.common.values import Json
@@ -34,6 +34,12 @@ def plural(noun: str) -> str:
     if re.search("[^aeiou]y$", noun):
         return noun[:-1] + "ies"
     return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """The name, or else the first of `name_2`, `name_3` and so on that is not taken."""
+    numbered = (name if count == 1 else f"{name}_{count}" for count in range(1, len(taken) + 2))
+    return next(one for one in numbered if one not in taken)
 
 
 def scalars_at(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
