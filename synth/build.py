@@ -28,6 +28,7 @@ from toolfarm.synth.data.growth import grow_tables
 from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import Learned, learn
+from toolfarm.synth.learn.budget import DEFAULT_BUDGET, limited_to
 from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import TrainingTraces, arrange
@@ -48,10 +49,13 @@ class Options:
     grow: int = 0
     continuity: Continuity = "auto"
     start: Start = "first"
+    budget: float = DEFAULT_BUDGET
 
     def __post_init__(self) -> None:
         if self.grow < 0:
             raise FarmError(f"Cannot grow tables by {self.grow} records.", "Give --grow a number from 0 up.")
+        if not self.budget >= 0:
+            raise FarmError(f"A build cannot have a budget of {self.budget}.", "Give --budget a number from 0 up.")
         if self.start not in get_args(Start):
             raise FarmError(f"A farm cannot start at {self.start!r}.", "Choose first or end.")
         if self.start == "end" and self.continuity not in ("auto", "continuous"):
@@ -86,6 +90,7 @@ def build(
     grow: int = 0,
     continuity: Continuity = "auto",
     start: Start = "first",
+    budget: float = DEFAULT_BUDGET,
     redactor: Redactor | None = None,
     progress: Progress | None = None,
 ) -> Farm:
@@ -93,11 +98,13 @@ def build(
 
     `tools` gives MCP definitions, `state` exports of the services' data, and `grow` a number of synthetic records to
     add to each table. `continuity` overrules the judgement of how episodes relate. Where they continue one another,
-    `start` chooses the world before the first or after the last. `progress` is called with a stage, the work done and
-    the total. If the build fails, a farm that was at `out` stays as it was.
+    `start` chooses the world before the first or after the last. `budget` bounds the search, in units of about a
+    second of one core. `progress` is called with a stage, the work done and the total.
+
+    If the build fails, a farm that was at `out` stays as it was.
     """
     out, advance, redactor = Path(out), progress or (lambda *_: None), redactor or Redactor()
-    options = Options(grow, continuity, start)
+    options = Options(grow, continuity, start, budget)
     check_destination(out)
     learner = full_learner(out, advance)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
@@ -133,7 +140,8 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
     marked = marked_as_failed(traces, faults)
     worlds = find_worlds(marked, definitions, options.continuity, is_log=options.start == "end")
     training = arrange(marked, worlds)
-    learned = learner(training, definitions, worlds)
+    with limited_to(options.budget):
+        learned = learner(training, definitions, worlds)
     steps = training.restore(learned.steps, traces)
 
     advance("Adding records", 0, 0)

@@ -11,17 +11,17 @@ from toolfarm.common.values import Json
 from toolfarm.synth.learn.dataset import Op
 from toolfarm.synth.learn.schema.candidates import is_map
 
-DEFAULT = 240
+DEFAULT_BUDGET = 240
 """A unit is about a second of one core."""
 _PASSES = 2
 """A build learns twice: once for the forecast, and once from everything."""
 
-_limit: ContextVar[float] = ContextVar("budget", default=DEFAULT)
+_limit: ContextVar[float] = ContextVar("budget", default=DEFAULT_BUDGET)
 
 
 @contextlib.contextmanager
-def limited_to(work: float | None) -> Iterator[None]:
-    token = _limit.set(DEFAULT if work is None else work)
+def limited_to(work: float) -> Iterator[None]:
+    token = _limit.set(work)
     try:
         yield
     finally:

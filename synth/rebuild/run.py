@@ -116,7 +116,9 @@ def own_redactor(farm: Farm, patterns: Sequence[str] = (), *, personal: bool = F
 
 def _options(report: JsonObject) -> Options:
     if "options" in report:
-        return Options(**{part.name: report["options"][part.name] for part in dataclasses.fields(Options)})
+        return Options(
+            **{part.name: report["options"].get(part.name, part.default) for part in dataclasses.fields(Options)}
+        )
     # The first release kept no options, but its report shows them.
     is_stated = any("as --continuity says" in note for note in report["notes"])
     continuity = next(iter(report["continuity"].values())) if is_stated else "auto"

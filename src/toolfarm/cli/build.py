@@ -15,6 +15,7 @@ from toolfarm.cli.show import print_farm
 from toolfarm.distributed.pools import parallel
 from toolfarm.environments.farm.describe import describe_farm
 from toolfarm.synth.build import Start, build
+from toolfarm.synth.learn.budget import DEFAULT_BUDGET
 from toolfarm.synth.prepare.continuity import Continuity
 
 _WORLD = "Initial state"
@@ -55,6 +56,10 @@ def command(
             rich_help_panel=_WORLD,
         ),
     ] = "first",
+    budget: Annotated[
+        float,
+        typer.Option(min=0, metavar="WORK", help="How far to search for rules. A unit is about a second of one core."),
+    ] = DEFAULT_BUDGET,
     keep_credentials: KeepCredentials = False,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
@@ -73,6 +78,7 @@ def command(
             grow=grow,
             continuity=continuity,
             start=start,
+            budget=budget,
             redactor=redactor,
             progress=advance,
         )

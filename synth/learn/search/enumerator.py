@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from itertools import count, product
+from itertools import count, islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, is_number, key_text
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from toolfarm.synth.learn.search.scope import Scope
 
 _FIELDS = 45
+_KEY_COMBINATIONS = 16
+"""How many ways of filling in a key of several parts are tried."""
 
 
 class _Offer(NamedTuple):
@@ -265,7 +267,7 @@ class Enumerator:
     def _by_key(self, table: str, part: str, term: Term, extra: float) -> None:
         key = self.scope.search.dataset.tables[table].key
         choices = [[term] if name == part else sorted(self._parts[table, name], key=_cost)[:2] for name in key]
-        for parts in product(*choices):
+        for parts in islice(product(*choices), _KEY_COMBINATIONS):
             if len(set(map(id, parts))) < len(parts):
                 continue
 
