@@ -27,7 +27,7 @@ from toolfarm.synth.data.exports import Sheet, read_export
 from toolfarm.synth.data.growth import grow_tables
 from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
-from toolfarm.synth.learn import Learned, learn
+from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.budget import DEFAULT_BUDGET, limited_to
 from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
@@ -35,6 +35,7 @@ from toolfarm.synth.prepare.training import TrainingTraces, arrange
 from toolfarm.synth.records.end_state import start_at_end
 from toolfarm.synth.source.merging import with_edits
 from toolfarm.synth.source.stated import Edits
+from toolfarm.synth.sql.merging import learn_all
 
 Source: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -126,7 +127,7 @@ def full_learner(out: Path, advance: Progress) -> Learner:
     stated = edits.stated_tables() if edits else []
 
     def learner(training: TrainingTraces, definitions: Tools, _: Worlds) -> Learned:
-        learned = learn(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
+        learned = learn_all(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
         return with_edits(learned, edits, training.traces, definitions) if edits else learned
 
     return learner

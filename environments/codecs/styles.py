@@ -11,6 +11,7 @@ from toolfarm.environments.codecs.csv_text import csv_writer
 from toolfarm.environments.codecs.json_text import json_writer
 from toolfarm.environments.codecs.prose import prose_writer
 from toolfarm.environments.codecs.python_text import python_writer
+from toolfarm.environments.codecs.table_text import table_writer
 from toolfarm.errors import FarmError
 
 Style: TypeAlias = JsonObject
@@ -36,6 +37,7 @@ _FORMATS: dict[str, Callable[[Style], Writer]] = {
     "repr": python_writer,
     "yaml": _yaml_writer,
     "csv": csv_writer,
+    "table": table_writer,
     "prose": lambda style: prose_writer(style, writer),
 }
 

@@ -20,7 +20,7 @@ from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.rules.printer import show_rules
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.store.state import Change, Key, Row, State, TableSpec
+from toolfarm.environments.store.state import Change, Key, Row, Specs, State, TableSpec
 from toolfarm.errors import FarmError
 from toolfarm.replay.canonical import canonical, encoded
 from toolfarm.replay.table import Recording
@@ -92,7 +92,7 @@ def digest(returned: Returned) -> int:
 
 class Model:
     def __init__(self, tables: dict[str, TableSpec], operations: dict[str, Operation]) -> None:
-        self.tables = tables
+        self.tables = Specs(tables)
         self.operations = operations
         self._by_tool: dict[tuple[str, str], list[Operation]] = {}
         for operation in sorted(operations.values(), key=lambda one: (not one.selector, str(one.selector).count("{"))):

@@ -14,7 +14,7 @@ from toolfarm.environments.model.branches import noted
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.rules import compiler
 from toolfarm.environments.rules.printer import show_rule
-from toolfarm.environments.rules.syntax import Block, tables_read, tables_written
+from toolfarm.environments.rules.syntax import Block, databases, tables_read, tables_written
 from toolfarm.replay.table import ReplayTable
 
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -47,7 +47,10 @@ class Operation:
     @cached_property
     def writes(self) -> frozenset[str]:
         recorded = (recording for found in self.replay.recordings.values() for recording in found)
-        return frozenset(tables_written(self.rule) | {change[0] for one in recorded for change in one.changes})
+        reached = {*self.shows} if databases(self.rule, ("sql",)) else set()
+        return frozenset(
+            tables_written(self.rule) | reached | {change[0] for one in recorded for change in one.changes}
+        )
 
     @property
     def tables(self) -> frozenset[str]:

@@ -13,6 +13,7 @@ from functools import cache, partial
 from toolfarm.common import times
 from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leaves, same
 from toolfarm.environments.rules import filters, paths, texts
+from toolfarm.environments.rules.sql import SQL_FUNCTIONS
 
 DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
 MAX_RANGE = 10_000
@@ -250,6 +251,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "is_condition": filters.is_condition,
     "fits": filters.fits,
     "search": filters.search,
+    **SQL_FUNCTIONS,
 }
 LENIENT = frozenset({"==", "!=", "not", "exists", "default", "slice", "page", "bool"})
 

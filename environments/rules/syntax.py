@@ -99,8 +99,14 @@ def arguments_used(node: Node | Block) -> set[str]:
 
 
 def tables_read(node: Node | Block) -> set[str]:
-    return {part[2] for part in walk(node) if part[0] in ("row", "rows")}
+    schemas = databases(node, ("sql", "sql_read", "sql_tables", "sql_table"))
+    return {part[2] for part in walk(node) if part[0] in ("row", "rows")} | schemas | {f"__{one}" for one in schemas}
 
 
 def tables_written(node: Node | Block) -> set[str]:
-    return {part[1] for part in walk(node) if part[0] in ("put", "delete")}
+    return {part[1] for part in walk(node) if part[0] in ("put", "delete")} | databases(node, ("sql",))
+
+
+def databases(node: Node | Block, operators: tuple[str, ...]) -> set[str]:
+    """The schema tables that these operators are given. Only a statement's text says which other tables it uses."""
+    return {part[2][1] for part in walk(node) if operator_of(part) in operators and part[2][0] == "lit"}

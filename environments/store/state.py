@@ -47,6 +47,13 @@ class TableSpec:
         return KEY_SEPARATOR.join([key_text(row.get(name, ABSENT)) for name in self.key])
 
 
+class Specs(dict[str, TableSpec]):
+    """Record types by name. An episode's SQL may make further tables, of which no more is known than their rows."""
+
+    def __missing__(self, name: str) -> TableSpec:
+        return TableSpec(name, ("_key",), incidental=name.startswith(RESERVED))
+
+
 class Change(NamedTuple):
     table: str
     key: Key

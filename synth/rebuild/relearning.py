@@ -18,7 +18,7 @@ from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.build import Inputs, Progress, full_learner, overrides_digest
 from toolfarm.synth.diff import tools_of
-from toolfarm.synth.learn import Learned, learn
+from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.judge import Judge, Played
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.prepare.continuity import Worlds
@@ -27,6 +27,7 @@ from toolfarm.synth.rebuild.joining import joined
 from toolfarm.synth.records.new_rows import add_new_rows
 from toolfarm.synth.source.merging import with_edits
 from toolfarm.synth.source.stated import Edits
+from toolfarm.synth.sql.merging import learn_all
 
 GROWTH = 1.5
 """A service with imperfect rules is learned again once it has this many times the calls that they came from."""
@@ -130,7 +131,7 @@ class Relearner:
                 dataclasses.replace(it, calls=[call for call in it.calls if call.service in again]) for it in traces
             ]
             stated = [spec for spec in edits.stated_tables() if spec.name not in kept.tables] if edits else []
-            part = learn([it for it in parts if it.calls], again, stated=stated, progress=self._advance)
+            part = learn_all([it for it in parts if it.calls], again, stated=stated, progress=self._advance)
             (kept, rows), notes = joined(kept, rows, part, model), part.notes
         self._advance("Checking the rules", 0, 0)
         earlier = {name: operation.evidence for name, operation in kept.operations.items()}

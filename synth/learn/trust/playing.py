@@ -178,7 +178,7 @@ def _settle(one: Played, said: JsonObject | None, reader: Reader) -> None:
         unify(said, real, _numbered(one, changes), numbered)
         instants = {found for value in _written_texts(one, changes) for found in _INSTANT.findall(value)}
         one.right = _alike(said, real, instants) or _alike(_respelled(said, numbered), real, instants)
-        changes = [_corrected(specs[table], key, row, one, numbered) for table, key, row in changes]
+        changes = [_corrected(specs[at[0]], *at[1:], one, numbered) if at[0] in specs else at for at in changes]
     one.changes = [] if one.refused and one.returned.kind != "refuse" else changes
 
 
@@ -188,7 +188,7 @@ def _numbered(one: Played, changes: Changes) -> set[Json]:
     return {
         row[name]
         for table, key, row in changes
-        if row is not None and one.before.get(table, key) is None
+        if row is not None and one.before.get(table, key) is None and table in one.before.base.specs
         for name in one.before.base.specs[table].key[-1:]
         if type(row.get(name)) in (str, int) and key_text(row[name]) not in given and not name.startswith("_")
     }

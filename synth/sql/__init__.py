@@ -1,0 +1,1 @@
+"""Learning a service whose tools take SQL: its schema, rows and layouts. docs/sql.md describes the method."""
