@@ -39,9 +39,6 @@ class Cache:
     def __iter__(self) -> Iterator[Session]:
         return iter(self._weights)
 
-    def __contains__(self, session: Session) -> bool:
-        return session in self._weights
-
     def touch(self, session: Session) -> None:
         """Hold it as the one used last, at the weight that it has now."""
         weight, before = _SESSION_BYTES + session.log.weight, self._weights.get(session, 0)
