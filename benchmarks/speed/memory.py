@@ -31,8 +31,16 @@ def many_episodes(farm, scripts, state):
         yield "toolfarm", holding, f"{server.megabytes():.0f}"
 
 
+def shortened(farm, script):
+    """Its first call and its first write."""
+    episode = farm.episode()
+    return script[:1] + [call for call in script if episode.call(*call).changes][:1]
+
+
 def measure(setup):
     scripts = recorded(setup.farm, setup.traces)
+    if setup.short:
+        scripts = [shortened(setup.farm, script) for script in scripts]
     yield "server", "holding", "MB"
     with peer_server("sdk") as server:
         yield "SDK `MCPServer`", "one trivial tool", f"{server.megabytes():.0f}"

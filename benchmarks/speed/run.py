@@ -28,6 +28,7 @@ class Setup:
     recordings: Path
     built: Path | None
     fastmcp: Path | None
+    short: bool
 
     @cached_property
     def farm(self):
@@ -53,6 +54,7 @@ def main():
     )
     parser.add_argument("--farm", type=Path, help="a farm that was built from them already")
     parser.add_argument("--fastmcp", type=Path, help="a Python that has fastmcp, httptools and uvloop")
+    parser.add_argument("--short", action="store_true", help="in `memory`, play a read and a write of each episode")
     parser.add_argument("--only", action="append", choices=PARTS)
     options = parser.parse_args()
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
@@ -60,7 +62,7 @@ def main():
     for source in glob.glob(f"{toolfarm.__path__[0]}/**/*.py", recursive=True):
         compileall.compile_file(source, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(Path(scratch), options.recordings, options.farm, options.fastmcp)
+        setup = Setup(Path(scratch), options.recordings, options.farm, options.fastmcp, options.short)
         for name in options.only or PARTS:
             print(f"\n## {name} (load average {os.getloadavg()[0]:.1f})\n\n{PARTS[name].__doc__}\n")
             for number, row in enumerate(PARTS[name].measure(setup)):
