@@ -12,6 +12,7 @@ from toolfarm.environments.episode.faults import Faults, fault_result
 from toolfarm.environments.model.model import SOURCE, Answer
 from toolfarm.environments.model.schemas import within_schema
 from toolfarm.environments.model.toolset import Route, Toolset, did_you_mean
+from toolfarm.environments.sql.declared import declared_tables
 from toolfarm.environments.store.deltas import apply, delta
 from toolfarm.environments.store.export import Export
 from toolfarm.environments.store.state import Change, State
@@ -174,7 +175,7 @@ class Episode:
     def database(self, environment: str | None = None) -> bytes:
         """A SQLite file with the tables of one environment, or of them all, as they are now."""
         names = self.environments if environment is None else [environment]
-        with contextlib.closing(Export({name: self.state(name) for name in names})) as export:
+        with contextlib.closing(Export({name: self.state(name) for name in names}, declared_tables)) as export:
             return export.connection.serialize()
 
     def restore(self, steps: Sequence[JsonObject]) -> None:

@@ -6,14 +6,21 @@ import contextlib
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from toolfarm.common.values import Json
 from toolfarm.environments.store.state import RESERVED, Key, Row, State, TableSpec
 from toolfarm.environments.store.storage import KEY, MAX_COLUMNS, MORE, SqlNames, as_json
 
 _DECLARED = {(int,): "INTEGER", (float,): "REAL", (float, int): "REAL", (str,): "TEXT"}
+
+
+class Declared(NamedTuple):
+    """A table that has a schema of its own, which then decides its columns in place of its rows."""
+
+    fields: list[str]
+    key: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -35,20 +42,26 @@ class Export:
     Where two environments have a table of one name, both become `ENVIRONMENT__TABLE`.
     """
 
-    def __init__(self, states: Mapping[str, State], wanted: Callable[[str], bool] = lambda _: True) -> None:
+    def __init__(
+        self,
+        states: Mapping[str, State],
+        declared_in: Callable[[State], Mapping[str, Declared | None]],
+        wanted: Callable[[str], bool] = lambda _: True,
+    ) -> None:
         self.tables: dict[str, Table] = {}
         """By their names in the episode."""
         self.connection = sqlite3.connect(":memory:", isolation_level=None, cached_statements=0)
         self.connection.execute("BEGIN")
         self.connection.execute("PRAGMA user_version = 1")  # Without a first page, a database of no tables is no file.
-        shown = {environment: _specs(state) for environment, state in states.items()}
+        declared = {environment: declared_in(state) for environment, state in states.items()}
+        shown = {environment: _specs(state, declared[environment]) for environment, state in states.items()}
         uses, names = Counter(table for specs in shown.values() for table in specs), SqlNames()
         for environment, state in states.items():
             tables = {}
             for table, spec in shown[environment].items():
                 name = names.claim(table if uses[table] == 1 else f"{environment}__{table}")
                 if wanted(name):
-                    tables[table] = _lay_out(name, spec, state.base.rows(table), state.rows(table))
+                    tables[table] = _lay_out(name, spec, state, declared[environment].get(table))
             for one in tables.values():
                 self.connection.execute(_definition(one, tables))
                 self.connection.executemany(_insertion(one), zip(*one.cells.values()))
@@ -81,25 +94,30 @@ class Export:
                 self.connection.execute(_insertion(table), [cells.get(column) for column in table.cells])
 
 
-def _specs(state: State) -> dict[str, TableSpec]:
-    """With the tables that the episode's own SQL made, and without toolfarm's notes."""
-    specs = {table: state.base.specs.get(table) or TableSpec(table, ()) for table in (*state.base.specs, *state.layers)}
-    return {table: spec for table, spec in specs.items() if not table.startswith(RESERVED)}
+def _specs(state: State, declared: Mapping[str, Declared | None]) -> dict[str, TableSpec]:
+    """With the tables that the episode's own SQL made, and without those that it dropped or toolfarm's notes."""
+    names = (*state.base.specs, *declared, *state.layers)
+    kept = (table for table in names if not table.startswith(RESERVED) and declared.get(table, True))
+    return {table: state.base.specs.get(table) or TableSpec(table, ()) for table in kept}
 
 
 def _insertion(table: Table) -> str:
     return f'INSERT INTO "{table.name}" VALUES ({", ".join("?" * len(table.cells))})'
 
 
-def _lay_out(name: str, spec: TableSpec, initial: Mapping[Key, Row], rows: Mapping[Key, Row]) -> Table:
-    # A column stays when the last row that had it is gone, so that a query of it still runs.
-    seen = (field for some in (initial, rows) for row in some.values() for field in row)
-    fields, names = list(dict.fromkeys([*spec.key, *seen])), SqlNames(KEY, MORE)
+def _lay_out(name: str, spec: TableSpec, state: State, declared: Declared | None) -> Table:
+    rows, names = state.rows(spec.name), SqlNames(KEY, MORE)
+    if declared:
+        spec, fields = replace(spec, key=declared.key), declared.fields
+    else:
+        # A column stays when the last row that had it is gone, so that a query of it still runs.
+        seen = (field for some in (state.base.rows(spec.name), rows) for row in some.values() for field in row)
+        fields = list(dict.fromkeys([*spec.key, *seen]))
     columns = {field: names.claim(field) for field in fields[:MAX_COLUMNS]}
     cells = {column: [_cell(row.get(field)) for row in rows.values()] for field, column in columns.items()}
     if len(fields) > len(columns):
         cells[MORE] = [as_json({f: value for f, value in row.items() if f not in columns}) for row in rows.values()]
-    primary = [columns[field] for field in spec.key]
+    primary = [columns[field] for field in spec.key if field in columns]
     keys = set(zip(*(cells[column] for column in primary)))
     if not cells or (len(rows) > (0 if primary else 1) and (len(keys) < len(rows) or any(None in key for key in keys))):
         cells[KEY], primary = list(map(_cell, rows)), [KEY]

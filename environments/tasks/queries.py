@@ -15,6 +15,7 @@ from typing import Protocol
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import Episode
+from toolfarm.environments.sql.declared import declared_tables
 from toolfarm.environments.store.export import Export
 from toolfarm.environments.store.state import Row, State
 from toolfarm.environments.tasks.leeway import moves_only_a_timestamp
@@ -77,7 +78,7 @@ class _Query:
     def __init__(self, assertion: QueryAssertion, states: dict[str, State]) -> None:
         self._assertion = assertion
         text = assertion.query.lower()
-        self.export = Export(states, lambda name: name.lower() in text)
+        self.export = Export(states, declared_tables, lambda name: name.lower() in text)
         self._read: set[tuple[str | None, str | None]] = set()
         """The tables and columns that it reads."""
         # Their first use changes the schema, which the query would not be allowed to do.

@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 
+from toolfarm.environments.sql.declared import declared_tables
 from toolfarm.environments.store.export import Export
 from toolfarm.environments.store.state import Base, State, TableSpec
 from toolfarm.errors import NotFoundError
@@ -17,7 +18,9 @@ def query(content, sql):
 
 
 def exported(rows, **specs):
-    with contextlib.closing(Export({"": State(Base(specs, lambda name: rows.get(name, {})))})) as export:
+    with contextlib.closing(
+        Export({"": State(Base(specs, lambda name: rows.get(name, {})))}, declared_tables)
+    ) as export:
         return export.connection.serialize()
 
 
@@ -59,6 +62,27 @@ def test_keys_and_references_are_declared():
     ]
     assert query(content, """SELECT "table", "from" FROM pragma_foreign_key_list('pets')""") == [("people", "owner")]
     assert query(content, "SELECT count(*) FROM settings") == [(0,)]
+
+
+def test_a_sql_services_tables_follow_its_schema_as_it_is_now():
+    def table(name, *columns, **more):
+        return {"name": name, "columns": [{"name": column} for column in columns], **more}
+
+    keyed = table("people", "name", "id", "note", constraints=[{"kind": "primary", "columns": ["id"]}])
+    rows = {
+        "schema": {"people": keyed, "old": table("old", "a")},
+        "__schema": {"settings": {"dialect": "sqlite"}},
+        "people": {"1": {"id": 1, "name": "Ada", "_unsure": ["note"]}},
+    }
+    state = State(Base({name: TableSpec(name, ("name",)) for name in (*rows, "old")}, lambda name: rows.get(name, {})))
+    state.delete("schema", "old")
+    state.put("schema", "new", table("new", "b", "c"))
+    with contextlib.closing(Export({"": state}, declared_tables)) as export:
+        assert list(export.tables) == ["schema", "people", "new"]
+        content = export.connection.serialize()
+    assert query(content, "SELECT * FROM people") == [("Ada", 1, None)]
+    assert query(content, "SELECT name FROM pragma_table_info('people') WHERE pk") == [("id",)]
+    assert query(content, "SELECT b, c FROM new") == []
 
 
 def test_awkward_names_values_and_keys_all_arrive():
