@@ -17,7 +17,8 @@ from toolfarm.common.values import JsonObject
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.packing import check_destination, write_farm
 from toolfarm.environments.model.folder import EXPORT, OVERRIDES
-from toolfarm.errors import FarmError
+from toolfarm.environments.model.model import Model
+from toolfarm.errors import FarmError, RuleError, TraceError
 from toolfarm.replay.definitions import GivenTools, Tools, resolve_tools
 from toolfarm.replay.reading import ReadReport, read_traces
 from toolfarm.replay.redaction import Redactor
@@ -29,11 +30,15 @@ from toolfarm.synth.data.importing import import_export
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.budget import DEFAULT_BUDGET, limited_to
+from toolfarm.synth.learn.judge import Rows
+from toolfarm.synth.learn.trust import Trial, carry_over, take_in, try_out
 from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import TrainingTraces, arrange
 from toolfarm.synth.records.end_state import start_at_end
+from toolfarm.synth.source.forecasting import forecast_edited
 from toolfarm.synth.source.merging import with_edits
+from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.stated import Edits
 from toolfarm.synth.sql.merging import learn_all
 
@@ -51,6 +56,7 @@ class Options:
     continuity: Continuity = "auto"
     start: Start = "first"
     budget: float = DEFAULT_BUDGET
+    forecast: bool = True
 
     def __post_init__(self) -> None:
         if self.grow < 0:
@@ -92,6 +98,7 @@ def build(
     continuity: Continuity = "auto",
     start: Start = "first",
     budget: float = DEFAULT_BUDGET,
+    forecast: bool = True,
     redactor: Redactor | None = None,
     progress: Progress | None = None,
 ) -> Farm:
@@ -100,12 +107,13 @@ def build(
     `tools` gives MCP definitions, `state` exports of the services' data, and `grow` a number of synthetic records to
     add to each table. `continuity` overrules the judgement of how episodes relate. Where they continue one another,
     `start` chooses the world before the first or after the last. `budget` bounds the search, in units of about a
-    second of one core. `progress` is called with a stage, the work done and the total.
+    second of one core. `forecast` costs a second learning pass, on three quarters of the episodes.
+    `progress` is called with a stage, the work done and the total.
 
     If the build fails, a farm that was at `out` stays as it was.
     """
     out, advance, redactor = Path(out), progress or (lambda *_: None), redactor or Redactor()
-    options = Options(grow, continuity, start, budget)
+    options = Options(grow, continuity, start, budget, forecast)
     check_destination(out)
     learner = full_learner(out, advance)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
@@ -147,6 +155,7 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
 
     advance("Adding records", 0, 0)
     imported = import_export(inputs.export, learned, training.traces)
+    forecast = _forecast(out, inputs, marked, worlds, learned, imported.tables, advance)
     grown = grow_tables(learned, options.grow, training.traces)
 
     advance("Drawing the graph", 0, 0)
@@ -169,6 +178,7 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
         "conflicts": [conflict.to_json(traces) for conflict in worlds.conflicts] + imported.conflicts,
         "state": imported.tables,
         "synthetic": grown.counts,
+        **forecast,
         "operations": {name: operation.evidence for name, operation in learned.model.operations.items()},
         "notes": [*notes, *imported.notes, *grown.notes],
     }
@@ -177,6 +187,44 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
     write_farm(out, environments, graph=graph, report=report, traces=kept, redaction=inputs.redactor.settings())
     _keep_export(inputs.export, out / EXPORT)
     return Farm.open(out)
+
+
+def _forecast(
+    out: Path,
+    inputs: Inputs,
+    traces: list[Trace],
+    worlds: Worlds,
+    learned: Learned,
+    imported: Iterable[str],
+    advance: Progress,
+) -> JsonObject:
+    """The `forecast` and `advice` of report.json. The model's evidence and labels take in what the trial shows."""
+    continuous = frozenset(service for service, kind in worlds.assumed.items() if kind == "continuous")
+    edits = Edits.read(out)
+    earlier = Farm.open(out).report() if edits or inputs.learned_from else {}
+    if edits:
+        recordings = Recordings(traces, continuous, imported=frozenset(imported)).opening(edits.seen)
+        return forecast_edited(learned.model, learned.rows, recordings, edits.rules, earlier)
+    if inputs.learned_from and "forecast" in earlier:
+        # A trial would cost most of a full build, which keeping the rules is meant to save.
+        carry_over(earlier["operations"], learned.model)
+        count = earlier["forecast"].get("from_episodes", earlier["input"]["episodes"])
+        return {"forecast": earlier["forecast"] | {"from_episodes": count}, "advice": earlier["advice"]}
+    learner = full_learner(out, lambda stage, done, total: advance(f"{stage}, for the forecast", done, total))
+
+    def learn_without(held: frozenset[int]) -> tuple[Model, Rows]:
+        known = [dataclasses.replace(trace, calls=[]) if at in held else trace for at, trace in enumerate(traces)]
+        training = arrange(known, worlds)
+        part = learner(training, inputs.definitions, worlds)
+        import_export(inputs.export, part, training.traces)
+        return part.model, part.rows
+
+    try:
+        is_wanted = inputs.options.forecast and not inputs.learned_from
+        trial = try_out(traces, continuous, learn_without) if is_wanted else Trial.none("it was built without one")
+    except (RuleError, TraceError) as error:
+        trial = Trial.none(f"fewer episodes do not make a farm ({error.cause})")
+    return take_in(trial, learned.model, traces)
 
 
 def read_recordings(

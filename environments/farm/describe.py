@@ -35,6 +35,8 @@ def describe_farm(farm: Farm) -> JsonObject:
         "fingerprint": farm.fingerprint,
         "environments": environments,
         "graph": {"operations": len(graph["nodes"]), "edges": len(graph["edges"]), "types": types},
+        "forecast": {"calls": None, "episodes": None, "note": "it was built before farms had one"},
+        "advice": [],
         **report,
     }
 
@@ -133,11 +135,11 @@ def _summary(environment: Environment) -> JsonObject:
 
 
 def _held_out(nodes: list[JsonObject], evidence: JsonObject) -> float | None:
-    """The operations' held-out accuracy, weighted by their calls. One that was never checked counts as wrong."""
-    shares = [(evidence[node["name"]].get("held_out"), node["calls"]) for node in nodes]
-    if all(share is None for share, _ in shares) or not (calls := sum(count for _, count in shares)):
-        return None
-    return round(float(sum((share or 0) * count for share, count in shares) / calls), 4)
+    """The share of these operations' calls that were answered rightly in the episodes that were set aside."""
+    own = [evidence[node["name"]] for node in nodes]
+    tried = [(one["held_out"], one["held_out_calls"]) for one in own if one.get("held_out") is not None]
+    calls = sum(count for _, count in tried)
+    return round(float(sum(share * count for share, count in tried) / calls), 4) if calls else None
 
 
 def _strongest(edges: list[JsonObject]) -> list[JsonObject]:

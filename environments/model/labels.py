@@ -35,7 +35,7 @@ def label_of(operation: Operation, run: Run, returned: Returned, at: Situation) 
         return Label("miss", returned.value, understood=False)
     if limits is None:
         return _own_doubt(run, is_covered=False)
-    unmet = limits.unmet(at, refused=returned.kind == "refuse")
+    unmet = limits.unmet(at, ending_of(run) if returned.kind == "refuse" else "")
     is_new_state = any(one.fact[0] in _ABOUT_THE_STATE for one in unmet)
     if harmful := [one for one in unmet if one.fact[0] in HARMFUL]:
         reason = f"its rule would break what held in all recorded calls: {harmful[0].says}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ class Condition(NamedTuple):
     seen: tuple[str, ...]
     says: str
     """The same in words."""
+    ending: str = ""
+    """The one refusal that it applies to, if not to all."""
 
 
 class Loan(NamedTuple):
@@ -76,8 +78,13 @@ class Limits:
         facts = (one.fact for one in (*self.answering, *self.refusing))
         return bool(self.may_change) or any(subject[0] == "found" for subject in _subjects(tuple(facts)))
 
-    def unmet(self, at: Situation, *, refused: bool) -> list[Condition]:
-        conditions = self.refusing if refused else self.answering
+    def without(self, parts: set[str]) -> Limits:
+        """The same limits, with these parts of the rule refuted."""
+        return replace(self, sure=sorted({*self.sure} - parts), refuted=sorted({*self.refuted} | parts))
+
+    def unmet(self, at: Situation, refusal: str = "") -> list[Condition]:
+        """`refusal` is the ending with which the rule refused, if it did."""
+        conditions = [one for one in self.refusing if one.ending in ("", refusal)] if refusal else self.answering
         return [one for one in conditions if (value := at.test(one.fact)) is not None and value not in one.seen]
 
     @classmethod

@@ -189,7 +189,7 @@ class _Rounds:
         session = self._session
         self._advance("Building", session.spent, session.budget)
         traces = [*self._earlier, *self._writer.added]
-        farm = build(traces, folder, continuity=session.continuity, redactor=self._redactor)
+        farm = build(traces, folder, continuity=session.continuity, forecast=False, redactor=self._redactor)
         written = {
             one.tool for each in farm.environments.values() for one in each.model.operations.values() if one.writes
         }

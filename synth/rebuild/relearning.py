@@ -31,7 +31,7 @@ from toolfarm.synth.sql.merging import learn_all
 
 GROWTH = 1.5
 """A service with imperfect rules is learned again once it has this many times the calls that they came from."""
-_CARRIED = ("held_out", "held_out_calls", "edited", "override")
+_CARRIED = ("edited", "override")
 
 
 @dataclass

@@ -17,6 +17,7 @@ from toolfarm.synth.prepare.outages import transient_failures
 from toolfarm.synth.records.end_state import start_at_end
 from toolfarm.synth.source.checking import check
 from toolfarm.synth.source.folder import SourceFolder
+from toolfarm.synth.source.forecasting import forecast_edited
 from toolfarm.synth.source.reading import Files, read_source
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source, source_of_farm
@@ -70,6 +71,7 @@ def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> 
             operation.evidence["edited"] = True
         elif source.operations[name].evidence.get("override"):
             operation.evidence["override"] = True
+    forecast = forecast_edited(model, source.rows, recordings.opening(edits.seen), edits.rules, farm.report())
     steps = training.restore(learned.steps, traces)
     graph = build_graph(traces, steps, {name: (one.service, one.tool) for name, one in model.operations.items()})
     faults = transient_failures(traces)
@@ -78,6 +80,6 @@ def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> 
     )
     if farm.report().get("options", {}).get("start") == "end":
         environments = start_at_end(environments, training.traces, recordings.continuous)
-    report = farm.report() | {"operations": {name: one.evidence for name, one in model.operations.items()}}
+    report = farm.report() | forecast | {"operations": {name: one.evidence for name, one in model.operations.items()}}
     redaction = read_manifest(farm.path)["redaction"]
     write_farm(farm.path, environments, graph=graph, report=report, traces=traces, redaction=redaction)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 import re
 from collections import defaultdict
@@ -18,6 +17,7 @@ from toolfarm.environments.store.state import Key
 from toolfarm.replay.definitions import Tools, resolve_tools
 from toolfarm.replay.trace import Trace, result_text
 from toolfarm.synth.learn.judge import Judge, Rows, Verdict
+from toolfarm.synth.learn.trust import set_aside
 from toolfarm.synth.prepare.continuity import Worlds, find_worlds
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import TrainingTraces, arrange
@@ -46,28 +46,13 @@ class Recordings:
         training = arrange(traces, worlds)
         marked = training.restore([trace.calls for trace in training.traces], traces)
         for trace, calls in zip(traces, marked):
-            for call, arranged in zip(trace.calls, calls):
-                call.damaged = arranged.damaged
+            trace.calls = [one if one.damaged else call for call, one in zip(trace.calls, calls)]
         continuous = frozenset(service for service, kind in worlds.assumed.items() if kind == "continuous")
         return cls(traces, continuous, imported=frozenset(report.get("state", ())))
 
     def sealing(self, share: float = SEALED_SHARE) -> Recordings:
-        """The last sessions of a continuous log, or else episodes chosen by a digest, which later ones hardly change.
-
-        Runs of one request stay together, since one would give the other away.
-        """
-        numbers = [number for number, trace in enumerate(self.traces) if trace.calls]
-        wanted = min(round(share * len(numbers)), len(numbers) - 1)
-        groups: dict[bytes, list[int]] = defaultdict(list)
-        for number in numbers:
-            trace = self.traces[number]
-            calls = [[call.tool, call.arguments] for call in trace.calls]
-            groups[hashlib.sha256(json.dumps(trace.user_messages[:1] or calls).encode()).digest()].append(number)
-        sealed: list[int] = []
-        for group in [[number] for number in numbers[::-1]] if self.continuous else map(groups.get, sorted(groups)):
-            if group and len(sealed) < wanted and len(sealed) + len(group) < len(numbers):
-                sealed += group
-        return dataclasses.replace(self, sealed=frozenset(sealed))
+        """With the episodes sealed that the build's trial set aside first."""
+        return dataclasses.replace(self, sealed=set_aside(self.traces, share, is_continuous=bool(self.continuous)))
 
     def opening(self, ids: Collection[str]) -> Recordings:
         """With all but these episodes sealed."""

@@ -60,6 +60,9 @@ def command(
         float,
         typer.Option(min=0, metavar="WORK", help="How far to search for rules. A unit is about a second of one core."),
     ] = DEFAULT_BUDGET,
+    forecast: Annotated[
+        bool, typer.Option(help="Learn once more without a quarter of the episodes, to measure how new ones will go.")
+    ] = True,
     keep_credentials: KeepCredentials = False,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
@@ -79,6 +82,7 @@ def command(
             continuity=continuity,
             start=start,
             budget=budget,
+            forecast=forecast,
             redactor=redactor,
             progress=advance,
         )

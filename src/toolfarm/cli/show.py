@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +16,11 @@ from toolfarm.cli.output import JsonFlag, out, print_json
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.farm.describe import describe
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.model.folder import OVERRIDES
 from toolfarm.replay.report import counted
 
 _EDGES_SHOWN = 8
+_ADVICE_SHOWN = 4
+_FEW_TRIED = 10
 _UNPRINTABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]")
 _KINDS = {
     "operation": "its tools change records",
@@ -62,12 +63,46 @@ def print_farm(farm: JsonObject) -> None:
     _table(["environment", "kind", "tools", "records", "calls", "held out"], rows)
     types = ", ".join(f"{count:,} {kind}" for kind, count in graph["types"].items())
     _say(f"\nGraph: {counted(graph['operations'], 'operation')} and {counted(graph['edges'], 'edge')} ({types}).")
-    weak = {name: evidence for name, evidence in farm["operations"].items() if (evidence.get("held_out") or 0) < 0.9}
-    if weak:
-        worst = sorted(weak, key=lambda name: -weak[name].get("calls", 0) * (1 - (weak[name].get("held_out") or 0)))
-        more = f" and {len(worst) - 5} more" if len(worst) > 5 else ""
-        _say(f"More recordings would help most with: {', '.join(worst[:5])}{more}.")
     _list("Notes", farm["notes"])
+    _list("What would help most", [_advised(one) for one in farm["advice"][:_ADVICE_SHOWN]])
+    _say("\n" + forecast_text(farm["forecast"]))
+
+
+def forecast_text(forecast: JsonObject) -> str:
+    if forecast["calls"] is None:
+        return f"Forecast: none, since {forecast['note']}."
+    tried = forecast["tried"]
+    calls, episodes = (_estimate(forecast[name], forecast[f"{name}_interval"]) for name in ("calls", "episodes"))
+    lines = [
+        f"Forecast for new episodes: {calls} of calls right, and {episodes} of episodes right throughout.",
+        f"It comes from {counted(tried['episodes'], 'episode')} that the rules were made without, "
+        f"in which {tried['right_calls']:,} of {counted(tried['calls'], 'call')} were right.",
+    ]
+    if "doubt" in forecast:
+        lines.append(f"About {forecast['doubt']:.0%} of answers will be marked as a guess or a miss.")
+    if "from_episodes" in forecast:
+        lines.append(
+            f"That was with {counted(forecast['from_episodes'], 'episode')}. `rebuild --full` measures it anew."
+        )
+    if tried["episodes"] < _FEW_TRIED:
+        lines.append("So few episodes tell little: go by the intervals, and record more.")
+    return "\n".join(lines)
+
+
+def _estimate(share: float, interval: Sequence[float]) -> str:
+    return f"{_share(share, 0)} ({_share(interval[0], 0)[:-1]} to {_share(interval[1], 0)})"
+
+
+def _advised(advice: JsonObject) -> str:
+    first = f" This is what first goes wrong in {advice['episodes']:.0%} of episodes." if advice["episodes"] else ""
+    return str(advice["says"]) + first
+
+
+def _held_out(evidence: JsonObject) -> str:
+    calls = evidence.get("held_out_calls", 0)
+    if evidence.get("held_out") is None:
+        return "-"
+    return _share(evidence["held_out"]) if calls >= _FEW_TRIED else f"{round(evidence['held_out'] * calls)} of {calls}"
 
 
 def _print_environment(environment: JsonObject) -> None:
@@ -76,7 +111,7 @@ def _print_environment(environment: JsonObject) -> None:
     if environment["instructions"]:
         _say(f"Instructions: {textwrap.shorten(environment['instructions'], 200)}")
     rows = [
-        [each["name"], each["calls"], each["writes"], each["refusals"], _share(each["evidence"].get("held_out"))]
+        [each["name"], each["calls"], each["writes"], each["refusals"], _held_out(each["evidence"])]
         for each in environment["operations"]
     ]
     recorded = {each["tool"] for each in environment["operations"]}
@@ -105,7 +140,7 @@ def _print_tool(tool: JsonObject) -> None:
     if not tool["operations"]:
         _say("\nIt was never called, so every call is a miss. Record some calls to it.")
     elif len(tool["operations"]) > 1:
-        rows = [[o["name"], o["calls"], _share(o["evidence"].get("held_out"))] for o in tool["operations"]]
+        rows = [[o["name"], o["calls"], _held_out(o["evidence"])] for o in tool["operations"]]
         _table(["operation", "calls", "held out"], rows)
         _say("\nIt is a dispatcher. `toolfarm show FARM OPERATION` describes one of its operations.")
     else:
@@ -116,22 +151,38 @@ def _print_operation(operation: JsonObject) -> None:
     if operation["selector"]:
         _say(f"Operation {operation['name']}, selected by {_text(operation['selector'])}")
     if operation["rule"]:
-        _say(f"\nRule (to correct it, copy it to {OVERRIDES} in the farm and build again):")
+        _say("\nRule (`toolfarm edit` writes it out for you to correct):")
         _say("\n" + operation["rule"].rstrip())
     else:
         _say("\nIt has no rule, so only recorded calls are answered.")
-    evidence = dict(operation["evidence"])
-    advice, held_out = evidence.pop("advice", []), evidence.pop("held_out", None)
-    facts = [
-        f"{counted(operation['calls'], 'call')}: {operation['writes']:,} wrote, {operation['refusals']:,} refused",
-        f"held-out accuracy: {'not measured' if held_out is None else _share(held_out)}",
-        *(f"{name.replace('_', ' ')}: {_text(value)}" for name, value in evidence.items() if name != "calls"),
-        *(f"tables {how}: {', '.join(tables)}" for how, tables in operation["tables"].items() if tables),
-    ]
-    _list("Evidence", facts)
-    _list("What to record", advice)
+    evidence = operation["evidence"]
+    _list("Evidence", list(_facts(operation, evidence)))
+    _list("A success is sure only when", evidence.get("conditions", []))
+    _list("After it, these are guesses", evidence.get("leaves_in_doubt", []))
+    _list("What would help", evidence.get("advice", []))
     _print_edges("Comes after", operation["follows"])
     _print_edges("Leads to", operation["leads_to"])
+
+
+def _facts(operation: JsonObject, evidence: JsonObject) -> Iterator[str]:
+    yield f"{counted(operation['calls'], 'call')}: {operation['writes']:,} wrote, {operation['refusals']:,} refused"
+    for branch in evidence.get("branches", []):
+        label = "state" if branch["sure"] else "guess"
+        yield f"where it {branch['says']}: agrees with {branch['agrees']:,} of {branch['calls']:,}, answers as {label}"
+    if evidence.get("held_out") is None:
+        yield "held-out accuracy: not measured"
+    elif evidence["held_out_calls"] < _FEW_TRIED or "held_out_interval" not in evidence:
+        yield f"held-out accuracy: {_held_out(evidence)}" + ", too few to tell" * (
+            evidence["held_out_calls"] < _FEW_TRIED
+        )
+    else:
+        estimate = _estimate(evidence["held_out"], evidence["held_out_interval"])
+        yield f"held-out accuracy: {estimate} of {counted(evidence['held_out_calls'], 'call')}"
+    if lenders := evidence.get("borrows_refusals_from"):
+        yield f"in a state that it never met, it refuses as a guess where {' or '.join(lenders)} would"
+    if evidence.get("edited") or evidence.get("override"):
+        yield "its rule was written, not learned"
+    yield from (f"tables {how}: {', '.join(tables)}" for how, tables in operation["tables"].items() if tables)
 
 
 def _print_edges(title: str, edges: Sequence[JsonObject]) -> None:
@@ -152,9 +203,9 @@ def _print_edges(title: str, edges: Sequence[JsonObject]) -> None:
     _list(title, lines)
 
 
-def _share(share: float | None) -> str:
+def _share(share: float | None, places: int = 1) -> str:
     # Rounded down, so that 100% means no mistake.
-    return "-" if share is None else f"{int(share * 1000 + 1e-6) / 10:g}%"
+    return "-" if share is None else f"{int(share * 100 * 10**places + 1e-6) / 10**places:g}%"
 
 
 def _text(value: Json) -> str:

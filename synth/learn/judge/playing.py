@@ -57,7 +57,10 @@ class Judge:
         chains = [places for places in (*own, shared) if places]
         joined = [Trace("", [traces[episode].calls[at] for episode, at in places]) for places in chains]
         self._chains, noise = [], Noise(traces)
+        self.fresh: set[str] = set()
+        """The ids and times that the service made up."""
         for places, trace, fresh in zip(chains, joined, find_fresh(joined)):
+            self.fresh |= fresh
             matcher, calls = Matcher(fresh), []
             for place, call in zip(places, trace.calls):
                 expected = noise.masked(call, meaning(call.result))
@@ -65,9 +68,18 @@ class Judge:
             self._chains.append(_Chain(calls, matcher))
 
     def play(
-        self, model: Model, rows: Rows, episodes: Iterable[int] | None = None, *, results: bool = False
+        self,
+        model: Model,
+        rows: Rows,
+        episodes: Iterable[int] | None = None,
+        *,
+        results: bool = False,
+        served: bool = False,
     ) -> Verdict:
-        """Judge these episodes, or all. Earlier sessions of a continuous service are played too, for their writes."""
+        """Judge these episodes, or all. Earlier sessions of a continuous service are played too, for their writes.
+
+        With `served`, the model answers as its farm would, with its replay tables and its labels.
+        """
         chosen = set(range(len(self.traces)) if episodes is None else episodes)
         chains = []
         for chain in self._chains:
@@ -76,7 +88,9 @@ class Judge:
                 chains.append(dataclasses.replace(chain, calls=chain.calls[:end]))
         count = max(1, min(len(chains), sum(len(chain.calls) for chain in chains) // _BATCH))
         batches = [range(first, len(chains), count) for first in range(count)]
-        played = [call for batch in spread(_play_batch, (model, rows, chains, results), batches) for call in batch]
+        played = [
+            call for batch in spread(_play_batch, (model, rows, chains, results, served), batches) for call in batch
+        ]
         by_episode: dict[int, list[Played]] = {episode: [] for episode in sorted(chosen)}
         for call in sorted(played, key=lambda call: call[:2]):
             if call.episode in chosen:
@@ -109,14 +123,27 @@ def run_call(operation: Operation, state: State, arguments: JsonObject) -> tuple
     return run, returned
 
 
-def _play_batch(shared: tuple[Model, Rows, list[_Chain], bool], numbers: range) -> list[Played]:
-    model, rows, chains, results = shared
+def _play_batch(shared: tuple[Model, Rows, list[_Chain], bool, bool], numbers: range) -> list[Played]:
+    model, rows, chains, results, served = shared
     base = Base(model.tables, lambda table: cast("dict[Key, Row]", rows.get(table, {})))
     played = []
     for number in numbers:
         state, matcher = State(base), chains[number].matcher.restarted()
-        played += [_play(model, state, matcher, recorded, results) for recorded in chains[number].calls]
+        for recorded in chains[number].calls:
+            is_served = served and not (recorded.call.damaged and recorded.call.result.get("isError"))
+            played.append((_serve if is_served else _play)(model, state, matcher, recorded, results))
     return played
+
+
+def _serve(model: Model, state: State, matcher: Matcher, recorded: _Recorded, results: bool) -> Played:
+    call = recorded.call
+    answer = model.answer(state, call.service, call.tool, matcher.carried(call.arguments))
+    said = recorded.noise.masked(call, meaning(answer.result))
+    found = () if call.damaged else tuple(matcher.differences(recorded.expected, said))
+    kind = "miss" if answer.source == "miss" else "refuse" if answer.refused else "answer"
+    written, kept = tuple(change[:2] for change in answer.changes), answer.result if results else None
+    place = recorded.episode, recorded.position
+    return Played(*place, answer.operation, kind, answer.source == "guess", written, found, not call.damaged, kept)
 
 
 def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, results: bool) -> Played:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 from toolfarm.common.values import ABSENT, Json, JsonObject, dig, key_text
 from toolfarm.common.words import scalars_at, words
@@ -43,7 +43,8 @@ class Evidence:
     is_write: bool
     successes: Sequence[Situation]
     """The calls that the service did not refuse, and that the rule gets right if it gets any."""
-    refusals: Sequence[Situation]
+    refusals: Mapping[str, Sequence[Situation]]
+    """Those that it refused, by the ending that the rule reached."""
     subjects: Sequence[Subject]
     written: dict[str, dict[str, set[str]]]
     """For each table, the values that any recorded write gave to each field of an existing record."""
@@ -57,15 +58,19 @@ class Evidence:
 
 def conditions_of(evidence: Evidence) -> tuple[list[Condition], list[Condition]]:
     """Those for its successes, and those for its refusals."""
-    successes, calls = evidence.successes, [*evidence.successes, *evidence.refusals]
+    successes, calls = evidence.successes, [*evidence.successes, *chain(*evidence.refusals.values())]
     refusing = _conditions(_presence(evidence, calls), calls, presence_only=True) if calls else []
     if not successes:
         return [], refusing
+    existence = [("exists", subject) for subject in evidence.subjects if subject[0] == "named"]
+    # A guard on a record's field also holds for a record that is not there, though the service would say so.
+    for ending, refused in evidence.refusals.items():
+        refusing += [one._replace(ending=ending) for one in _conditions(existence, refused) if one.seen == (YES,)]
     agreements = list(_agreements(evidence))
     states = list(_states(evidence))
     facts = [
         *(("follows", table) for table in evidence.sessions),
-        *(("exists", subject) for subject in evidence.subjects if subject[0] == "named"),
+        *existence,
         *states,
         *agreements,
         *_presence(evidence, successes),

@@ -83,7 +83,7 @@ def _doubts(limits: Limits) -> Iterator[str]:
     for subject in limits.may_touch:
         yield f"{words_for(subject)}, which too few later calls have shown to be unchanged"
     for name in limits.disturbs:
-        yield f"the answers of {name}, whose rule went wrong after it"
+        yield f"the answers of {name}, which the recordings do not show it to leave alone"
 
 
 def _advice(

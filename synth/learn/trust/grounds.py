@@ -117,7 +117,7 @@ def settle(
                 and not tallies["apart", name, reader].right
             )
         )
-        for index, (fact, seen, _) in enumerate(own.answering):
+        for index, (fact, seen, *_) in enumerate(own.answering):
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)
     return tallies
@@ -151,13 +151,13 @@ def _answers(played: Sequence[Played], limits: Mapping[str, Limits]) -> Iterator
             recent = [("apart", writer, name) for writer, at in writers.items() if position - at <= _RECENT]
             values = [
                 ("value", name, fact, one.at.test(fact))
-                for fact, seen, _ in (() if refuses else own.answering)
+                for fact, seen, *_ in (() if refuses else own.answering)
                 if len(seen) > 1
             ]
             is_excused = not one.right and (
                 one.run.doubt
                 or (one.run.partial and ending_of(one.run) not in own.covered)
-                or own.unmet(one.at, refused=refuses)
+                or own.unmet(one.at, ending_of(one.run) if refuses else "")
                 or doubt.cast_by(doubted, name, one.reads)
             )
             yield _Answer(one, [*parts, *values, *read, *recent], [*parts, *shown, *recent], bool(is_excused))

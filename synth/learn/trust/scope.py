@@ -50,7 +50,7 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
             {path: part for path, part in schema.items() if type(part) is dict} if type(schema) is dict else {},
             is_write,
             successes,
-            [one.at for one in played if one.refused],
+            _refusals(played),
             about,
             written,
             [] if priors.is_session(name) else _sessions(model, operation, changed),
@@ -61,6 +61,14 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
         if is_write:
             _add_reach(limits, model, operation, played, about)
     return drafts
+
+
+def _refusals(played: Sequence[Played]) -> dict[str, list[Situation]]:
+    found: dict[str, list[Situation]] = defaultdict(list)
+    for one in played:
+        if one.refused and one.right:
+            found[ending_of(one.run)].append(one.at)
+    return found
 
 
 def _pinpoints(played: Sequence[Played]) -> list[str]:
