@@ -23,7 +23,7 @@ class Label:
     understood: bool = True
     """If the call is a write, the service does either what the rule does, or nothing."""
     wants_a_recording: bool = False
-    """Nothing speaks against the answer, so a recording of the same answer to the same call would settle it."""
+    """Only unseen records speak against the answer, so a recording of the same answer would settle it."""
     is_new_state: bool = False
     """The operation was never seen to succeed from such a state."""
     is_harmful: bool = False
@@ -50,7 +50,8 @@ def label_of(operation: Operation, run: Run, returned: Returned, at: Situation) 
         reason = "its rule gets some recorded calls of this kind wrong"
     else:
         label = _own_doubt(run, is_covered=run.partial and ending_of(run) in limits.covered)
-        return Label("guess", THIN, wants_a_recording=True) if unsure and label.source == "state" else label
+        label.wants_a_recording &= not unsure
+        return Label("guess", THIN) if unsure and label.source == "state" else label
     return Label("guess", reason, understood=not is_refuted, is_new_state=is_new_state)
 
 

@@ -58,7 +58,7 @@ def _row(when: str, table: str, *key: Node) -> Expression:
                 run.doubt = run.blind = True
             elif wanted in spec.unseen:
                 raise Unanswerable(f"other records refer to {wanted!r}, but no recording shows it")
-            run.doubt |= not spec.complete
+            run.partial |= not spec.complete
         return ABSENT
 
     return row

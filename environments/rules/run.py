@@ -46,7 +46,7 @@ class Run:
         self.salt = salt
         self.doubt = False
         self.partial = False
-        """Whether it has searched a table of which the recordings show only a part."""
+        """Whether it has searched, or missed a key in, a table of which the recordings show only a part."""
         self.blind = False
         """Whether it has followed a reference to a record that no recording shows."""
         self.unsure = False

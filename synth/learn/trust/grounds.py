@@ -12,13 +12,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from toolfarm.common.values import KEY_SEPARATOR, key_text, leaves
+from toolfarm.common.values import KEY_SEPARATOR, is_number, key_text, leaves
 from toolfarm.environments.model import doubt
-from toolfarm.environments.model.branches import ending_of, is_ending
+from toolfarm.environments.model.branches import ending_of, is_ending, noted
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.model import digest
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import tables_read
+from toolfarm.environments.rules.syntax import helpers_used, operator_of, tables_read, walk
 from toolfarm.environments.store.state import Change, Key
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
@@ -63,7 +63,8 @@ def settle(
     for answer in answers:
         one = answer.played
         if one.right:
-            mark = hash((one.key, digest(one.returned)))
+            # A call without arguments can only differ in what came before it.
+            mark = hash((one.key, digest(one.returned), () if one.args else tuple(one.before.layers)))
             for ground in answer.confirms:
                 tallies[ground].right.add(mark)
         elif not answer.is_excused:
@@ -72,12 +73,14 @@ def settle(
     endings = [tally for ground, tally in tallies.items() if ground[0] == "part" and is_ending(ground[2])]
     bound = Bound.fitted((len(tally.right), tally.wrong) for tally in endings)
 
+    freedoms = {name: _freedoms(operation) for name, operation in operations.items()}
+
     def is_sure(ground: Ground) -> bool:
         tally = tallies.get(ground, Tally())
         if ground in blamed:
             return False
         if ground[0] == "part" and is_ending(ground[2]):
-            return bound.is_sure(len(tally.right), tally.wrong)
+            return bound.is_sure(len(tally.right) - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
         # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
         return len(tally.right) >= max(1 if ground[0] == "part" else 2, 10 * tally.wrong)
 
@@ -85,16 +88,25 @@ def settle(
     for answer in answers:
         calls[answer.played.operation.name].append(answer.played)
     read = {table for operation in operations.values() for table in operation.reads}
-    # A read that takes no arguments, or that no sure rule answers, is little more than a recording.
-    loose = {
+    reads = {name: played for name, played in calls.items() if not limits[name].may_change}
+    unsure = {
         name
-        for name, played in calls.items()
-        if not limits[name].may_change
-        and not (
-            any(one.args for one in played)
-            and any(is_sure(("part", name, ending_of(one.run))) for one in played if not one.refused)
-        )
+        for name, played in reads.items()
+        if not any(is_sure(("part", name, ending_of(one.run))) for one in played if not one.refused)
     }
+
+    def disturbs(writer: Operation, reader: Operation) -> bool:
+        ground = ("apart", writer.name, reader.name)
+        if ground in blamed:
+            return True
+        if reader.service != writer.service or reader is writer or writer.writes & tables_read(reader.rule):
+            return False
+        # A read without a sure rule, or without arguments, is little more than a recording. A login bears on all.
+        is_bare = reader.name in reads and not any(one.args for one in reads[reader.name])
+        is_gated = priors.is_session(writer.name) and not priors.is_session(reader.name)
+        needed = 3 if reader.name in unsure else int(is_bare or is_gated)
+        return len(tallies.get(ground, Tally()).right) < needed
+
     for name, own in limits.items():
         played = calls[name]
         parts = [ground for ground in tallies if ground[0] == "part" and ground[1] in (name, "")]
@@ -108,26 +120,25 @@ def settle(
             for subject in own.may_touch
             if not is_sure(("spares", name, subject)) and not all(_writes_to(one, subject) for one in played)
         ]
-        own.disturbs = sorted(
-            reader
-            for reader in (limits if own.may_change else ())
-            if ("apart", name, reader) in blamed
-            or (
-                _may_depend(operations[reader], operations[name], reader in loose)
-                and not tallies["apart", name, reader].right
-            )
-        )
+        readers = operations.values() if own.may_change else ()
+        own.disturbs = sorted(reader.name for reader in readers if disturbs(operations[name], reader))
         for index, (fact, seen, *_) in enumerate(own.answering):
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)
     return tallies
 
 
-def _may_depend(reader: Operation, writer: Operation, is_loose: bool) -> bool:
-    """Whether it takes a recording of the one after the other to believe what the reader's rule says."""
-    if reader.service != writer.service or reader is writer or writer.writes & tables_read(reader.rule):
-        return False
-    return is_loose or (priors.is_session(writer.name) and not priors.is_session(reader.name))
+def _freedoms(operation: Operation) -> dict[str, int]:
+    """For each ending, the calls that its answer's fitted numbers and special cases could explain away."""
+    found = {}
+    for node in walk(noted(operation.rule)):
+        if node[0] == "noted" and is_ending(node[1]):
+            parts = list(walk(node[2], {*helpers_used(node[2])}))
+            sums = [part[2:] for part in parts if operator_of(part) in ("+", "-", "*", "/")]
+            numbers = sum(term[0] == "lit" and is_number(term[1]) for terms in sums for term in terms)
+            cases = sum(part[0] == "if" and operator_of(part[1]) in ("==", "!=", "in") for part in parts)
+            found[node[1]] = 2 * (numbers + cases)
+    return found
 
 
 def _writes_to(one: Played, subject: tuple[Any, ...]) -> bool:

@@ -16,8 +16,6 @@ from toolfarm.synth.learn.trust.bounds import TOLERATED, wilson
 from toolfarm.synth.learn.trust.forecasting import Trial, Tried
 from toolfarm.synth.learn.trust.novelty import Novelty
 
-_FEW = 30
-"""With fewer recorded calls than this, one sure and wrong answer in the trial is enough to doubt a rule."""
 _MEASURES = ("held_out", "held_out_calls", "held_out_interval")
 
 
@@ -39,7 +37,7 @@ def take_in(trial: Trial, model: Model, traces: Sequence[Trace]) -> JsonObject:
             share = sum(one.right for one in tried) / len(tried)
             interval = [round(end, 4) for end in wilson(share, len(tried))]
             operation.evidence |= dict(zip(_MEASURES, (round(share, 4), len(tried), interval)))
-        failed = [kind for kind in ("answer", "refuse") if _has_failed(operation, kind, tried, misled[name])]
+        failed = [kind for kind in ("answer", "refuse") if _has_failed(kind, tried, misled[name])]
         if failed:
             operation.evidence["failed_trial"] = {"rule": _digest(operation), "endings": failed}
             _demote(operation)
@@ -57,11 +55,11 @@ def carry_over(earlier: Mapping[str, JsonObject], model: Model) -> None:
             _demote(operation)
 
 
-def _has_failed(operation: Operation, kind: str, tried: Sequence[Tried], misled: Sequence[Tried]) -> bool:
+def _has_failed(kind: str, tried: Sequence[Tried], misled: Sequence[Tried]) -> bool:
     """The final rule has seen these calls and may fit them, but one that needed them may well need more."""
     sure = sum(not one.doubted and one.refused == (kind == "refuse") for one in tried)
-    wrong = sum(one.refused == (kind == "refuse") for one in misled)
-    return wrong > TOLERATED * sure and (wrong > 1 or operation.evidence["calls"] < _FEW)
+    wrong = [one.episode for one in misled if one.refused == (kind == "refuse")]
+    return len(wrong) > TOLERATED * sure and len(set(wrong)) > 1
 
 
 def _digest(operation: Operation) -> int:

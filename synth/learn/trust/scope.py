@@ -53,11 +53,11 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
             _refusals(played),
             about,
             written,
-            [] if priors.is_session(name) else _sessions(model, operation, changed),
+            _sessions(model, operation, changed),
         )
         limits = drafts[name] = Limits()
         limits.answering, limits.refusing = conditions_of(evidence)
-        limits.covered = _pinpoints(played)
+        limits.covered = _covered(played)
         if is_write:
             _add_reach(limits, model, operation, played, about)
     return drafts
@@ -71,20 +71,34 @@ def _refusals(played: Sequence[Played]) -> dict[str, list[Situation]]:
     return found
 
 
-def _pinpoints(played: Sequence[Played]) -> list[str]:
-    """The endings that search a table for one record and find it. That other records were never seen is no matter."""
+def _covered(played: Sequence[Played]) -> list[str]:
+    """The endings to which it is no matter that some records were never seen."""
+    # Where a record's being there has led to a refusal, one that was never seen may too.
+    clashes = {
+        table for one in played if one.refused for table, asked in one.reads.asked.items() if any(asked.values())
+    }
     verdicts: dict[str, bool] = {}
     for one in played:
         if one.run.partial and one.returned.kind == "answer":
-            reads, specs = one.reads, one.before.base.specs
-            searches = [(table, *search) for table in reads.searched for search in reads.searched[table]]
-            is_single = all(specs[table].complete for table in reads.scanned) and type(one.value) is not list
-            is_single = is_single and all(
-                specs[table].complete or (len(found) == 1 and _is_unique(one.before.base, table, path))
-                for table, path, _, found in searches
-            )
-            verdicts[ending_of(one.run)] = verdicts.get(ending_of(one.run), True) and is_single
-    return sorted(ending for ending, is_single in verdicts.items() if is_single)
+            verdicts[ending_of(one.run)] = verdicts.get(ending_of(one.run), True) and _is_covered(one, clashes)
+    return sorted(ending for ending, is_covered in verdicts.items() if is_covered)
+
+
+def _is_covered(one: Played, clashes: set[str]) -> bool:
+    """Whether it only searched for one record and found it, or made sure that a record which it adds is new."""
+    reads, base = one.reads, one.before.base
+    partial = {table for table in reads.tables() if not base.specs[table].complete}
+    added = {change[:2] for change in one.at.changes if change.before is None and change.table not in clashes}
+    lacking = {(table, key) for table in partial for key, row in reads.asked.get(table, {}).items() if row is None}
+    return (
+        not partial & reads.scanned
+        and {(table, key) for table, key in lacking if key} <= added
+        and all(
+            len(found) == 1 and type(one.value) is not list and _is_unique(base, table, path)
+            for table in partial
+            for path, _, found in reads.searched.get(table, ())
+        )
+    )
 
 
 def _is_unique(base: Base, table: str, path: str) -> bool:
@@ -124,7 +138,7 @@ def _sessions(model: Model, operation: Operation, changed: Mapping[str, set[str]
         one for one in model.operations.values() if one.service == operation.service and priors.is_session(one.name)
     )
     tables = {table for one in logins for table in changed[one.name] if model.tables[table].incidental}
-    return sorted(tables - operation.reads)
+    return sorted(tables - operation.reads - operation.writes)
 
 
 def _add_reach(
