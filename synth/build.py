@@ -215,7 +215,9 @@ def _forecast(
     def learn_without(held: frozenset[int]) -> tuple[Model, Rows]:
         known = [dataclasses.replace(trace, calls=[]) if at in held else trace for at, trace in enumerate(traces)]
         training = arrange(known, worlds)
-        part = learner(training, inputs.definitions, worlds)
+        # The same work for each call, so that the trial makes the choices that the build did.
+        with limited_to(inputs.options.budget * (1 - len(held) / len(traces))):
+            part = learner(training, inputs.definitions, worlds)
         import_export(inputs.export, part, training.traces)
         return part.model, part.rows
 

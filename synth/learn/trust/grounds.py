@@ -50,6 +50,8 @@ class _Answer:
 class Tally:
     right: set[int] = field(default_factory=set)
     """A digest of each different right answer."""
+    repeats: int = 0
+    """Further right answers that were the same as one of those."""
     wrong: int = 0
 
 
@@ -66,6 +68,7 @@ def settle(
             # A call without arguments can only differ in what came before it.
             mark = hash((one.key, digest(one.returned), () if one.args else tuple(one.before.layers)))
             for ground in answer.confirms:
+                tallies[ground].repeats += mark in tallies[ground].right
                 tallies[ground].right.add(mark)
         elif not answer.is_excused:
             for ground in [ground for ground in answer.grounds if ground in blamed] or answer.confirms:
@@ -80,9 +83,12 @@ def settle(
         if ground in blamed:
             return False
         if ground[0] == "part" and is_ending(ground[2]):
-            return bound.is_sure(len(tally.right) - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
+            # A repeat cannot show that a rule is exact, but it does bear on how often a flawed one errs.
+            right = len(tally.right) + (tally.repeats if tally.wrong else 0)
+            return bound.is_sure(right - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
         # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
-        return len(tally.right) >= max(1 if ground[0] == "part" else 2, 10 * tally.wrong)
+        right = len(tally.right) + tally.repeats
+        return len(tally.right) >= (1 if ground[0] == "part" else 2) and right >= 10 * tally.wrong
 
     calls: dict[str, list[Played]] = defaultdict(list)
     for answer in answers:
