@@ -39,7 +39,7 @@ def mentions(value: Json, text: Json) -> bool:
 
 def holds(value: Json, item: Json) -> bool:
     """Some scalar in the value is alike to the item."""
-    return any(alike(leaf, item) for leaf in leaves(value))
+    return key_text(item).lower() in map(str.lower, map(key_text, leaves(value)))
 
 
 def mentions_words(value: Json, text: str, every: bool) -> bool:

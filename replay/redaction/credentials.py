@@ -99,7 +99,7 @@ def may_hold_secret(text: str) -> bool:
 def worth_a_look(value: Json) -> bool:
     """False for nearly every call's arguments, and quickly, since a farm asks this of each one."""
     if isinstance(value, dict):
-        return any(_is_suspect(key) or worth_a_look(item) for key, item in value.items())
+        return any(map(_is_suspect, value)) or any(map(worth_a_look, value.values()))
     if isinstance(value, str):
         return len(value) > 8 and may_hold_secret(value)
     return isinstance(value, list) and any(map(worth_a_look, value))
