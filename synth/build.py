@@ -118,13 +118,14 @@ def build(
     learner = full_learner(out, advance)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
     traces, reading = read_recordings(sources, out, advance)
-    if not any(trace.calls for trace in traces):
-        raise FarmError("There is no recorded call to build from.", "Make a recording with `toolfarm record`.")
 
     advance("Redacting", 0, 0)
     traces = list(redactor.traces(told_apart(traces)))
     notes: list[str] = []
     definitions = redactor.tools(resolve_tools(traces, tools, notes))
+    if not any(trace.calls for trace in traces):
+        cause = " ".join(["There is no recorded call to build from.", *notes])
+        raise FarmError(cause, "Make a recording with `toolfarm record`.")
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
     return make_farm(out, Inputs(traces, definitions, export, options, redactor, reading, notes), learner, advance)
 

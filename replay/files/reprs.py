@@ -11,7 +11,8 @@ from toolfarm.common.values import Json
 from toolfarm.replay import limits
 from toolfarm.replay.files.values import parse_json
 
-_STRING = r"""'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+\""""
+# The closing quote is optional, or a text that breaks off would be scanned again from each quote in it.
+_STRING = r"""'(?:[^'\\\n]++|\\.)*+'?|"(?:[^"\\\n]++|\\.)*+"?"""
 # Strings are matched only so that nothing inside them is.
 _NOT_PYTHON = re.compile(rf"{_STRING}|(?P<gap>(?<!,) )(?=\w+=)|<[\w.]+: (?P<member>{_STRING})>|(?P<other><\w[^<>]*>)")
 

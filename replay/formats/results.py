@@ -37,7 +37,7 @@ _MARKS = (
     re.compile(r"""is_?[eE]rror[=\\"']"""),
     re.compile("tool_call_id"),
 )
-_OBJECT_REPR = re.compile(r"\s*[\[(]*(?:[A-Z]\w+\()?\w+=")
+_OBJECT_REPR = re.compile(r"\s*\[?(?:[A-Z]\w+\()?\w+=|\(\[")
 _ENVELOPES = ({"result"}, {"output"}, {"root"}, {"jsonrpc", "id", "result"})
 _MAX_WRAPPINGS = 8
 
@@ -51,9 +51,10 @@ def as_result(output: Json, is_error: bool = False) -> JsonObject:
     if result is None:
         return _plain(output) | {"isError": is_error}
     for _ in range(_MAX_WRAPPINGS):
-        # A result with structured content is the server's own.
-        only = result["content"][0] if len(result["content"]) == 1 and "structuredContent" not in result else {}
-        if not isinstance(only.get("text"), str) or (inner := _unwrapped(only["text"])) is None:
+        text = result["content"][0].get("text") if len(result["content"]) == 1 else None
+        # A result is the server's own if it has structured content that does more than repeat its text.
+        is_own = result.get("structuredContent") not in (None, {"result": text})
+        if is_own or not isinstance(text, str) or (inner := _unwrapped(text)) is None:
             break
         result = inner | {"isError": inner["isError"] or result["isError"]}
     return result | {"isError": is_error or result["isError"]}
@@ -93,7 +94,7 @@ def _unwrapped(output: Json) -> JsonObject | None:
         # LangChain's MCP tools return a pair of the content and an artifact.
         is_pair = isinstance(output, str) and output.startswith("(") and isinstance(inner, list) and len(inner) == 2
         blocks = _blocks(inner[0] if is_pair else inner)
-        return {"content": blocks, "isError": False} if blocks else None
+        return _with_structured({"content": blocks, "isError": False}, is_pair and inner[1]) if blocks else None
     if inner.keys() in _ENVELOPES:
         return _unwrapped(first(inner, "result", "output", "root"))
     if message := tool_message(inner):
@@ -101,8 +102,10 @@ def _unwrapped(output: Json) -> JsonObject | None:
         result = (_unwrapped(content) or _plain(content)) | {"isError": message.get("status") == "error"}
         return _with_structured(result, message.get("artifact"))
     is_result = inner.keys() <= _RESULT_KEYS and ("data" not in inner or "is_error" in inner)
+    failed = bool(inner.get("isError") or inner.get("is_error"))
+    if is_result and isinstance(inner.get("content"), str) and (held := _unwrapped(inner["content"])):
+        return held | {"isError": failed or held["isError"]}
     if is_result and (blocks := _blocks(inner.get("content"))) is not None:
-        failed = bool(inner.get("isError") or inner.get("is_error"))
         return _with_structured({"content": blocks, "isError": failed}, inner) if blocks or len(inner) > 1 else None
     # As JSON text, a lone block is told from a tool's own record only by the `annotations` that SDKs give it.
     is_json = isinstance(output, str) and re.match(r'\s*\{\s*"', output)

@@ -63,12 +63,13 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _TYPE = (
-    r"(?:str(?:ing)?|secret_?str|text|bytes|int(?:eger)?|number|float|bool(?:ean)?|object|dict|array|list|any|unknown"
-    r"|n?(?:var)?char|character varying|optional|required|not|null|none|undefined|union)(?![a-z0-9])(?: ?\(\d{1,5}\))?"
+    r"(?:(?:z|typing|pydantic)\.)?(?:str(?:ing)?|secret_?str|text|bytes|int(?:eger)?|number|float|bool(?:ean)?|uuid"
+    r"|object|dict|array|list|any|unknown|n?(?:var)?char|character varying|optional|required|not|null|none|undefined"
+    r"|union)(?![a-z0-9])(?: ?\(\d{0,5}\))?"
 )
-_TYPES = rf"{_TYPE}(?:[ ,|\[\]<>?!;=]+{_TYPE}){{0,6}}[ ,\[\]>?!;]*"
+_TYPES = rf"{_TYPE}(?:[ ,.|()\[\]<>?!;=]+{_TYPE}){{0,6}}[ ,)\[\]>?!;]*"
 # What stands beside a field's name in a description of the field: `Optional[str]`, `(string, required) Your password`.
-_TYPE_HINT = re.compile(rf"\s*(?:{_TYPES}|[(\[]{_TYPES}[)\]](?:[\s:].*)?)", re.IGNORECASE | re.DOTALL)
+_TYPE_HINT = re.compile(rf"\s*(?:{_TYPES}(?:(?::| -) .*)?|[(\[]{_TYPES}[)\]](?:[\s:].*)?)", re.IGNORECASE | re.DOTALL)
 _NOT_A_VALUE = {"nil", "true", "false", "missing", "invalid"}
 
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'

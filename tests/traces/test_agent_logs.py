@@ -122,6 +122,8 @@ WRAPPED = {
     "repr in a repr": str(CallToolResult(content=[TextContent(text=str(REFUSAL))])),
     "repr in JSON": json.dumps(result(str(REFUSAL))),
     "JSON in blocks": [{"type": "text", "text": json.dumps(result(json.dumps(WIRE)))}],
+    "repeated as structure": result(str(REFUSAL)) | {"structuredContent": {"result": str(REFUSAL)}},
+    "JSON as content": json.dumps({"content": json.dumps(WIRE)}),
     "encoded twice": json.dumps(json.dumps(WIRE)),
     "JSON-RPC": json.dumps(story.rpc(1, result=WIRE)),
     "ToolMessage": f"content={TRICKY!r} name='t' tool_call_id='c1' status='error'",
@@ -131,6 +133,11 @@ WRAPPED = {
 @pytest.mark.parametrize("output", WRAPPED.values(), ids=WRAPPED)
 def test_a_wrapped_result_is_unwrapped_with_its_error_flag(output):
     assert as_result(output) == WIRE
+
+
+def test_langchains_pair_of_content_and_artifact_is_one_result():
+    pair = ([{"type": "text", "text": "1", "id": "lc_1"}], {"structured_content": {"n": 1}})
+    assert as_result(repr(pair)) == result("1") | {"structuredContent": {"n": 1}}
 
 
 def test_the_repr_of_blocks_keeps_every_kind_of_block():

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from mcp_types.methods import validate_server_result
 from traces.story import SCHEMA, TOOL
 
+import toolfarm
 from toolfarm.replay.definitions import resolve_tools
 from toolfarm.replay.schemas import valid_definition
 from toolfarm.replay.trace import Call, Lookup, Trace, text_result
@@ -115,3 +116,8 @@ def test_an_output_schema_stays_only_if_the_recorded_successes_keep_to_it():
         return "outputSchema" in tools["get_order"]
 
     assert [kept(structuredContent={"id": 1}), kept(structuredContent={}), kept()] == [True, False, False]
+
+
+def test_a_build_from_nothing_but_made_up_tools_says_so(tmp_path):
+    with pytest.raises(toolfarm.ToolfarmError, match=r"no recorded call.*track"):
+        toolfarm.build([Trace("e", [call("track", "Unknown tool: track")])], tmp_path / "farm")
