@@ -10,7 +10,7 @@ from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.toolset import did_you_mean
 from toolfarm.errors import NotFoundError
-from toolfarm.synth.learn.judge import Played, Verdict
+from toolfarm.synth.learn.judge import Difference, Played, Verdict
 from toolfarm.synth.source.folder import describe_call, describe_result
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source
@@ -84,8 +84,18 @@ def choose_operations(model: Model, names: Collection[str]) -> list[str]:
     return [one.name for one in model.operations.values() if not names or one.name in names or one.tool in names]
 
 
+def _telling(call: Played) -> list[Difference]:
+    """Without those in the structured content that only repeat one in the text."""
+    in_text = [(one.expected, one.actual) for one in call.differences if one.path.startswith("content")]
+    return [
+        one
+        for one in call.differences
+        if not one.path.startswith("structuredContent") or (one.expected, one.actual) not in in_text
+    ]
+
+
 def _paths(call: Played) -> list[str]:
-    return list(dict.fromkeys(_INDEX.sub("[]", one.path) for one in call.differences))
+    return list(dict.fromkeys(_INDEX.sub("[]", one.path) for one in _telling(call)))
 
 
 def _examples(
@@ -114,7 +124,7 @@ def _example(call: Played, verdict: Verdict, model: Model, recordings: Recording
         return {"episode": trace.id, "call": one.position + 1, "arguments": arguments}
 
     writes = list(_writes_before(call, verdict, model, recordings))
-    distinct = {_INDEX.sub("[]", one.path): one for one in reversed(call.differences)}.values()
+    distinct = {_INDEX.sub("[]", one.path): one for one in reversed(_telling(call))}.values()
     first, *others = [one for one in call.differences if any(one is kept for kept in distinct)][:_DIFFERENCES]
     return {
         **located(call),
@@ -156,5 +166,5 @@ def show_call(source: Source, recordings: Recordings, address: str) -> JsonObjec
         "expected": describe_result(recorded.result),
         "actual": played.result and describe_result(played.result),
         "written": [list(place) for place in played.written],
-        "differences": [{"path": it.path, "expected": it.expected, "actual": it.actual} for it in played.differences],
+        "differences": [{"path": it.path, "expected": it.expected, "actual": it.actual} for it in _telling(played)],
     }

@@ -123,6 +123,8 @@ def describe_call(call: Call, operation: Operation | None) -> JsonObject:
 
 def describe_result(result: JsonObject) -> JsonObject:
     said = meaning(result)
+    if [said["structuredContent"]] in (said["content"], [{"result": next(iter(said["content"]), None)}]):
+        said["structuredContent"] = said["structuredContent"] and "the same"
     return {name: value for name, value in said.items() if value or name == "content"}
 
 
