@@ -20,7 +20,7 @@ from toolfarm.synth.source.folder import SourceFolder
 from toolfarm.synth.source.forecasting import forecast_edited
 from toolfarm.synth.source.reading import Files, read_source
 from toolfarm.synth.source.recordings import Recordings
-from toolfarm.synth.source.source import Source, source_of_farm
+from toolfarm.synth.source.source import Source, source_of_farm, uses_sql
 from toolfarm.synth.source.stated import EDITS, Edits
 
 
@@ -53,7 +53,8 @@ def apply(farm: Farm, folder: SourceFolder, files: Files | None = None, *, force
     edits.written_from, edits.seen = written_from, sorted({*edits.seen, *folder.manifest["open"]})
     if any(changes.values()):
         for name in changes["rules"]:
-            source.operations[name] = dataclasses.replace(source.operations[name], shows=[])
+            if not uses_sql(source.rules.get(name, [])):
+                source.operations[name] = dataclasses.replace(source.operations[name], shows=[])
         _write(farm, source, recordings, edits)
     applied = Farm.open(farm.path)
     edits.applied_as = applied.fingerprint

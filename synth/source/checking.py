@@ -14,7 +14,7 @@ from toolfarm.synth.learn.judge import Difference, Played, Verdict
 from toolfarm.synth.source.folder import describe_call, describe_result
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source
-from toolfarm.synth.source.warnings import warnings_of
+from toolfarm.synth.source.warnings import stale_times, warnings_of
 
 EXAMPLES = 5
 """Failures shown of an operation that was asked for by name."""
@@ -56,7 +56,7 @@ def check(source: Source, recordings: Recordings, only: Collection[str] = (), *,
         "sealed": totals(recordings.play_sealed(model, source.rows)) if sealed and recordings.sealed else None,
         "failures": failures,
         "uncalled": [name for name in chosen if not counts[name]],
-        "warnings": warnings_of(source, counts, recordings.imported),
+        "warnings": [*warnings_of(source, counts, recordings.imported), *stale_times(source, verdict, recordings)],
     }
 
 

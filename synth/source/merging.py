@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 import networkx as nx
 
-from toolfarm.environments.rules.syntax import Block, tables_read, tables_written
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn import Learned
@@ -56,10 +55,6 @@ def with_edits(learned: Learned, edits: Edits, traces: Sequence[Trace], tools: T
     return dataclasses.replace(learned, model=model, rows=merged.rows, notes=[*learned.notes, *notes], steps=steps)
 
 
-def _tables(rule: Block) -> set[str]:
-    return tables_read(rule) | tables_written(rule)
-
-
 def _relearned(new: Source, edited: Source, edits: Edits) -> Source:
     tables, rows = dict(new.tables), dict(new.rows)
     for name in sorted({*edits.tables, *edits.rows} & edited.tables.keys()):
@@ -77,7 +72,7 @@ def _relearned(new: Source, edited: Source, edits: Edits) -> Source:
             changed = {*edits.rows[name]}
             ordered = {key: row for key, row in own.items() if key in changed or key in rows[name]}
             rows[name] = ordered | {key: row for key, row in rows[name].items() if key not in changed}
-    on_dropped = {name for name, rule in new.rules.items() if _tables(rule) & {*edits.dropped}}
+    on_dropped = {name for name in new.rules if new.tables_of(name) & {*edits.dropped}}
     restored = on_dropped | ({*edits.rules} & new.operations.keys())
     return with_rules_of(dataclasses.replace(new, tables=tables, rows=rows), edited, restored)
 
@@ -96,6 +91,6 @@ def _groups(sources: Sequence[Source]) -> list[set[str]]:
     sets: nx.utils.UnionFind[tuple[str, str]] = nx.utils.UnionFind()
     for source in sources:
         for name, operation in source.operations.items():
-            tables = (("table", table) for table in _tables(source.rules.get(name, [])))
+            tables = (("table", table) for table in source.tables_of(name))
             sets.union(("rule", name), ("service", operation.service), *tables)
     return sorted(({name for kind, name in group if kind == "rule"} for group in sets.to_sets()), key=min)

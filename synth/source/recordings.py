@@ -77,11 +77,10 @@ class Recordings:
     def play_sealed(self, model: Model, rows: Rows) -> Verdict:
         """As new episodes would go: without the records that only sealed episodes show, which the learner kept."""
         shown, hidden = self._mentions
+        exempt = self.imported | {name for name, spec in model.tables.items() if spec.incidental}
         known = {
             table: {
-                key: row
-                for key, row in own.items()
-                if table in self.imported or shown.names(key) or not hidden.names(key)
+                key: row for key, row in own.items() if table in exempt or shown.names(key) or not hidden.names(key)
             }
             for table, own in rows.items()
         }

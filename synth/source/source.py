@@ -14,13 +14,22 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.printer import with_distinct_helpers
-from toolfarm.environments.rules.syntax import Block, Helper, Node, rewrite, tables_read, tables_written, walk
+from toolfarm.environments.rules.syntax import (
+    Block,
+    Helper,
+    Node,
+    operator_of,
+    rewrite,
+    tables_read,
+    tables_written,
+    walk,
+)
 from toolfarm.environments.store.state import Key, Row, TableSpec
 
 Name: TypeAlias = tuple[str, str]
 """`table`, `layout`, `rule` or `helper`, and which one."""
-CALLING = ("name", "service", "tool", "selector", "carrier", "carrier_is_text", "defaults")
-"""The fields of an operation that say how it is called, which no edit changes."""
+CALLING = ("name", "service", "tool", "selector", "carrier", "carrier_is_text", "defaults", "shows")
+"""The fields of an operation that the text does not state."""
 
 
 @dataclass
@@ -50,11 +59,17 @@ class Source:
 
         # A helper is shared by operations whose layouts have other numbers, so it keeps to names.
         return Operation(
-            **{part: getattr(operation, part) for part in CALLING},
+            **{part: getattr(operation, part) for part in CALLING if part != "shows"},
             layouts=[{"name": layout, **self.layouts[layout]} for layout in names],
             shows=[table for table in operation.shows if table in self.tables],
             rule=[rewrite(statement, numbered) for statement in _with_returns(rule, named)],
         )
+
+    def tables_of(self, name: str) -> set[str]:
+        """What an operation's rule reads or writes. SQL reaches any table that the operation's recordings show."""
+        rule = self.rules.get(name, [])
+        shown = self.operations[name].shows if uses_sql(rule) else []
+        return {*tables_read(rule), *tables_written(rule), *shown} & self.tables.keys()
 
     def differences(self, other: Source) -> set[Name]:
         """The tables and rules that are not the same in both. A rule includes its helpers and its layouts."""
@@ -79,6 +94,10 @@ class Source:
 
 def _is_result(node: Node) -> bool:
     return node[:2] in (("return", "answer"), ("return", "refuse"))
+
+
+def uses_sql(rule: Block) -> bool:
+    return any(operator_of(node).startswith("sql") for node in walk(rule))
 
 
 def results_of(rule: Block) -> Iterator[Node]:
@@ -186,8 +205,7 @@ def with_rules_of(source: Source, other: Source, operations: set[str]) -> Source
 
     for name in sorted(operations):
         rules[name] = _with_returns(other.rules.get(name, []), renamed)
-        needed = tables_read(rules[name]) | tables_written(rules[name])
-        for table in sorted(needed - tables.keys()):
+        for table in sorted(other.tables_of(name) - tables.keys()):
             tables[table], rows[table] = other.tables[table], other.rows.get(table, {})
     calling = source.operations | {name: other.operations[name] for name in operations - source.operations.keys()}
     return dataclasses.replace(

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from toolfarm.common.values import leaves
 from toolfarm.environments.rules.syntax import Node, tables_written, walk
+from toolfarm.synth.learn.judge import Verdict
+from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source
 
 _FEW = 5
@@ -23,6 +26,21 @@ def warnings_of(source: Source, calls: Mapping[str, int], imported: Collection[s
             key = ", ".join(source.tables[table].key) or "()"
             found.append(f"{_place(source, 'rule', name)}{name} looks up {table} by another key than its own, [{key}].")
     return found
+
+
+def stale_times(source: Source, verdict: Verdict, recordings: Recordings) -> list[str]:
+    """The judge takes any time for one that the service made up, so a write that forgets to set one goes unnoticed."""
+    initial = {leaf for rows in source.rows.values() for leaf in leaves(rows) if type(leaf) is str}
+    found: dict[tuple[str, str], str] = {}
+    for call in verdict.calls:
+        for path, time in call.other_times:
+            if time in initial:
+                found.setdefault(
+                    (call.operation, path.rpartition(".")[2]),
+                    f"{recordings.traces[call.episode].id}:{call.position + 1} {call.operation} gives an initial time "
+                    f"at {path}, where the service gave a new one. A write before it should set that field.",
+                )
+    return list(found.values())[:_FEW]
 
 
 def memorising(source: Source, calls: Mapping[str, int], imported: Collection[str]) -> dict[tuple[str, str], str]:

@@ -40,6 +40,8 @@ class Matcher:
         self._finder = re.compile(f"(?<![0-9A-Za-z])({choices})(?![0-9A-Za-z])")
         self._pairs: dict[str, str] = {}
         self._taken: set[str] = set()
+        self.other_times: list[tuple[str, str]] = []
+        """In the last comparison, the path and value of each time that was accepted in place of a fresh one."""
 
     def restarted(self) -> Matcher:
         """One for the same episode, with nothing paired yet."""
@@ -78,6 +80,7 @@ class Matcher:
 
     def differences(self, wanted: JsonObject, got: JsonObject) -> list[Difference]:
         """Compare the meanings of two results. Structured content counts only if it is expected."""
+        self.other_times = []
         if wanted["isError"] != got["isError"]:
             return [Difference("isError", outcome(wanted), outcome(got), count_leaves(wanted))]
         found: list[Difference] = []
@@ -97,6 +100,8 @@ class Matcher:
                 carried = self.carried(wanted)
                 expected, actual = _excerpts(carried, got)
                 found.append(Difference(path, expected, actual, _differing_lines(carried, got)))
+            elif wanted != got and TIME.fullmatch(wanted):
+                self.other_times.append((path, got))
         else:
             if type(wanted) in (int, float) and type(got) in (int, float):
                 same = self._pair(str(wanted), str(got)) if str(wanted) in self._fresh else _equal_numbers(wanted, got)

@@ -157,7 +157,7 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, res
         run, returned = Run(state, {}), Returned("miss", 0, "no such operation")
     else:
         run, returned = run_call(operation, state, arguments)
-    result = None
+    result, matcher.other_times = None, []
     if call.damaged:
         found = []
     elif operation is None or returned.kind == "miss":
@@ -168,4 +168,7 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, res
         found = [] if is_same else matcher.differences(expected, recorded.noise.masked(call, meaning(result)))
     kept = result if results else None
     is_doubted = run.doubt or run.partial
-    return Played(*place, name, returned.kind, is_doubted, tuple(run.written), tuple(found), not call.damaged, kept)
+    times = tuple(matcher.other_times)
+    return Played(
+        *place, name, returned.kind, is_doubted, tuple(run.written), tuple(found), not call.damaged, kept, times
+    )

@@ -41,6 +41,8 @@ class Played(NamedTuple):
     """False for a damaged recording, which is played since it may write, but is not compared."""
     result: JsonObject | None = None
     """What the rule answered, if the judge was asked to keep that."""
+    other_times: tuple[tuple[str, str], ...] = ()
+    """The path and value of each time that it gave in place of one that the service made up."""
 
     @property
     def right(self) -> bool:
