@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from itertools import count
 
 import networkx as nx
 
 from toolfarm.common.values import JsonObject
+from toolfarm.common.words import free_name
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.farm.packing import PackedEnvironment, PackedTool
 from toolfarm.environments.model.model import Model
@@ -69,8 +69,7 @@ def kept_clusters(farm: Farm, model: Model, definitions: Tools) -> list[Cluster]
     clusters: dict[object, Cluster] = {}
     for member in [*(member for member in homes if member in members), *(it for it in members if it not in homes)]:
         taken = {*farm.environments, *(cluster.name for cluster in clusters.values())}
-        stem = identifier(member[0])
-        name = homes.get(member) or next(it for n in count(1) if (it := stem + f"_{n}" * (n > 1)) not in taken)
+        name = homes.get(member) or free_name(identifier(member[0]), taken)
         clusters.setdefault(sets[homes.get(member, member)], Cluster(name, [])).members.append(member)
     return list(clusters.values())
 

@@ -21,7 +21,7 @@ from toolfarm.synth.build import Progress
 from toolfarm.synth.compare import Noise, responder
 from toolfarm.synth.diff import tools_of
 from toolfarm.synth.explore import pages, seen_records
-from toolfarm.synth.explore.references import References
+from toolfarm.synth.explore.references import References, keys_in_tables
 from toolfarm.synth.explore.service import Permissions, Service, Tool, answered, choose_tools
 from toolfarm.synth.explore.trace_writer import TraceWriter, without_own_secrets
 from toolfarm.synth.learn import priors
@@ -175,7 +175,10 @@ class _Reader:
             wanted = {
                 (tool.name, canonical(arguments, {})): (tool, kind, arguments)
                 for tool in self._tools.values()
-                for kind, arguments in self._references.calls(tool)
+                for kind, arguments in (
+                    *self._references.calls(tool),
+                    *keys_in_tables(self._farm, self._homes[tool.name], tool),
+                )
             }
             ranked = [(self._need(it[0], it[2]), *it) for key, it in wanted.items() if key not in self._asked]
             for need, tool, kind, arguments in sorted(ranked, key=lambda each: each[0]):

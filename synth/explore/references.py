@@ -10,8 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolfarm.common.values import Json, JsonObject, key_text
+from toolfarm.common.values import KEY_SEPARATOR, Json, JsonObject, key_text
 from toolfarm.common.words import words
+from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.rules.syntax import arguments_used, walk
 from toolfarm.synth.explore.origins import as_type
 from toolfarm.synth.explore.pages import is_paging
 from toolfarm.synth.explore.seen_records import Record, records_in
@@ -22,13 +24,30 @@ from toolfarm.synth.learn import priors
 _COVERED = 0.5
 """The share of an argument's recorded values that a field must hold, or of a field's that were sent."""
 _CHANCE = 1000
-"""Numbers below this are found in many fields by chance."""
+"""Numbers below this are found in many fields by chance, so an id must hold all that were sent, and not many more."""
+_FEW = 3
 
 
 class Reference(NamedTuple):
     kind: str
     """The kind of record that gave the arguments."""
     arguments: JsonObject
+
+
+def keys_in_tables(farm: Farm, service: str, tool: Tool) -> Iterator[Reference]:
+    """Where a tool's rule looks a record up by its arguments: a call for each key that the table has or refers to."""
+    slots = {part.name: part for part in tool.arguments.parts if part.required}
+    for environment in farm.environments.values():
+        operation = environment.model.operation_for(service, tool.name, {})
+        for node in walk(operation.rule) if operation else ():
+            names = [name for part in node[3:] for name in arguments_used(part)] if node[0] == "row" else []
+            if names and len(names) == len(node[3:]) and {*names} == slots.keys():
+                table = node[2]
+                for key in (*sorted(environment.model.tables[table].unseen), *environment.base.rows(table)):
+                    parts = key.split(KEY_SEPARATOR, len(names) - 1)
+                    arguments = {name: as_type(part, slots[name]) for name, part in zip(names, parts)}
+                    if len(arguments) == len(names) and None not in arguments.values():
+                        yield Reference(f"table {table}", arguments)
 
 
 class References:
@@ -89,6 +108,7 @@ class References:
             shared = sent & values
             covered = len(shared) / min(len(sent), len(values)) if shared else 0
             is_telling = any(not (text.isdigit() and int(text) < _CHANCE) for text in shared)
+            is_telling |= priors.is_id(name) and shared == sent and len(sent) >= max(_FEW, len(values) / _FEW)
             # `id` of a user, `user_id` and the `id` of get_user all say the same.
             wanted, has = (_full_name(*each) for each in ((own, about), (words(name), kind.split()[-1:])))
             is_named = wanted == has or (own == words(name) and not priors.is_id(name) and bool(shared))

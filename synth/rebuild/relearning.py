@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 
+from toolfarm.common.words import free_name
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.store.state import Key, Row
@@ -19,11 +20,11 @@ from toolfarm.replay.trace import Trace
 from toolfarm.synth.build import Inputs, Progress, full_learner, overrides_digest
 from toolfarm.synth.diff import tools_of
 from toolfarm.synth.learn import Learned
+from toolfarm.synth.learn.hypothesis import Hypothesis, combine
 from toolfarm.synth.learn.judge import Judge, Played
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.prepare.continuity import Worlds
 from toolfarm.synth.prepare.training import Place, TrainingTraces
-from toolfarm.synth.rebuild.joining import joined
 from toolfarm.synth.records.new_rows import add_new_rows
 from toolfarm.synth.source.merging import with_edits
 from toolfarm.synth.source.stated import Edits
@@ -125,6 +126,7 @@ class Relearner:
         self, model: Model, rows: dict[str, dict[Key, Row]], traces: Sequence[Trace], definitions: Tools
     ) -> Learned:
         kept = model.select({(service, tool["name"]) for service in self.done.kept for tool in definitions[service]})
+        own = {table: rows[table] for table in kept.tables}
         notes, edits = [], Edits.read(self._farm.path)
         if again := {service: definitions[service] for service in self.done.relearned}:
             parts = [
@@ -132,11 +134,11 @@ class Relearner:
             ]
             stated = [spec for spec in edits.stated_tables() if spec.name not in kept.tables] if edits else []
             part = learn_all([it for it in parts if it.calls], again, stated=stated, progress=self._advance)
-            (kept, rows), notes = joined(kept, rows, part, model), part.notes
+            whole = combine([Hypothesis(kept, own), Hypothesis(_named_as_before(part.model, model), part.rows)])
+            kept, own, notes = whole.model, whole.rows, part.notes
         self._advance("Checking the rules", 0, 0)
         earlier = {name: operation.evidence for name, operation in kept.operations.items()}
-        rows = {table: rows.get(table, {}) for table in kept.tables}
-        learned = Learned(kept, rows, notes, finish(kept, rows, traces, definitions))
+        learned = Learned(kept, own, notes, finish(kept, own, traces, definitions))
         for name, operation in kept.operations.items():
             operation.evidence |= {part: earlier[name][part] for part in _CARRIED if part in earlier[name]}
         return with_edits(learned, edits, traces, definitions) if edits and again else learned
@@ -149,6 +151,17 @@ def _first_world(farm: Farm) -> tuple[Model, dict[str, dict[Key, Row]]]:
     operations = {name: operation for one in environments for name, operation in one.model.operations.items()}
     rows = {name: dict(one.first_rows(name)) for one in environments for name in one.model.tables}
     return Model(tables, operations), rows
+
+
+def _named_as_before(model: Model, earlier: Model) -> Model:
+    """Among all services, an operation may have needed a longer name than it gets alone."""
+    names = {repr((one.service, one.tool, one.selector)): name for name, one in earlier.operations.items()}
+    operations = {}
+    for one in model.operations.values():
+        name = names.get(repr((one.service, one.tool, one.selector)))
+        name = name or free_name(one.name, {*earlier.operations, *operations})
+        operations[name] = dataclasses.replace(one, name=name)
+    return Model(model.tables, operations)
 
 
 def _defaults(tool: dict[str, object]) -> dict[str, object]:

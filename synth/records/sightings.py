@@ -107,6 +107,8 @@ def merged(state: State, sighting: Sighting) -> Row:
     row = row | sighting.fields
     if type(unsure := row.get(UNSURE)) is list:
         row[UNSURE] = [name for name in unsure if name not in sighting.fields]
+        if not row[UNSURE]:
+            del row[UNSURE]
     return row
 
 
