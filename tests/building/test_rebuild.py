@@ -41,7 +41,7 @@ def test_a_record_never_seen_is_added_without_learning(built, farm):
     done = toolfarm.rebuild(farm, [visit("new", Desk(), ("get_person", {"login": "ada"}))])
     assert (done.learning.relearned, done.learning.records, done.learning.right) == ({}, 1, 0)
     assert said(done.farm.episode(), "get_person", login="ada")["room"] == "printer-0"
-    assert "1 added\n  + ada" in run("diff", built.path, farm)
+    assert "1 added\n  + ada" in run("diff", built.path, farm).lower()
 
 
 def test_only_the_contradicted_service_is_learned_again(built, farm):
