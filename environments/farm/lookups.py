@@ -47,8 +47,9 @@ class Lookups:
             return {LOOKUP_METHODS[method]: list(listed.values()), "_meta": {SOURCE: source}}
         params = {name: value for name, value in episode.redact(params).items() if value not in (None, {})}
         services = self._services(episode)
-        prompt = params if method == "prompts/get" else params.get("ref", {})
-        if (owner := self._prompts(episode).get(prompt.get("name", ""))) is not None:
+        prompt = {"prompts/get": params, "completion/complete": params.get("ref")}.get(method) or {}
+        owner = self._prompts(episode).get(str(prompt["name"])) if "name" in prompt else None
+        if owner:
             services, renamed = [owner[0]], {**prompt, "name": owner[1]}
             params = renamed if method == "prompts/get" else {**params, "ref": renamed}
         for service in services:
@@ -60,14 +61,10 @@ class Lookups:
                     return _labelled(filled, "guess")
         if method == "completion/complete":
             return _labelled({"completion": {"values": []}}, "miss")
-        name, reason = (
-            params.get("uri") or params.get("name"),
-            "it was not recorded" + " with these arguments" * bool(owner),
-        )
+        missing = "was not recorded with these arguments" if owner else "was not recorded"
+        message = f"toolfarm cannot answer {method}: {params.get('uri') or params.get('name')} {missing}."
         code = NO_RESOURCE if method == "resources/read" else _INVALID_PARAMS
-        return _labelled(
-            {"error": {"code": code, "message": f"toolfarm cannot answer {method} for {name}: {reason}."}}, "miss"
-        )
+        return _labelled({"error": {"code": code, "message": message}}, "miss")
 
     def _services(self, episode: Episode) -> list[str]:
         """Those with a tool in the episode. One that has no tool at all is in the episodes that have every other."""

@@ -26,6 +26,7 @@ from toolfarm.replay.redaction import Redactor
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.compare import Compared, Noise, find_fresh
 from toolfarm.synth.learn.judge.values import TIME, tokens_in
+from toolfarm.synth.prepare.outages import without_faults
 
 FORMAT = 1
 
@@ -92,7 +93,7 @@ def audit(
         raise RunError("A suite belongs to a farm.", "Give the farm's folder in place of --server.")
     declared = bool(tools) or any(trace.tools for trace in traces)
     expected = [(service, tool) for service, listed in resolve_tools(traces, tools).items() for tool in listed]
-    traces = [trace for trace in traces if not all(call.damaged for call in trace.calls)]
+    traces = [trace for trace in without_faults(traces) if not all(call.damaged for call in trace.calls)]
     if not traces and not (tasks and reference):
         raise RunError(
             "There is no whole recorded result to compare with.", "Give --against TRACES, or --suite and --reference."

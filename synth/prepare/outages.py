@@ -70,6 +70,15 @@ def marked_as_failed(traces: Sequence[Trace], faults: Iterable[Place]) -> list[T
     return marked
 
 
+def without_faults(traces: Sequence[Trace]) -> list[Trace]:
+    """Copies of the traces without their transient failures, for playing them again."""
+    faults = {id(traces[episode].calls[position]) for episode, position in transient_failures(traces)}
+    copies = list(map(replace, traces))
+    for trace in copies:
+        trace.drop_calls(lambda call: id(call) in faults)
+    return copies
+
+
 def is_outage(call: Call) -> bool:
     """Whether the result is an error that speaks of a rate limit or an outage, in words that the call did not give."""
     text, flagged = result_text(call.result), call.result.get("isError")

@@ -6,7 +6,7 @@ import pytest
 
 import toolfarm
 from toolfarm.replay.trace import Call, Trace, result_text, text_result
-from toolfarm.synth.prepare.outages import transient_failures
+from toolfarm.synth.prepare.outages import transient_failures, without_faults
 
 
 def call(text, failed=True, tool="get", **arguments):
@@ -66,6 +66,11 @@ def test_a_message_that_retries_got_past_is_a_fault_where_the_agent_gave_up_too(
     assert len(faults(retried(1), retried(2), [call("Hoppla (ref b77)", id=3)] * 6)) == 12
     late = [[call(f"No order {key}", id=key), call("ok", False, id=key)] for key in (1, 2)]
     assert faults(*late, [call("No order 3", id=3)]) == [(0, 0), (1, 0)]
+
+
+def test_an_audit_is_given_the_calls_without_the_faults():
+    trace = Trace("e", [call("HTTP 503"), call("No order 8", id=8)])
+    assert without_faults([trace])[0].calls == trace.calls[1:]
 
 
 def test_a_farm_serves_an_outage_only_as_a_fault(tmp_path):
