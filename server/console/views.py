@@ -36,9 +36,9 @@ class FarmViews:
         homes = {node["name"]: node["environment"] for node in self._graph["nodes"]}
         return {
             "name": self._farm.path.name,
-            **{part: described[part] for part in ("environments", "notes")},
+            **{part: described[part] for part in ("environments", "notes", "forecast", "advice")},
             **{part: described["input"][part] for part in ("episodes", "calls")},
-            "advice": [
+            "guessing": [
                 {"operation": name, "environment": homes[name], **evidence}
                 for name, evidence in described["operations"].items()
                 if name in homes and evidence.get("advice") and not evidence.get("trusted")

@@ -95,6 +95,9 @@ def test_a_farm_of_2000_tools_is_drawn_whole_and_can_be_searched(visit, tmp_path
 
 def test_an_environment_shows_its_rules_its_records_and_how_to_connect(visit, server, tasks):
     page = visit(server, "environments")
+    with server.client() as client:
+        expected = round(100 * client.farm()["forecast"]["episodes"], 1)
+    expect(card(page, "Forecast")).to_contain_text(f"New episodes right throughout{expected:g}%")
     follow(page, "shop")
     follow(page, "cancel_order")
     expect(card(page, "cancel_order")).to_contain_text(

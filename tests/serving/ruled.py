@@ -45,21 +45,21 @@ def list_products(args):
 """
 
 
-def environment(name, kind, rules, rows):
+def environment(name, kind, rules, rows, prefix=""):
     definitions = {tool["name"]: tool for tools in shop.TOOLS.values() for tool in tools}
     operations = {
-        rule.operation: Operation(rule.operation, name, rule.operation, layouts=LAYOUTS, rule=rule.statements)
+        rule.operation: Operation(rule.operation, name, prefix + rule.operation, layouts=LAYOUTS, rule=rule.statements)
         for rule in parse_rules(rules, name, rows)
     }
     model = Model({table: TableSpec(table, ("id",)) for table in rows}, operations)
-    tools = [PackedTool(name, definitions[tool]) for tool in operations]
+    tools = [PackedTool(name, definitions[tool] | {"name": prefix + tool}) for tool in operations]
     return PackedEnvironment(name, kind, tools, model, rows, {name: shop.INSTRUCTIONS.get(name, "")})
 
 
-def write_ruled_shop(out):
+def write_ruled_shop(out, prefix=""):
     real = shop.Shop()
     environments = [
-        environment("shop", "operation", SHOP, {"orders": real.orders, "customers": real.customers}),
+        environment("shop", "operation", SHOP, {"orders": real.orders, "customers": real.customers}, prefix),
         environment("text", "stateless", TEXT, {}),
     ]
     write_farm(out, environments, graph={"nodes": [], "edges": []}, report={}, traces=[], redaction={})

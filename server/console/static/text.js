@@ -12,6 +12,7 @@ export function percent(share) {
   const tenths = Math.floor(share * 1000 + 0.5 + 1e-9);
   return `${(share > 0 && share < 1 ? Math.min(Math.max(tenths, 1), 999) : tenths) / 10}%`;
 }
+export const interval = (ends) => ends.map(percent).join(" to ");
 export const plain = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 export const holds = (text, search) => text.toLowerCase().includes(search.trim().toLowerCase());
 export const isObject = (value) =>

@@ -21,7 +21,7 @@ import {
   useFarm,
 } from "../parts.js";
 import { link, useParameter } from "../route.js";
-import { Code, Json, Said, counted, holds, html, number, percent, plain, withCode } from "../text.js";
+import { Code, Json, Said, counted, holds, html, interval, number, percent, plain, withCode } from "../text.js";
 
 const KINDS = {
   operation: "Its tools change records.",
@@ -35,6 +35,22 @@ const CLIENTS = {
   vscode: "VS Code",
   inspector: "MCP Inspector",
 };
+
+function Forecast() {
+  const { calls, calls_interval, episodes, episodes_interval, doubt, tried, note } = useFarm().forecast;
+  if (calls == null) return html`<${Card} title="Forecast"><${Quiet}>There is none, since ${note}.<//><//>`;
+  return html`<${Card} title="Forecast">
+    <${Stats} items=${[
+      ["New calls answered right", percent(calls), interval(calls_interval)],
+      ["New episodes right throughout", percent(episodes), interval(episodes_interval)],
+      ...(doubt == null ? [] : [["Answers marked as a guess or a miss", percent(doubt)]]),
+    ]} />
+    <${Quiet}>
+      From ${counted(tried.episodes, "episode")} set aside before anything was learned, with 95% intervals. ${" "}
+      <a href=${link("misses")}>What would improve it</a>
+    <//>
+  <//>`;
+}
 
 export function Environments() {
   const { environments, notes } = useFarm();
@@ -50,7 +66,8 @@ export function Environments() {
   const rows = environments.filter(({ name, tools }) => holds([name, ...tools].join(" "), search));
   return html`<${Page} title="Environments"
     actions=${html`<${Search} label="Find an environment or tool" value=${search} onInput=${setSearch} />`}
-    lead="Held-out accuracy is the share of recorded calls that the rules got right without being fitted to them.">
+    lead="Held-out accuracy is the share of recorded calls that were answered right when their episodes were set aside.">
+    <${Forecast} />
     <${Card} flush><${Table} label="Environments" columns=${columns} rows=${rows} /><//>
     ${notes.length > 0 &&
       html`<${Card} title="What the build assumed">
@@ -58,6 +75,13 @@ export function Environments() {
       <//>`}
   <//>`;
 }
+
+const sample = ({ held_out_calls: calls, held_out_interval: ends }) =>
+  [calls && `of ${counted(calls, "call")}`, ends && interval(ends)].filter(Boolean).join(", ");
+
+const Points = ({ title, lines }) =>
+  lines?.length > 0 &&
+  html`<h3>${title}</h3><ul class="bullets">${lines.map((line) => html`<li>${withCode(line)}</li>`)}</ul>`;
 
 function Rule({ environment, operation }) {
   const { rule, evidence, tables, selector, calls, writes, refusals } = operation;
@@ -69,7 +93,7 @@ function Rule({ environment, operation }) {
   const tested =
     evidence.held_out == null
       ? ["–", "not measured"]
-      : [percent(evidence.held_out), evidence.held_out_calls && `of ${counted(evidence.held_out_calls, "call")}`];
+      : [percent(evidence.held_out), sample(evidence)];
   const [tone, standing] = evidence.trusted ? ["good", "trusted"] : ["warn", "a guess"];
   return html`<${Stats} items=${[
     ["Held-out accuracy", ...tested],
@@ -80,7 +104,7 @@ function Rule({ environment, operation }) {
     ${Object.keys(selector).length > 0 &&
       html`<p>An operation of a dispatcher, selected by <code>${plain(selector)}</code>.</p>`}
     <div class="row">
-      <h3>${evidence.override ? "Your rule" : "Learned rule"}</h3>
+      <h3>${evidence.override || evidence.edited ? "Your rule" : "Learned rule"}</h3>
       ${rule && html`<${Badge} tone=${tone}>${standing}<//>`}
     </div>
     ${rule
@@ -88,9 +112,8 @@ function Rule({ environment, operation }) {
       : html`<${Quiet}>It has no rule, so only recorded calls are answered.<//>`}
     ${Object.entries(tables).map(([how, names]) => names.length > 0 &&
       html`<p class="row"><span class="quiet">Tables ${how}</span>${tableLinks(names)}</p>`)}
-    ${evidence.advice?.length > 0 &&
-      html`<h3>What to record</h3>
-        <ul class="bullets">${evidence.advice.map((line) => html`<li>${line}</li>`)}</ul>`}`;
+    <${Points} title="A success is sure only when" lines=${evidence.conditions} />
+    <${Points} title="What would help" lines=${evidence.advice} />`;
 }
 
 /** The name that the environment's URL serves. In the whole farm a tool may need its service's name as well. */

@@ -120,6 +120,11 @@ function Overview({ data }) {
     }));
   return html`<h1>${farm.name}</h1>
     <${Quiet}>Learned from ${counted(farm.calls, "call")} in ${counted(farm.episodes, "recorded episode")}.<//>
+    ${farm.forecast.episodes != null &&
+      html`<${Quiet}>
+        It <a href=${link("environments")}>expects</a> to get ${percent(farm.forecast.calls)} of new calls right,
+        and ${percent(farm.forecast.episodes)} of whole episodes.
+      <//>`}
     <${Stats} items=${[
       ["Environments", environments.length],
       ["Tools", tools],

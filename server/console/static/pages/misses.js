@@ -18,10 +18,10 @@ import {
   useFirst,
 } from "../parts.js";
 import { link } from "../route.js";
-import { counted, html, number } from "../text.js";
+import { counted, html, number, percent, withCode } from "../text.js";
 
 const RECORD =
-  "toolfarm record --out more.jsonl -- YOUR_MCP_SERVER\ntoolfarm build FARM/traces.jsonl.gz more.jsonl --out FARM";
+  "toolfarm record --out more.jsonl -- YOUR_MCP_SERVER\ntoolfarm rebuild FARM more.jsonl";
 
 function Missed({ entry: { environment, tool, operation, source, count, calls } }) {
   const [shown, more] = useFirst(calls, 3);
@@ -68,7 +68,7 @@ function Ranking({ entries }) {
 }
 
 export function Misses() {
-  const { advice } = useFarm();
+  const { advice, guessing } = useFarm();
   const columns = [
     [
       "Tool",
@@ -77,7 +77,7 @@ export function Misses() {
     ],
     ["Recorded calls", ({ calls }) => number(calls), "number"],
     ["Held-out accuracy", ({ held_out }) => html`<${Meter} share=${held_out} />`],
-    ["What to record", (row) => row.advice[0], "wide"],
+    ["What would help", (row) => withCode(row.advice[0]), "wide"],
   ];
   return html`<${Page} title="Misses"
     lead="What to record next: the calls that the farm missed or guessed at, most frequent first."
@@ -85,11 +85,18 @@ export function Misses() {
     <${Loaded} resource=${useResource("console/misses", { live: true })}>
       ${(entries) => html`<${Ranking} entries=${entries} />`}
     <//>
+    ${advice.length > 0 &&
+      html`<${Card} flush title="What would improve the forecast">
+        <${Table} label="What would improve the forecast" rows=${advice} columns=${[
+          ["Episodes that it would win", ({ episodes }) => (episodes ? `up to ${percent(episodes)}` : "–"), "number"],
+          ["Cause and remedy", ({ says }) => withCode(says), "wide"],
+        ]} />
+      <//>`}
     ${
-      advice.length > 0 &&
+      guessing.length > 0 &&
       html`<${Card} flush title="Rules that are still a guess">
       <${Table} label="Rules that are still a guess" columns=${columns}
-        rows=${advice.toSorted((a, b) => b.calls - a.calls)} />
+        rows=${guessing.toSorted((a, b) => b.calls - a.calls)} />
     <//>`
     }
   <//>`;

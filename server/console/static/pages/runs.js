@@ -19,12 +19,10 @@ import {
   useFirst,
 } from "../parts.js";
 import { link } from "../route.js";
-import { Code, Said, counted, html, number, percent, plain, withCode } from "../text.js";
+import { Code, Said, counted, html, interval, number, percent, plain, withCode } from "../text.js";
 
 const EVAL = "toolfarm eval FARM --suite SUITE --agent reference --out runs/first";
 const GROUPS = { by_environment: "Environment", by_length: "Length", by_pattern: "Pattern" };
-
-const interval = (ends) => ends.map(percent).join(" to ");
 
 /** Of a run, or of some of its tasks. Trials with no grade count as neither passed nor failed. */
 function Rate({ group: { graded, planned, pass_rate, trustworthy } }) {
