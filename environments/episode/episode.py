@@ -147,6 +147,8 @@ class Episode:
             "refused": answer.refused,
             "write": bool(answer.changes),
         }
+        if answer.reason:
+            entry["reason"] = answer.reason
         if answer.nearest:
             entry["nearest"] = answer.nearest
         if fault:

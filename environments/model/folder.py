@@ -15,7 +15,7 @@ from typing import Any
 from toolfarm.common.values import JsonObject
 from toolfarm.errors import FarmError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "farm.json"
 GRAPH = "graph.json"
 LOOKUPS = "lookups.json"
