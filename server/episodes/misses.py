@@ -43,6 +43,7 @@ class Misses:
         elif len(tally.calls) < KEPT and len(key) <= _MAX_BYTES:
             reason = result_text(answer.result)[:_MAX_REASON]
             tally.calls[key] = {"count": 1, "arguments": arguments, "reason": reason, "nearest": answer.nearest}
+            tally.calls[key] |= {"why": answer.reason} if answer.source == "guess" and answer.reason else {}
 
     def to_json(self) -> list[JsonObject]:
         return [

@@ -27,6 +27,7 @@ TABLES = {
     "members": TableSpec("members", ("id",)),
     "loans": TableSpec("loans", ("id",), references={"member": "members"}),
     "notes": TableSpec("notes", ("id",)),
+    "reminders": TableSpec("reminders", ("_step",)),
 }
 RULES = {
     "get_member": "return answer(db.members[args.member_id])",

@@ -44,7 +44,7 @@ def test_finishing_twice_is_the_same_as_once():
 
 
 def test_two_calls_do_not_make_a_rule_sure():
-    answer = Session(finished(recordings(2)))("get_member", member_id="M110")
+    answer = Session(finished(recordings(2)))("find_member", name="Kit", postcode="P7010")
     assert (answer.source, answer.reason) == ("guess", "too few calls of this kind were recorded")
 
 
@@ -161,15 +161,16 @@ def test_a_computed_write_does_not_take_the_key_of_a_replayed_one():
     assert [change.after["text"] for change in call.state.diff()] == ["first", "second", "third"]
 
 
-def test_a_replayed_entry_of_a_log_takes_the_present_step(tmp_path):
-    def send(name):
-        return Call("send_reminder", {"to": name}, text_result(f"Sent to {name}."), "mail")
+def test_a_replayed_entry_of_a_log_takes_the_present_step():
+    def remind(name):
+        return Call("remind", {"to": name}, text_result(json.dumps({"id": f"r-{name}x7"})), "library")
 
-    traces = [Trace(f"e{n}", [send(name) for name in NAMES[n : n + 3]]) for n in range(8)]
-    episode = toolfarm.build(traces, tmp_path / "farm", forecast=False).episode()
-    for name in ("Cyd", "Ada", "Ben", "Zed"):
-        episode.call("send_reminder", {"to": name})
-    assert [change["after"]["to"] for change in episode.diff()] == ["Cyd", "Ada", "Ben", "Zed"]
+    rule = 'put(db.reminders, {**args, "_step": step()})\n    return answer({"id": fresh("r-[a-z]{5}")})'
+    call = Session(finished([Trace(one.id, [*one.calls, remind("Ada")]) for one in recordings()], remind=rule))
+    # Three writes came before the recorded reminder, so its key there was 4.
+    sources = [call("remind", to=name).source for name in NAMES[:5]]
+    assert sources[0] == "replay"
+    assert [change.after["to"] for change in call.state.diff()] == NAMES[:5]
 
 
 def test_a_read_that_the_recordings_answer_in_conflicting_ways_is_a_guess(tmp_path):

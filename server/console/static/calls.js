@@ -72,6 +72,7 @@ export function Call({ call, open = false }) {
       <${Json} value=${call.arguments} />
       <p class="caption">Result</p>
       <${Result} result=${call.result} />
+      ${call.source === "guess" && call.reason && html`<${Quiet}>A guess because ${call.reason}.<//>`}
       <${Nearest} nearest=${call.nearest} />
     </div>`
     }

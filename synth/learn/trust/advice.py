@@ -43,7 +43,7 @@ def advice_for(model: Model, trial: Trial) -> list[JsonObject]:
     # A later wrong call may only follow from the first, so its cause needs support in the recordings.
     causes = [cause for cause in wrong if firsts[cause] or cause.kind != "overfit"]
     for operation in sorted(model.operations.values(), key=lambda one: one.evidence["agrees"] - one.evidence["calls"]):
-        if not operation.evidence["trusted"]:
+        if not operation.evidence["trusted"] and not any(operation.name in names for names in operations.values()):
             cause = _cause(model, operation, misfits, is_new=False)
             operations[cause][operation.name] = None
             causes += [cause] * (cause not in causes and cause.kind != "overfit")
@@ -82,6 +82,8 @@ def _cause(model: Model, operation: Operation, misfits: dict[str, str], *, is_ne
         return _Cause("records", max(partial, key=lambda table: (table in operation.shows, table in operation.writes)))
     if calls < _FEW_CALLS:
         return _Cause("few calls" if calls else "uncalled", "")
+    if is_new and not read and _fit(operation) < 0.5:
+        return _Cause("memorised", "")
     if operation.name in misfits:
         return _Cause("table", misfits[operation.name])
     if operation.limits is not None and operation.limits.varies:
@@ -100,6 +102,11 @@ def _says(model: Model, cause: _Cause, names: Sequence[str]) -> str:
         return (
             f"New episodes need records of {cause.about} that no recording shows{known}. "
             "Give an export of them with `build --state`, or fetch them with `toolfarm explore --fill`."
+        )
+    if cause.kind == "memorised":
+        return (
+            f"Each answer of {listed} holds data that nothing else shows, so only the recorded calls are answered "
+            "rightly. Record the very calls that your episodes will make, or write a rule with `toolfarm edit`."
         )
     if cause.kind == "uncalled":
         return f"No recording calls {listed}. Record some calls, or write the rules with `toolfarm edit`."

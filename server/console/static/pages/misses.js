@@ -36,7 +36,8 @@ function Missed({ entry: { environment, tool, operation, source, count, calls } 
       <b>${number(call.count)}×</b>
       <div class="stack">
         <div><${Arguments} values=${call.arguments} />
-          <p class="quiet">${source === "guess" && "Answered with: "}${call.reason}</p></div>
+          <p class="quiet">${source === "guess" && "Answered with: "}${call.reason}</p>
+          ${call.why && html`<p class="quiet">A guess because ${call.why}.</p>`}</div>
         <${Nearest} nearest=${call.nearest} />
       </div>
       <div>
