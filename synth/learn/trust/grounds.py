@@ -184,7 +184,8 @@ def _answers(played: Sequence[Played], limits: Mapping[str, Limits]) -> Iterator
         for change in one.at.changes:
             causes[change.table].setdefault(change.key, []).append(("effect", name, doubt.effect_of(change)))
         for subject in own.may_touch:
-            for key in one.at.records(subject).keys() - {c.key for c in one.at.changes if c.table == subject[1]}:
+            written = {change.key for change in one.at.changes if change.table == subject[1]}
+            for key in sorted(one.at.records(subject).keys() - written):
                 causes[subject[1]].setdefault(key, []).append(("spares", name, subject))
         if not one.is_explained:
             bare = Limits(may_change=own.may_change, may_add=own.may_add)
@@ -195,7 +196,7 @@ def _read(one: Played, causes: Mapping[str, Mapping[Key, list[Ground]]]) -> tupl
     """The earlier writes that this call may have read, and those among them whose record it plainly shows or lacks."""
     reads, read, shown = one.reads, dict[Ground, None](), dict[Ground, None]()
     text = result_text(one.call.result) if causes else ""
-    for table in reads.tables() & causes.keys():
+    for table in sorted(reads.tables() & causes.keys()):
         is_listed = table in reads.scanned or table in reads.searched
         spec = one.before.base.specs[table]
         for key, grounds in list(causes[table].items())[-200:]:

@@ -115,7 +115,7 @@ def _subjects(model: Model, operation: Operation, calls: Sequence[Situation]) ->
         return []
     about = subjects.named(model, operation, calls)
     about += subjects.found(model, operation, calls, about)
-    about += subjects.shown(model, calls, about)
+    about += subjects.shown(model, operation, calls, about)
     return about + subjects.referred(model, calls, about)
 
 

@@ -33,13 +33,18 @@ def is_chance(key: str) -> bool:
     return len(key.lstrip("0")) < 5 and (key.isdecimal() or len(key) < 3)
 
 
+def _keyed_tables(model: Model, operation: Operation) -> list[str]:
+    """The tables of its service that have a key of one field."""
+    own = {table for one in model.operations.values() if one.service == operation.service for table in one.tables}
+    return [name for name, spec in model.tables.items() if len(spec.key) == 1 and name in own]
+
+
 def named(model: Model, operation: Operation, calls: Sequence[Situation]) -> list[Subject]:
     """An argument names a table's records if the rule looks them up by it, or if its values keep being their keys.
 
     Small numbers are keys of many tables, so for them that is not enough: the names must agree too.
     """
-    own = {table for one in model.operations.values() if one.service == operation.service for table in one.tables}
-    tables = [name for name, spec in model.tables.items() if len(spec.key) == 1 and name in own]
+    tables = _keyed_tables(model, operation)
     subjects: list[Subject] = []
     for path in paths_of(calls):
         given = [(at, key_text(value)) for at in calls for value in at.given(path)]
@@ -68,12 +73,13 @@ def found(model: Model, operation: Operation, calls: Sequence[Situation], known:
     return subjects
 
 
-def shown(model: Model, calls: Sequence[Situation], known: Sequence[Subject]) -> list[Subject]:
+def shown(model: Model, operation: Operation, calls: Sequence[Situation], known: Sequence[Subject]) -> list[Subject]:
     """The record whose key is a lookup's whole answer, even if the rule takes that key from elsewhere."""
     keys = [at.value for at in calls if type(at.value) is str and not is_chance(at.value)]
     if len(keys) < len(calls):
         return []
-    homes = Counter(table for table in model.tables for key in keys if calls[0].state.get(table, key) is not None)
+    tables = _keyed_tables(model, operation)
+    homes = Counter(table for table in tables for key in keys if calls[0].state.get(table, key) is not None)
     return [("shown", table) for table in homes if homes[table] > len(keys) / 2 and all(s[1] != table for s in known)]
 
 
