@@ -167,7 +167,7 @@ class Model:
         }
         recordings = (
             {"operation": one.name, "arguments": key.decode(), "history": found.history, "predicted": found.predicted}
-            | ({} if found.result is None and not found.disputed else dataclasses.asdict(found))
+            | ({} if found.result is None and not found.disputed else _fields(found))
             for one in operations
             for key, recorded in one.replay.recordings.items()
             for found in recorded
@@ -193,6 +193,11 @@ class Model:
         except (ValueError, KeyError, TypeError) as error:
             raise FarmError(f"An environment's files are damaged ({error!r}).", "Build the farm again.") from None
         return cls(tables, operations)
+
+
+def _fields(recording: Recording) -> JsonObject:
+    """Unlike `dataclasses.asdict`, it copies no result."""
+    return {one.name: getattr(recording, one.name) for one in dataclasses.fields(recording)}
 
 
 def _table(stored: JsonObject) -> TableSpec:

@@ -74,9 +74,9 @@ def edit(farm: Farm, out: Path, sealed: float = SEALED_SHARE) -> Recordings:
     """Write the farm as text into a new folder, with this share of its episodes sealed."""
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise FarmError(f"{out} exists and is not empty, so it was left alone.", "Give --out a new path.")
-    source, recordings = source_of_farm(farm), Recordings.of_farm(farm).sealing(sealed)
+    source, edits = source_of_farm(farm), Edits.read(farm.path)
+    recordings = Recordings.of_farm(farm).sealing(sealed, {*edits.seen} if edits else ())
     homes = {name: one.name for one in farm.environments.values() for name in one.model.operations}
-    edits = Edits.read(farm.path)
     files = edits.rewritten(source, homes, farm.fingerprint) if edits else write_source(source, homes)
     shown = [dataclasses.replace(recordings.traces[number], tools={}) for number in recordings.open]
     manifest = {

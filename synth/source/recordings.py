@@ -8,12 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from toolfarm.common.values import KEY_SEPARATOR
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Model
-from toolfarm.environments.store.state import Key
+from toolfarm.environments.store.state import Key, Row
 from toolfarm.replay.definitions import Tools, resolve_tools
 from toolfarm.replay.trace import Trace, result_text
 from toolfarm.synth.learn.judge import Judge, Rows, Verdict
@@ -50,14 +50,25 @@ class Recordings:
         continuous = frozenset(service for service, kind in worlds.assumed.items() if kind == "continuous")
         return cls(traces, continuous, imported=frozenset(report.get("state", ())))
 
-    def sealing(self, share: float = SEALED_SHARE) -> Recordings:
-        """With the episodes sealed that the build's trial set aside first."""
-        return dataclasses.replace(self, sealed=set_aside(self.traces, share, is_continuous=bool(self.continuous)))
+    def sealing(self, share: float = SEALED_SHARE, seen: Collection[str] = ()) -> Recordings:
+        """With the episodes sealed that the build's trial set aside first, of those that no author has `seen`."""
+        calling = [number for number, trace in enumerate(self.traces) if trace.calls]
+        unseen = [number for number in calling if self.traces[number].id not in seen] or calling
+        wanted = share * len(calling)
+        if len(unseen) < len(calling) and len(unseen) <= round(wanted):
+            return self._with_sealed(unseen)
+        chosen = set_aside(
+            [self.traces[at] for at in unseen], wanted / len(unseen), is_continuous=bool(self.continuous)
+        )
+        return self._with_sealed(unseen[at] for at in chosen)
 
     def opening(self, ids: Collection[str]) -> Recordings:
         """With all but these episodes sealed."""
-        sealed = (number for number, trace in enumerate(self.traces) if trace.calls and trace.id not in ids)
-        return dataclasses.replace(self, sealed=frozenset(sealed))
+        return self._with_sealed(at for at, trace in enumerate(self.traces) if trace.calls and trace.id not in ids)
+
+    def _with_sealed(self, numbers: Iterable[int]) -> Recordings:
+        sealed = frozenset(numbers)
+        return self if sealed == self.sealed else dataclasses.replace(self, sealed=sealed)
 
     @property
     def open(self) -> list[int]:
@@ -75,16 +86,25 @@ class Recordings:
         return arrange(self.traces, Worlds(assumed=dict.fromkeys(self.continuous, "continuous")))
 
     def play_sealed(self, model: Model, rows: Rows) -> Verdict:
-        """As new episodes would go: without the records that only sealed episodes show, which the learner kept."""
+        """As new episodes would go: without the records that only sealed episodes show, which the learner kept.
+
+        A record that open episodes need stays, though they never name it: a listing may count it.
+        """
         shown, hidden = self._mentions
-        exempt = self.imported | {name for name, spec in model.tables.items() if spec.incidental}
-        known = {
-            table: {
-                key: row for key, row in own.items() if table in exempt or shown.names(key) or not hidden.names(key)
-            }
-            for table, own in rows.items()
-        }
-        return self.judge.play(model, known, self.sealed)
+        fewer: dict[str, dict[Key, Row]] = {}
+        for table, own in rows.items():
+            if table in model.tables and not model.tables[table].incidental and table not in self.imported:
+                known = {key: row for key, row in own.items() if shown.names(key) or not hidden.names(key)}
+                fewer |= {table: known} if len(known) < len(own) else {}
+        errors = cache(lambda: self.judge.play(model, rows, self.open).errors)
+
+        def harms(change: Rows) -> bool:
+            found = self.judge.play(model, {**rows, **change}, self.open).errors
+            return found > 0 and found > errors()
+
+        if fewer and harms(fewer):
+            fewer = {table: known for table, known in fewer.items() if len(fewer) > 1 and not harms({table: known})}
+        return self.judge.play(model, {**rows, **fewer}, self.sealed)
 
     @cached_property
     def _mentions(self) -> tuple[_Mentions, _Mentions]:

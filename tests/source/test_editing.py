@@ -134,3 +134,34 @@ def test_files_saved_on_windows_say_the_same(run, farm, text, encoding, ending):
 def test_edit_overwrites_nothing(run, farm, text):
     with pytest.raises(FarmError, match="not empty"):
         run("edit", farm, "--out", text)
+
+
+def test_a_time_that_no_write_sets_draws_a_warning(run, tmp_path):
+    def card(time):
+        return {"id": "K1", "used": time}
+
+    traces = [
+        episode(
+            f"e{n}",
+            [
+                ("get_card", {"id": "K1"}, card("2031-01-02T03:04:05Z")),
+                ("use_card", {"id": "K1"}, card(f"2031-06-01T10:{10 + n}:17Z")),
+            ],
+        )
+        for n in range(6)
+    ]
+    run("edit", toolfarm.build(traces, tmp_path / "farm", forecast=False).path, "--out", tmp_path / "text")
+    rule = "def use_card(args):\n    return answer({'id': args.id, 'used': %s})\n"
+    rewrite(tmp_path / "text", "use_card", rule % "now('%Y-%m-%dT%H:%M:%SZ', 1938074400)")
+    assert not run("check", tmp_path / "text", "--json")["warnings"]
+    rewrite(tmp_path / "text", "use_card", rule % "'2031-01-02T03:04:05Z'")
+    found = run("check", tmp_path / "text", "--json")
+    assert found["calls"] == 1 and "use_card gives an initial time at content[0].used" in found["warnings"][0]
+
+
+def test_episodes_that_no_author_has_seen_are_sealed_first(run, farm, text, tmp_path):
+    rewrite(text, "get_score", SCORE % FORMULA)
+    run("apply", farm, text)
+    run("edit", farm, "--out", tmp_path / "again", "--sealed", 0.1)
+    first, second = ({*json.loads((one / "source.json").read_text())["open"]} for one in (text, tmp_path / "again"))
+    assert first < second and len(second) == 18
