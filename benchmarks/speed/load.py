@@ -101,5 +101,5 @@ def drive(server, scripts, connections=1):
     return outcome
 
 
-def new_episodes(server, count, body=None):
-    return drive(server, [[request("POST", "/episodes", body or {})] * count]).replies
+def new_episodes(server, count):
+    return drive(server, [[request("POST", "/episodes", {})]] * count, connections=64).replies
