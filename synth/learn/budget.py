@@ -13,6 +13,8 @@ from toolfarm.synth.learn.schema.candidates import is_map
 
 DEFAULT_BUDGET = 240
 """A unit is about a second of one core."""
+VALUES_PER_UNIT = 600_000
+"""How many values the search computes in a unit of work."""
 _PASSES = 2
 """A build learns twice: once for the forecast, and once from everything."""
 

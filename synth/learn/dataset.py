@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from toolfarm.common.values import Json, JsonObject, Path
 from toolfarm.environments.model.operation import Operation
@@ -198,6 +199,10 @@ class Event:
         return self.op.writes and not self.outcome.refused
 
 
+class Working(Protocol):
+    work: int
+
+
 @dataclass(eq=False)
 class Dataset:
     ops: list[Op]
@@ -213,6 +218,11 @@ class Dataset:
     old_values: set[str] = field(default_factory=set)
     """Every scalar that the world held before any write."""
     notes: list[str] = field(default_factory=list)
+    work_limit: float = math.inf
+    """How many values the search may compute in all. No one attempt at one operation gets more than a sixth."""
+    work: int = 0
+    searches: list[Working] = field(default_factory=list)
+    """The attempts whose work has not yet been added to `work`."""
 
     def events(self) -> list[Event]:
         return [event for trace in self.traces for event in trace]

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import os
+import sys
+import time
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -14,7 +18,7 @@ from toolfarm.environments.model.model import Model
 from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
-from toolfarm.synth.learn.budget import Budget, resource_work, search_work
+from toolfarm.synth.learn.budget import VALUES_PER_UNIT, Budget, resource_work, search_work
 from toolfarm.synth.learn.dataset import Dataset, Op
 from toolfarm.synth.learn.effects.rounds import Progress
 from toolfarm.synth.learn.hypothesis import Hypothesis, combine
@@ -27,6 +31,7 @@ from toolfarm.synth.learn.trust import Reading, Step, finish
 
 _WORK_PER_CALL_SHARE = 1500
 """The most work that it is worth spending to mend all of a service's calls. Mending a tenth is worth a tenth."""
+_LEAST_SEARCH, _WORK_PER_WRONG_CALL = 12, 0.08
 _REVISITING = 0.15
 """The share of the budget that may go to taking close decisions the other way."""
 
@@ -60,6 +65,16 @@ class _Best:
             errors[call.operation] += call.cost or 2 * WRONG_CALL * is_memorised
             wrong[call.operation] += not call.right
         taken: set[str] = set()
+        if os.environ.get("TF_DEBUG"):
+            print(
+                "proposal",
+                wrong.total(),
+                errors.total(),
+                description_length(proposal.model, proposal.rows),
+                len(proposal.memorised),
+                round(time.process_time()),
+                file=sys.stderr,
+            )
         for group in self._groups(proposal):
             if (
                 is_required
@@ -176,7 +191,7 @@ def _propose_searched(
     """Search where errors are left: a whole service if that can be afforded, or else its tools that use no table."""
     keys = {name: spec.key for best in services for name, spec in best.hypothesis.model.tables.items()}
     is_required = any(keys.get(spec.name) != spec.key for spec in stated)
-    chosen, notes = set[tuple[str, str]](), []
+    chosen, notes, before = set[tuple[str, str]](), [], budget.left
     for best in sorted(services, key=lambda one: -one.wrong_share):
         ops, work = best.ops, search_work(best.ops)
         is_worthwhile = best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
@@ -192,7 +207,13 @@ def _propose_searched(
         chosen |= {(op.operation.service, op.operation.tool) for op in ops}
     if not chosen:
         return notes
-    searched, _ = search_rules(read_dataset(traces, tools, chosen), stated, None, advance)
+    dataset = read_dataset(traces, tools, chosen)
+    # A search needs examples: with few calls, more work only finds more coincidences.
+    wrong = sum(best.wrong.total() if best.errors is not None else math.inf for best in services)
+    dataset.work_limit = VALUES_PER_UNIT * min(before, _LEAST_SEARCH + _WORK_PER_WRONG_CALL * wrong)
+    searched, _ = search_rules(dataset, stated, None, advance)
+    if os.environ.get("TF_DEBUG"):
+        print("work", dataset.work, dataset.work_limit, time.process_time(), file=sys.stderr)
     for best in services:
         own = searched.part(best.names)
         if own.model.operations:

@@ -111,9 +111,11 @@ class Rounds:
         return bool(wrong) and (last is None or is_gaining or len({*wrong} ^ {*last}) > 0.3 * len(wrong))
 
     def fit(self, ops: list[Op], everything: bool = False) -> None:
+        if self.dataset.work > self.dataset.work_limit:
+            ops = [op for op in ops if not any(outcome.response for outcome in op.outcomes)]
         delete_evidence = DeleteEvidence(self.history)
         for op, fitted in zip(
-            ops, in_parallel(lambda op: fit_operation(self.dataset, op, delete_evidence, everything), ops)
+            ops, in_parallel(self.dataset, lambda op: fit_operation(self.dataset, op, delete_evidence, everything), ops)
         ):
             if fitted is not None:
                 self.adopt(op, fitted)
@@ -128,7 +130,7 @@ class Rounds:
         def mistakes(op: Op) -> int:
             return sum(event.routed is not event.outcome for event in op.events if everything or not event.held_out)
 
-        found = in_parallel(lambda op: learn_guards(self.dataset, op, everything), ops)
+        found = in_parallel(self.dataset, lambda op: learn_guards(self.dataset, op, everything), ops)
         for op, guarded in zip(ops, [one or Guarded([], {}) for one in found]):
             op.found += [node for node in guarded.found if node not in op.found]
             earlier, before = op.guards, mistakes(op)
@@ -156,7 +158,7 @@ class Rounds:
         ]
         ops = [view.projections[0].outcome.op for view in views]
         by_op = dict(zip(ops, views))
-        found = in_parallel(lambda op: derive(self.dataset, op, by_op[op]), ops)
+        found = in_parallel(self.dataset, lambda op: derive(self.dataset, op, by_op[op]), ops)
         needed: set[str] = set()
         dropped: list[Table] = []
         for op, view, derived in sorted(

@@ -177,9 +177,9 @@ def _variants(path: Path, places: list[Place]) -> list[list[Place]]:
     for place in places:
         for event, shown in place.objects:
             value, key = value_at(shown, path), shown.get(place.id)
-            if type(value) not in _SCALARS and value not in (None, []):
+            if value is ABSENT:
                 continue
-            value = () if value == [] else value
+            value = value if type(value) in _SCALARS or value is None else (type(value), bool(value))
             values[place][key] = value
             for trace, index in [(event.trace, event.index), (-1, 0)][: 1 + event.clean]:
                 first, start, _ = spans[trace, key].get(place, (value, index, index))

@@ -66,9 +66,16 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
         _fit_update(service, history, tool, effect, trusts_names=target is main and (is_upsert or not creations))
         effect.is_optional = is_upsert or all(var(one.name) != target.node for one in tool.referents if one.required)
         changes += [effect] * bool(effect.fields)
-        for creation in creations if is_upsert and len(creations[0].made) < len(tool.successes) else ():
+        for creation in creations if is_upsert and _is_sometimes_found(service, tool, target) else ():
             creation.condition = call("not", call("exists", target.node))
     return creations + changes
+
+
+def _is_sometimes_found(service: Service, tool: Tool, target: _Target) -> bool:
+    """Whether calls that name an existing record make none."""
+    shown = {event for place in tool.places if place.resource is target.resource for event, _ in place.objects}
+    made = {event for effect in tool.effects for event in effect.made}
+    return any(service.names[event].get(target.node[1]) for event in shown - made)
 
 
 def _stored(resource: Resource) -> list[Column]:

@@ -144,12 +144,3 @@ def _list_conversions(source: Node, sample: list[Json], wanted: Json) -> Iterato
         yield call("len", source), 0.1
     for separator in (",", ", ", " ") if type(wanted) is str else ():
         yield call("join", source, lit(separator)), 0.1
-    if type(wanted) is list and wanted and type(wanted[0]) is dict and sample:
-        item, model = sample[0], wanted[0]
-        parts = [
-            (lit(name), call("default", get(_ITEM, name), lit(value)) if type(item) is dict else _ITEM)
-            if (name in item if type(item) is dict else value in sample)
-            else (lit(name), lit(value))
-            for name, value in model.items()
-        ]
-        yield ("each", "item", source, TRUE, ("dict", *(node for pair in parts for node in pair))), 0.2

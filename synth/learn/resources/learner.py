@@ -87,7 +87,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     find_roles(service, memory)
     find_scopes(service, {spec.name: spec.key for spec in stated})
     for tool in service.tools.values():
-        add_referents(tool)
+        add_referents(service, tool)
     attach_to_parents(service)
     find_insertions(service)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from toolfarm.common.times import read_time
@@ -14,6 +15,7 @@ from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import Node, call, join, lit, var
 from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.values import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
@@ -33,6 +35,11 @@ class Listing:
     rows: list[Row]
     keys: list[Key]
     shown: list[Key]
+
+    @cached_property
+    def shown_rows(self) -> list[Row]:
+        by_key = dict(zip(self.keys, self.rows))
+        return [by_key[key] for key in self.shown if key in by_key]
 
 
 class Paging(NamedTuple):
@@ -70,6 +77,10 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
         values = [row[name] for row in rows if type(row.get(name)) in (str, int, float, bool)]
         if len(set(values)) > 1 and resource.columns[name].derived is None:
             is_text = type(values[0]) is str
+            if is_text and 2 < len(set(values)) <= 10 and not read_time(values[0]):
+                shown = [[row.get(name) for row in one.shown_rows] for one in listings]
+                ranking = merge_orders([list(dict.fromkeys(one)) for one in shown], sorted(set(map(str, values))))
+                yield call("sort", ROWS, lit(name), lit(ranking))
             ways = ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]
             for how in ways + [f"{ways[0]} nulls first".strip()] * (len(values) < len(rows)):
                 yield from (call("sort", base, lit(name), lit(how)) for base in (ROWS, backwards))
@@ -82,12 +93,14 @@ def _best_orders(resource: Resource, listings: Sequence[Listing]) -> list[Node]:
     candidates = list(_fixed_orders(resource, listings))
     wrong = [_misordered(node, resource, telling, len(telling)) for node in candidates]
     least = min(wrong)
-    best = [node for node, count in zip(candidates, wrong) if count == least][:4]
-    seconds = sorted(range(len(candidates)), key=wrong.__getitem__)[:8] if least else []
+    # A ranking of values fits more easily than their natural order does.
+    plain_first = sorted(zip(candidates, wrong), key=lambda one: type(one[0][-1][-1]) is list)
+    best = [node for node, count in plain_first if count == least][:4]
     for first in [node for node in candidates if node[:3] == ("call", "sort", ROWS)] if least else ():
-        for node in ((*first[:2], candidates[at], *first[3:]) for at in seconds):
-            if (count := _misordered(node, resource, telling, least - 2)) < least - 1:
-                least, best = count, [node]
+        if sum(ordered(first, one, one.shown_rows) != one.shown_rows for one in telling) < least - 1:
+            for node in ((*first[:2], second, *first[3:]) for second in candidates):
+                if (count := _misordered(node, resource, telling, least - 1)) < least - (best[0] in candidates):
+                    least, best = count, [node]
     return best
 
 

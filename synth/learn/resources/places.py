@@ -159,6 +159,9 @@ def _ids(place: Place) -> list[str]:
     context = f"{_noun(place)} {place.op.name}"
     first = place.objects[0][1]
     names = [name for name in first if all(is_identifier(value.get(name)) for _, value in place.objects)]
+    # An envelope may repeat the id of the record that it holds.
+    inner = [item for item in first.values() if type(item) is dict and len(item) > len(first)]
+    names = [name for name in names if not any(first[name] == item.get(name) for item in inner)]
     names.sort(key=lambda name: -priors.key_likeness(name, context) - (_noun(place) in words(name)) / 4)
     if place.path.count(ITEM) == 1 and place.path[-1] == ITEM:
         count = len(place.objects)
@@ -199,6 +202,8 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
     content = [name for name in _shape(place) if name != id_ and not priors.is_bookkeeping(name)]
     if place.path[-1:] == (ITEM,):
         return not place.op.writes or (likeness >= 1 and len(content) > 1)
+    if holds_records and len(content) < 4 and likeness < 3:
+        return False
     if place.op.writes:
         return likeness >= 3 and len(content) > 1
     return bool(content) and likeness >= (2 if holds_records and not place.path else 1)

@@ -9,7 +9,7 @@ from toolfarm.common.values import ABSENT, Json, Path, key_text
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import NOTHING, TRUE, Block, Node, call, get, lit, rewrite, var
 from toolfarm.environments.store.state import Key
-from toolfarm.synth.learn.dataset import ITEM, Event
+from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
@@ -19,13 +19,14 @@ from toolfarm.synth.learn.resources.schema import (
     Resource,
     Service,
     Tool,
-    argument,
+    distinct_values,
     is_identifier,
     sample_of,
     value_at,
 )
-from toolfarm.synth.learn.resources.selections import Selection, fit_selection, shown_keys
-from toolfarm.synth.learn.resources.values import Example, Question, explain, spread_out
+from toolfarm.synth.learn.resources.selections import Selection, filtered_by_names, fit_selection, shown_keys
+from toolfarm.synth.learn.resources.tools import nouns_of
+from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock, spread_out
 from toolfarm.synth.learn.resources.views import Views
 from toolfarm.synth.learn.resources.world import evaluate
 from toolfarm.synth.learn.schema.candidates import is_map
@@ -53,6 +54,8 @@ class Responder:
         self.sources = {name: self._late(node) for name, node in self.sources.items()}
         for place in tool.places:
             self._add_place(place)
+        if not tool.places and not tool.op.writes and not tool.attached:
+            self._add_counted()
 
     def _late(self, node: Node) -> Node:
         return afterwards(node) if self.tool.op.writes else node
@@ -85,6 +88,13 @@ class Responder:
         row = row or self._name("record", get(self._select(place.resource, shown, is_single=True), 0))
         self.sources |= {name: self._late(node) for name, node in scalar_sources(place.resource, row).items()}
         self.records[place.path] = ("if", call("exists", row), self.views.show(place, row), NOTHING)
+
+    def _add_counted(self) -> None:
+        """A read that shows no record may count those that a listing with the same arguments would show."""
+        for resource in [one for one in self.service.resources if one.id and one.nouns & {*nouns_of(self.tool.op)}][:1]:
+            rows = filtered_by_names(self.tool, resource, self.below.get(resource, []))
+            found = self._name("found", rows)
+            self.sources |= dict(_about_page(found, found, lit(0), lit(None), resource))
 
     def _named_list(self, resource: Resource, shown: Mapping[Event, list[Key]]) -> Node | None:
         """The records that a list argument names, in its order."""
@@ -151,54 +161,22 @@ class Responder:
             column = referent.resource.columns[name]
             stored = get(call("view", var(referent.name), lit(f"value={name}" + "?" * (ABSENT in values))), "value")
             return stored if column.derived is None else value_of(column, var(referent.name))
-        if filled and all(type(value) is dict for value in values) and not is_map(filled):
+        inner = [own for own in (*self.records, *self.tool.attached) if own[: len(path)] == path and own != path]
+        has_list = any(
+            type(item) is list and item for value in filled[:5] if type(value) is dict for item in value.values()
+        )
+        if is_success and (inner or has_list) and all(type(value) is dict for value in values) and not is_map(filled):
             orders = list(dict.fromkeys(map(tuple, values)))
             parts: list[Node] = []
             for name in merge_orders(orders, list(dict.fromkeys(name for order in orders for name in order))):
                 parts += [lit(name), self._value((*path, name), _inside(examples, name), sources, is_success)]
             return ("dict", *parts)
-        if filled and all(type(value) is list for value in values):
-            listed = self._names_listed(path, examples) if is_success else None
-            if listed := listed or self._list(path, examples, sources, is_success):
-                return listed
-        name = next((step for step in reversed(path) if step != ITEM), "")
-        return self._leaf(name, examples, sources)
-
-    def _leaf(self, name: str, examples: list[Example], sources: dict[str, Node]) -> Node:
-        question = Question(self.tool, name, sources, trusts_names=False, fallback=examples[0].wanted)
-        node, cost = explain(question, examples)
-        blank = next((one.wanted for one in examples if not one.wanted and type(one.wanted) not in (bool, int)), 0)
-        own = [one for one in examples if one.wanted]
-        if cost < 1 or blank == 0 or not own:
-            return node
-        # A value that is there only while there is more to show, or something at all.
-        for test in [source for label, source in sources.items() if label in ("has more", "count", "has previous")]:
-            compiled = expression(test)
-            if all(bool(evaluate(compiled, one.state, one.names)) == bool(one.wanted) for one in examples):
-                return ("if", test, explain(question, own)[0], lit(blank))
-        return node
-
-    def _list(self, path: Path, examples: list[Example], sources: dict[str, Node], is_success: bool) -> Node | None:
-        """A list of a fixed length, or one with an item for each item of an argument."""
-        lengths = [len(one.wanted) for one in examples]
-        for own in self.tool.arguments:
-            given = [value_at(one.event.args, own) for one in examples]
-            if all(type(items) is list for items in given) and list(map(len, given)) == lengths:
-                inner = [
-                    Example(one.event, one.state, one.names | {"entry": item}, wanted)
-                    for one, items in zip(examples, given)
-                    for item, wanted in zip(items, one.wanted)
-                ]
-                fields = {name for one in inner if type(item := one.names["entry"]) is dict for name in item}
-                more = {own[-1]: var("entry")} | {name: get(var("entry"), name) for name in sorted(fields)}
-                body = self._value((*path, ITEM), inner, more | sources, is_success)
-                return argument(own) if body == var("entry") else ("each", "entry", argument(own), TRUE, body)
-        if len(set(lengths)) == 1 and lengths[0] <= 3 and not is_success:
-            items = [
-                [Example(one.event, one.state, one.names, one.wanted[n]) for one in examples] for n in range(lengths[0])
-            ]
-            return ("list", *(self._value((*path, ITEM), own, sources, is_success) for own in items))
-        return None
+        is_list = is_success and filled and all(type(value) is list for value in values)
+        if is_list and (listed := self._names_listed(path, examples)):
+            return listed
+        tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
+        question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
+        return explain(question, examples)[0]
 
     def _names_listed(self, path: Path, examples: list[Example]) -> Node | None:
         """A listing that shows only each record's id or name."""
@@ -245,7 +223,16 @@ def _about_page(found: Node, page: Node, start: Node, count: Json, resource: Res
         yield "last id", get(get(page, -1), resource.id)
     for name, column in resource.columns.items():
         sample = sample_of(resource, name)
-        if type(sample) in (int, float) and column.role is None and name not in resource.naming and not column.derived:
+        if is_clock(sample) and not column.derived:
+            moments = call("pluck", page, lit(name))
+            yield from ((f"{word} {name}", call(word, moments)) for word in ("min", "max"))
+        elif type(sample) is str and 1 < len(distinct_values(resource, name)) <= 12 and not column.derived:
+            yield f"{name} counts", call("tally", found, lit(name))
+            for value in distinct_values(resource, name)[:6] if len(distinct_values(resource, name)) <= 6 else ():
+                yield f"{value}", call("len", call("select", found, lit(name), lit(value)))
+        elif (
+            type(sample) in (int, float) and column.role is None and name not in resource.naming and not column.derived
+        ):
             amounts = call("pluck", found, lit(name))
             yield f"total sum {name}", call("round", call("sum", amounts), lit(8))
             yield from ((f"{word} {name}", call("default", call(word, amounts), lit(None))) for word in ("min", "max"))

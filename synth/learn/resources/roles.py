@@ -129,11 +129,13 @@ def find_creations(service: Service, memory: Memory) -> None:
             new = [one for one in found if memory.is_new(one, set() if resource.id in named else varying[resource])]
             is_said = verb in priors.CREATES and (not named or {*nouns_of(tool.op)[-1:]} <= resource.nouns)
             is_likely = len(new) > 0.8 * len(found) and verb not in priors.UPDATES | priors.REMOVES
+            is_likely |= not named and verb in priors.CREATES and 2 * len(new) >= len(found)
             is_likely = (is_likely and (is_said or not named)) or (is_said and bool(named) and verb != "set")
             is_close = not is_said and len(new) == len(found)
             if new and service.choices.decide(f"{tool.op.name} creates {resource.name}", is_likely, is_close):
                 effect = Effect("create", resource, variable_for(tool, "new_" + singular(resource.name)))
-                effect.made = {one.event: one.row for one in (new if named else found)}
+                again = [] if named else [one for one in found if not memory.is_new(one, set()) and one not in new]
+                effect.made = {one.event: one.row for one in (new if named else found) if one not in again}
                 tool.effects.append(effect)
 
 
@@ -267,7 +269,31 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
             column.role = role
 
 
-def add_referents(tool: Tool) -> None:
+def _natural_key(service: Service, tool: Tool) -> list[Referent]:
+    """A tool that makes a record, unless one with the same values in some columns exists, names that one by them."""
+    place = tool.subject
+    if place is None or not tool.effects or any(one.resource is place.resource for one in tool.referents):
+        return []
+    found, made = shown_at(service, place), tool.effects[0].made
+    bound = {names[0]: path for path in tool.required if (names := bound_columns(found, path))}
+    for one in [one for one in found if one.event not in made]:
+        earlier = [
+            other.row
+            for other in place.resource.observations
+            if other.key == one.key and other.event is not one.event and other.event.trace == one.event.trace
+        ]
+        bound = {
+            name: path
+            for name, path in bound.items()
+            if all(row.get(name, one.row[name]) == one.row[name] for row in earlier)
+        }
+    if len(made) == len(found) or not bound:
+        return []
+    (column, path), *rest = bound.items()
+    return [Referent(path, place.resource, column, False, False, variable_for(tool, "existing"), dict(rest))]
+
+
+def add_referents(service: Service, tool: Tool) -> None:
     """In the order in which a rule looks them up: a scope before what lies in it."""
     tool.referents = []
     for path, (resource, column) in tool.roles.items():
@@ -284,4 +310,5 @@ def add_referents(tool: Tool) -> None:
         referent.scope = {name: one for name, one in scope.items() if one in tool.required and one and one != path}
         referent.loose = any(item not in stored and key_text(item).lower() in spelled for item in items)
         tool.referents.append(referent)
+    tool.referents += _natural_key(service, tool)
     tool.referents.sort(key=lambda one: (not one.required, len(one.scope), [*tool.arguments].index(one.argument)))

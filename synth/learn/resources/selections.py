@@ -99,6 +99,15 @@ def fit_selection(
     )
 
 
+def filtered_by_names(tool: Tool, resource: Resource, below: Sequence[Link]) -> Node:
+    """The records that the arguments select, going by their names alone."""
+    slots = _slots(tool, Fields(resource, below), [], list(tool.arguments))
+    tests = [
+        one.tests[0].node if one.exempt is None else ("or", one.exempt, one.tests[0].node) for one in slots if one.tests
+    ]
+    return ("each", EACH[1], ("rows", "db", resource.name), join("and", tests), EACH)
+
+
 def _is_pending(service: Service, history: History, event: Event, resource: Resource, key: Key) -> bool:
     """Whether a record is taken to be initial although something unknown may yet have made it."""
     shown = history.shown.get((event.trace, resource, key))

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import permutations
 
 from toolfarm.common.times import read_time, seconds
-from toolfarm.common.values import ABSENT, Json, Path, key_text, same
+from toolfarm.common.values import ABSENT, Json, Path, is_number, key_text, leaves, same
 from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import Node, call, lit
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
 from toolfarm.environments.store.state import State
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.forms import Form, forms
+from toolfarm.synth.learn.resources.lookups import named, scalar_sources
 from toolfarm.synth.learn.resources.schema import Column, Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.templates import find_template
 from toolfarm.synth.learn.resources.world import evaluate
+from toolfarm.synth.learn.schema.candidates import is_map
+from toolfarm.synth.learn.search.generated import pattern_of
 
 EXAMPLES = 80
+_TOKEN = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w\-]{16,}")
+_UNITS = (1, 60, 3600, 86400)
 _EARLIEST_CLOCK = 946684800
 """A time before the year 2000 is a placeholder, and never the time of a call."""
 
@@ -48,6 +56,8 @@ class Question:
     column: Column | None = None
     hints: list[Form] = field(default_factory=list)
     """What names suggest, and so wins where the examples leave it open."""
+    tests: list[Node] = field(default_factory=list)
+    """Conditions on which the value may depend, such as whether anything was found."""
     trusts_names: bool = True
     sample: Json = None
     """A value of the right kind."""
@@ -82,9 +92,87 @@ def explain(
             other, more = explain(question, rest, skipped | {path}, depth + 1)
             found = _either(argument(path), is_truthy, node, other), cost + more
         best = min(best, found, key=lambda one: one[1])
+    if not depth and (best[1] >= 0.7 or best[0][0] == "lit"):
+        best = min([best, *_by_parts(question, examples, skipped)], key=lambda one: one[1])
     if best[1] >= 0.7:
         best = min([best, *_cases(question, examples, skipped)], key=lambda one: one[1])
-    return best
+    # Where most examples stay wrong, an elaborate expression is only a worse guess.
+    return plain if best[1] > 1 + sum(one.weight for one in examples) / 2 else best
+
+
+def _by_parts(question: Question, examples: Sequence[Example], skipped: frozenset[Path]) -> Iterator[Form]:
+    """An object field by field, and a list item by item. It is as doubtful as its most doubtful part."""
+    old, wanted = question.old, [one.wanted for one in examples]
+    if not any(wanted) or (question.column is not None and question.column.target is not None):
+        return
+
+    def part(name: str, own: list[Example], before: Node | None = None, more: dict[str, Node] | None = None) -> Form:
+        inner = Question(question.tool, name, (more or {}) | question.sources, before, tests=question.tests)
+        inner.trusts_names, inner.sample = question.trusts_names, next(filter(None, (one.wanted for one in own)), None)
+        return explain(inner, own, skipped if before else frozenset())
+
+    if all(type(value) is dict for value in wanted) and not is_map([value for value in wanted if value]):
+        orders = list(dict.fromkeys(map(tuple, wanted)))
+        parts = {
+            name: part(
+                name, [replace(one, wanted=one.wanted.get(name, ABSENT)) for one in examples], old and get(old, name)
+            )
+            for name in merge_orders(orders, list(dict.fromkeys(name for order in orders for name in order)))
+        }
+        if any(node[0] != "lit" for node, _ in parts.values()):
+            fields = (one for name, (node, _) in parts.items() for one in (lit(name), node))
+            yield ("dict", *fields), max(cost for _, cost in parts.values()) - 0.02
+    lists = [one for one in examples if type(one.wanted) is list]
+    if len(lists) < len(examples):
+        return
+    lengths = [len(value) for value in wanted]
+    if len(set(lengths)) == 1 and lengths[0] <= 3:
+        items = [part(question.name, [replace(one, wanted=one.wanted[n]) for one in lists]) for n in range(lengths[0])]
+        if any(node[0] != "lit" for node, _ in items):
+            yield (
+                ("list", *(node for node, _ in items)),
+                max(cost for _, cost in items) + 0.3 * (old is not None) - 0.02,
+            )
+    for path in question.tool.arguments:
+        own = [(one, value_at(one.event.args, path) or []) for one in lists]
+        for start, earlier in [([0] * len(own), None)] + [(_lengths(old, lists), old)] * (old is not None):
+            if all(type(items) is list and n + len(items) == len(one.wanted) for n, (one, items) in zip(start, own)):
+                inner = [
+                    replace(one, names=one.names | {"entry": item}, wanted=value)
+                    for n, (one, items) in zip(start, own)
+                    for item, value in zip(items, one.wanted[n:])
+                ]
+                names = {name for one in inner if type(item := one.names["entry"]) is dict for name in item}
+                more = {path[-1]: var("entry")} | {name: get(var("entry"), name) for name in sorted(names)}
+                node, cost = part(question.name, inner, None, more | _named_by(question.tool, path))
+                made = ("each", "entry", call("default", argument(path), lit([])), TRUE, node)
+                yield made if earlier is None else call("+", earlier, made), cost - 0.05 if inner else math.inf
+    if old is not None:
+        grown = [(one, n) for one, n in zip(lists, _lengths(old, lists)) if len(one.wanted) > n]
+        missed = sum(one.weight for one in lists) - sum(one.weight for one, _ in grown)
+        for is_last in (True, False) if grown else ():
+            own = [replace(one, wanted=one.wanted[n if is_last else -n - 1]) for one, n in grown]
+            node, cost = part(question.name, own)
+            earlier, added = call("default", old, lit([])), ("list", node)
+            yield call("+", *(earlier, added)[:: 1 if is_last else -1]), cost + missed + 0.1 * (not is_last)
+        fields = {name for value in wanted for item in value[:1] if type(item) is dict for name in item}
+        tests = [
+            call("!=", get(var("entry"), name), argument(path))
+            for name in sorted(fields)
+            for path in question.tool.required
+        ]
+        yield _cheapest(question, [(("each", "entry", old, test, var("entry")), 0.4) for test in tests], examples)
+
+
+def _lengths(node: Node | None, examples: Sequence[Example]) -> list[int]:
+    compiled = expression(call("len", node or lit([])))
+    return [evaluate(compiled, one.state, one.names) or 0 for one in examples]
+
+
+def _named_by(tool: Tool, path: Path) -> dict[str, Node]:
+    """The columns of the record that an item of a list argument names."""
+    referent = next((one for one in tool.referents if one.argument == path and one.many), None)
+    return scalar_sources(referent.resource, named(referent, var("entry"))) if referent else {}
 
 
 def _is_now(node: Node) -> bool:
@@ -110,6 +198,8 @@ def errors(question: Question, node: Node, examples: Sequence[Example], limit: f
             value = compiled(run)
         except Unanswerable:
             value = ABSENT
+        if node[:2] == ("call", "fresh"):
+            continue
         if run.minted and value == run.minted[-1]:
             # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
             total += one.weight * (2 if one.is_stale else not is_clock(one.wanted))
@@ -173,6 +263,9 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
             yield call("default", old, now), 0.22
     if wanted:
         yield lit(max(wanted[:30], key=wanted.count)), 0.3 if old is None else 0.6
+    if _is_random(question, wanted):
+        yield call("fresh", lit(pattern_of(wanted)[0])), 0.29 if old is None else 0.65
+    yield from _arithmetic(question, examples)
     is_telling = information(wanted) >= 5
     for name, node in question.sources.items() if wanted else ():
         likeness = name_likeness(name, question.name)
@@ -181,6 +274,40 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
         yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
     if old is not None and wanted and type(wanted[0]) is int:
         yield from ((call(sign, old, lit(1)), 0.5) for sign in "+-")
+
+
+def _is_random(question: Question, wanted: list[Json]) -> bool:
+    is_token = all(type(value) is str and _TOKEN.fullmatch(value) for value in wanted)
+    is_said = len(wanted) > 1 or (priors.is_id(question.name) and question.column is None)
+    return bool(wanted) and is_token and is_said and len(set(wanted)) == len(wanted) and question.old is None
+
+
+def _arithmetic(question: Question, examples: Sequence[Example]) -> Iterator[Form]:
+    """A number made of two others, or the time between two moments, and a moment at a distance from another."""
+    first = next((one for one in examples if one.wanted), None)
+    is_time = first is not None and is_clock(first.wanted)
+    if first is None or not (is_time or is_number(first.wanted)) or information(one.wanted for one in examples) < 7:
+        return
+    nodes = [*map(argument, question.tool.arguments), *question.sources.values()]
+    values = [(node, evaluate(expression(node), first.state, first.names)) for node in nodes[:80]]
+    moments = [(call("seconds", node), seconds(value)) for node, value in values if is_clock(value)]
+    numbers = [(node, value) for node, value in values if is_number(value) and value and not is_clock(value)]
+    if is_time:
+        spelling, wanted = lit((read_time(first.wanted) or ("", ""))[1]), seconds(first.wanted)
+        for node, moment in moments:
+            steps = [call("*", one, lit(unit)) for one, n in numbers for unit in _UNITS if moment + n * unit == wanted]
+            steps += [lit(int(wanted - moment))] * (wanted != moment and (wanted - moment) % 900 == 0)
+            yield from ((call("time", call("+", node, step), spelling), 0.19) for step in steps)
+        return
+    whole = type(first.wanted) is int
+    for (left, one), (right, other) in permutations(moments, 2):
+        for unit in [unit for unit in (0.001, *_UNITS) if same((one - other) / unit, first.wanted)]:
+            span = call("/", call("-", left, right), lit(unit))
+            yield call("round", span) if whole else span, 0.29
+    for (left, one), (right, other) in permutations(numbers, 2):
+        for sign, value in ("*", one * other), ("+", one + other), ("-", one - other):
+            if same(round(value, 2), first.wanted):
+                yield call(sign, left, right) if whole else call("round", call(sign, left, right), lit(2)), 0.5
 
 
 def information(values: Iterable[Json]) -> float:
@@ -230,6 +357,8 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
         candidates += [(node, cost + 0.5 - min(0, prior)) for node, cost in _fixed_forms(examples)]
     if examples and path not in tool.required and question.old is not None:
         candidates.append((question.old, 0.4 - min(0, prior)))
+    if examples and all(one.wanted is ABSENT for one in examples):
+        candidates = [(lit(ABSENT), 0.5)]
     node, cost = _cheapest(question, candidates, examples)
     if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
         prior = max(prior, 0.35 - 0.2 * likeness)
@@ -240,7 +369,7 @@ def _fixed_forms(examples: Sequence[Example]) -> Iterator[Form]:
     wanted = [one.wanted for one in examples]
     if now := clock(wanted):
         yield now, 0.2
-    elif type(wanted[0]) is bool or wanted[0] is None:
+    elif type(wanted[0]) is bool or wanted[0] is None or wanted[0] is ABSENT:
         yield lit(wanted[0]), 0.3
 
 
@@ -255,7 +384,15 @@ def is_choice(tool: Tool, path: Path) -> bool:
 
 
 def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[Path]) -> Iterator[Form]:
-    """One expression for each value of an argument."""
+    """One expression for each side of a test, or for each value of an argument."""
+    for test in question.tests:
+        compiled = expression(test)
+        sides = [
+            [one for one in examples if bool(evaluate(compiled, one.state, one.names)) is way] for way in (True, False)
+        ]
+        if all(sides):
+            (then, cost), (otherwise, more) = (explain(replace(question, tests=[]), side, skipped) for side in sides)
+            yield ("if", test, then, otherwise), cost + more
     for path in question.tool.arguments:
         is_scope = question.old is None and any(path in one.scope.values() for one in question.tool.referents)
         is_scope = is_scope and question.column is not None and question.column.target is not None
@@ -272,6 +409,9 @@ def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[P
         default = node
         for value, own in groups.items():
             found, cost = _cheapest(question, _plain_forms(question, own), own)
+            cost += (
+                0.2 * sum(1 for _ in leaves(found[1])) if found[0] == "lit" and type(found[1]) in (list, dict) else 0
+            )
             usual = errors(question, default, own)
             if cost + 0.1 < usual:
                 node = ("if", call("==", argument(path), lit(value)), found, node)

@@ -55,6 +55,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.allow()
+        self.dataset.searches.append(self)
 
     def allow(self, share: float = 1, *, firm: bool = False) -> None:
         """Allow a new problem its work, or less if much has been done already and the share is not `firm`.
@@ -63,7 +64,7 @@ class Search:
         """
         most = WORK * (4 if self.thorough else 1)
         ceiling = math.inf if firm else max(4 * most, self.work + most // 8)
-        self.allowance = int(min(self.work + share * most, ceiling))
+        self.allowance = int(min(self.work + share * most, ceiling, self.dataset.work_limit / 6))
 
     @property
     def exhausted(self) -> bool:
