@@ -107,6 +107,11 @@ def is_filler(word: str) -> bool:
     return word in _FILLER
 
 
+def is_section(name: str) -> bool:
+    """Whether a field holds part of its record, and not another record."""
+    return {*words(name)} <= {"info", "metadata", "meta", "data", "node", "attribute", "summary", "header", "source"}
+
+
 def is_generic(name: str) -> bool:
     """Whether a name such as `id` or `slug` leaves open what it identifies."""
     return all(word in _IDS or word in _LABELS or word == "index" for word in words(name))

@@ -65,11 +65,14 @@ def _drop_parts(service: Service) -> None:
         return (
             not resource.id
             or any(
-                versions.setdefault((place, event, key_text(value[place.id])), value) != value
+                versions.setdefault((place, event, key_text(value_at(value, place.id_path))), value) != value
                 for place in resource.places
                 for event, value in place.objects
             )
-            or not any(priors.key_likeness(place.id, resource.name) >= 3 for place in resource.places)
+            or not any(
+                priors.key_likeness(place.id, resource.name) >= 3 and place.id.lower() != "key"
+                for place in resource.places
+            )
         )
 
     service.resources = [resource for resource in service.resources if not is_part(resource)]
@@ -131,20 +134,20 @@ def field_names(value: Json) -> set[str]:
 
 
 def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
-    holders: dict[Path, list[Place]] = defaultdict(list)
+    holders: dict[Path, dict[Place, Path]] = defaultdict(dict)
     for place in resource.places:
         for path in paths[place]:
-            holders[(resource.id,) if path == (place.id,) else path].append(place)
+            is_lifted = path[0] == place.section and path[1:] and path[1:] not in paths[place]
+            holders[(resource.id,) if path == place.id_path else path[1:] if is_lifted else path][place] = path
     columns: dict[tuple[Place, Path], Column] = {}
-    for path, places in sorted(holders.items(), key=lambda one: one[0] != (resource.id,)):
-        is_id = path == (resource.id,)
-        for group in [places] if is_id else _groups(path, places):
-            column = resource.add_column(re.sub(r"[=?!.]", "_", "_".join(path)) or "_")
-            holder = next((place for place in group if path in place.nested), None)
-            if holder is not None:
-                inner = holder.nested[path]
+    for name, shown in sorted(holders.items(), key=lambda one: one[0] != (resource.id,)):
+        is_id = name == (resource.id,)
+        for group in [list(shown)] if is_id else _groups(shown):
+            column = resource.add_column(re.sub(r"[=?!.]", "_", "_".join(name)) or "_")
+            inner = next((place.nested[shown[place]] for place in group if shown[place] in place.nested), None)
+            if inner is not None:
                 column.target, column.many = inner.resource, inner.path[-1] == ITEM
-            columns |= {(place, (place.id,) if is_id else path): column for place in group}
+            columns |= {(place, shown[place]): column for place in group}
             resource.id = column.name if is_id else resource.id
     resource.key = (resource.id,) if resource.id else ()
     for place in resource.places:
@@ -153,11 +156,11 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
     _spell_empty_lists(resource)
 
 
-def _groups(path: Path, places: list[Place]) -> Iterator[list[Place]]:
+def _groups(paths: dict[Place, Path]) -> Iterator[list[Place]]:
     """The places that show the same thing at this path: copies of the same records, or the same values."""
     kinds: dict[Json, list[Place]] = defaultdict(list)
     blank = []
-    for place in places:
+    for place, path in paths.items():
         if path in place.nested:
             kinds[place.nested[path].resource, place.nested[path].path[-1] == ITEM].append(place)
         elif all(value_at(value, path) in (None, [], ABSENT) for _, value in place.objects):
@@ -167,16 +170,16 @@ def _groups(path: Path, places: list[Place]) -> Iterator[list[Place]]:
     largest = max(kinds, key=lambda kind: len(kinds[kind]), default=None)
     kinds[largest] += blank
     for kind, group in kinds.items():
-        yield from _variants(path, group) if kind is None and len(group) > 1 else [group]
+        yield from _variants(paths, group) if kind is None and len(group) > 1 else [group]
 
 
-def _variants(path: Path, places: list[Place]) -> list[list[Place]]:
+def _variants(paths: dict[Place, Path], places: list[Place]) -> list[list[Place]]:
     """Split the places if one record, at one time, has different values here depending on where it is shown."""
     spans: dict[tuple[int, Json], dict[Place, tuple[Json, int, int]]] = defaultdict(dict)
     values: dict[Place, dict[Json, Json]] = {place: {} for place in places}
     for place in places:
         for event, shown in place.objects:
-            value, key = value_at(shown, path), shown.get(place.id)
+            value, key = value_at(shown, paths[place]), value_at(shown, place.id_path)
             if value is ABSENT:
                 continue
             value = value if type(value) in _SCALARS or value is None else (type(value), bool(value))

@@ -82,9 +82,10 @@ def _stored(resource: Resource) -> list[Column]:
     return [one for one in resource.columns.values() if one.derived is None or not (one.many or one.target)]
 
 
-def _sources(tool: Tool) -> dict[str, Node]:
+def _sources(tool: Tool, made: Resource | None = None) -> dict[str, Node]:
+    """The values at hand. The record that an upsert looks for is not there when it makes one."""
     sources: dict[str, Node] = {}
-    for referent in reversed(tool.referents):
+    for referent in [one for one in reversed(tool.referents) if one.name != "existing" or one.resource is not made]:
         sources |= scalar_sources(referent.resource, var(referent.name)) if not referent.many else {}
     for effect in tool.effects:
         sources |= {f"{effect.resource.name} {name}": var(generated_name(effect, name)) for name in effect.generated}
@@ -111,7 +112,7 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
         shown = {event: (effect.made[event][name], 1.0) for event in events if name in effect.made[event]}
         shown |= {event: later[event][name] for event in events if name in later[event]}
         examples = [Example(event, service.before[event], names[event], *shown[event]) for event in shown]
-        question = _question(service, tool, resource, column, _sources(tool))
+        question = _question(service, tool, resource, column, _sources(tool, resource))
         if column.derived is not None and all(one.wanted is ABSENT for one in examples):
             continue
         node, cost = explain(question, examples)
@@ -132,6 +133,8 @@ def _is_always_set(resource: Resource, name: str) -> bool:
 
 def _is_generated(resource: Resource, column: Column, examples: list[Example], node: Node, cost: float) -> bool:
     values = [one.wanted for one in examples]
+    if node[:2] == ("call", "fresh"):
+        return True
     is_explained = node[0] != "lit" and cost < 0.55 + 0.2 * (len(examples) - 1)
     if column.name == resource.id:
         return not is_explained or (node[0] == "call" and node[1] == "now")

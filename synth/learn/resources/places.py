@@ -11,11 +11,15 @@ from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier
-from toolfarm.synth.learn.resources.tools import nouns_of
+from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Profile = dict[str, dict[str, set[Json]]]
 """For each id, the telling values that each field has held."""
+
+
+_WORLDS = "\0"
+"""In a profile: the episodes that show the id, with -1 for the initial world."""
 
 
 @dataclass(eq=False)
@@ -46,7 +50,7 @@ class _Clusters:
         for key, fields in profile.items():
             for name, values in fields.items():
                 cluster.profile.setdefault(key, {}).setdefault(name, set()).update(values)
-                for value in values:
+                for value in values if name != _WORLDS else ():
                     self.by_value[key, name, value][cluster] = None
 
     def join_by_values(self, place: Place, profiles: dict[str, _Profile]) -> bool:
@@ -62,7 +66,11 @@ class _Clusters:
             for cluster, _ in near.most_common(4):
                 same, other = _agreement(profile, cluster.profile)
                 # An id under another name is most likely a reference.
-                if id_ != cluster.id and (cluster.id in profiles or id_ != next(iter(profiles))):
+                if id_ != cluster.id and (
+                    cluster.id in profiles
+                    or id_ != next(iter(profiles))
+                    or not priors.is_generic(words(id_)[-1] if words(id_) else "")
+                ):
                     continue
                 is_named = _noun(place) in cluster.nouns
                 if same and self.service.choices.decide(
@@ -74,7 +82,22 @@ class _Clusters:
         if found:
             _, cluster, id_ = max(found, key=lambda one: one[0])
             self.add(cluster, place, id_, profiles[id_])
+            for (agreed, _), other, own in found:
+                if (
+                    other is not cluster
+                    and own == id_
+                    and agreed > 1
+                    and other.places
+                    and not _agreement(other.profile, cluster.profile)[1]
+                ):
+                    self._merge(other, cluster)
         return bool(found)
+
+    def _merge(self, other: _Cluster, cluster: _Cluster) -> None:
+        for place in other.places:
+            self.add(cluster, place, place.id, other.profile)
+        self.all.remove(other)
+        other.places, other.profile, other.id = [], {}, ""
 
     def join_by_shape(self, place: Place, profiles: dict[str, _Profile]) -> bool:
         """Records that no other place shows belong with those that look the same, unless an id says otherwise."""
@@ -101,6 +124,9 @@ class _Clusters:
             self.add(cluster, place, cluster.id, profiles[cluster.id])
         return bool(found)
 
+    def shapes(self) -> Iterator[frozenset[str]]:
+        return (shape for cluster in self.all for shape in cluster.shapes)
+
     def open(self, place: Place, id_: str, profile: _Profile) -> None:
         self.all.append(_Cluster(id_))
         self.add(self.all[-1], place, id_, profile)
@@ -112,12 +138,16 @@ def find_resources(service: Service) -> None:
         for tool in service.tools.values()
         for place in _places(tool.op, (), [(event, event.value) for event in tool.successes])
     ]
+    places = _with_sections(places)
     clusters = _Clusters(service)
     profiles = {place: {name: _profile(place, name) for name in _ids(place)} for place in places}
     holders = {(place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))}
     waiting = []
     for place in sorted(places, key=lambda one: (one.op.writes, not one.many, bool(_inner_name(one)), -_size(one))):
         own = profiles[place]
+        # What a deletion answers may be the record, or only a note that names it.
+        if verb_of(place.op) in priors.REMOVES and not any(_shape(place) <= one for one in clusters.shapes()):
+            continue
         if own and not clusters.join_by_values(place, own) and not clusters.join_by_shape(place, own):
             id_ = next(iter(own))
             if _stands_alone(place, id_, (place.op, place.path) in holders):
@@ -154,26 +184,52 @@ def _places(op: Op, path: Path, values: list[tuple[Event, Json]]) -> Iterator[Pl
             yield from _places(op, (*path, name), found)
 
 
+def _with_sections(places: list[Place]) -> list[Place]:
+    """Listed objects without an id, but with a part such as `metadata` that has one, are read as one with that part."""
+    by_path = {(place.op, place.path): place for place in places}
+    patterns = []
+    for place in [one for one in places if one.path[-1:] == (ITEM,) and _likeness(one) < 2]:
+        inner = [by_path.get((place.op, (*place.path, name))) for name in place.objects[0][1]]
+        keyed = [one for one in inner if one and len(one.objects) == len(place.objects) and _likeness(one, place) >= 1]
+        if keyed and priors.is_section(keyed[0].path[-1]):
+            patterns.append((keyed[0].path[-1], _shape(place)))
+    for place in places:
+        shape = _shape(place)
+        for name, model in patterns:
+            if len(shape & model) > 0.6 * len(shape | model) and all(
+                type(one.get(name)) is dict for _, one in place.objects
+            ):
+                place.section = name
+                by_path.pop((place.op, (*place.path, name)), None)
+    return list(by_path.values())
+
+
+def _likeness(place: Place, named_after: Place | None = None) -> float:
+    context = f"{_noun(named_after or place)} {place.op.name}"
+    return max((priors.key_likeness(name, context) for name in place.objects[0][1]), default=0)
+
+
 def _ids(place: Place) -> list[str]:
     """The fields that could identify its objects, the likeliest first."""
     context = f"{_noun(place)} {place.op.name}"
-    first = place.objects[0][1]
-    names = [name for name in first if all(is_identifier(value.get(name)) for _, value in place.objects)]
+    first = place.records[0][1]
+    names = [name for name in first if all(is_identifier(value.get(name)) for _, value in place.records)]
     # An envelope may repeat the id of the record that it holds.
     inner = [item for item in first.values() if type(item) is dict and len(item) > len(first)]
     names = [name for name in names if not any(first[name] == item.get(name) for item in inner)]
     names.sort(key=lambda name: -priors.key_likeness(name, context) - (_noun(place) in words(name)) / 4)
     if place.path.count(ITEM) == 1 and place.path[-1] == ITEM:
         count = len(place.objects)
-        names = [name for name in names if len({(event, value[name]) for event, value in place.objects}) == count]
+        names = [name for name in names if len({(event, value[name]) for event, value in place.records}) == count]
     return names[:3]
 
 
 def _profile(place: Place, id_: str) -> _Profile:
     profile: _Profile = {}
     last: dict[str, JsonObject] = {}
-    for _, value in place.objects:
+    for event, value in place.records:
         key = key_text(value[id_])
+        profile.setdefault(key, {}).setdefault(_WORLDS, set()).add(-1 if event.clean else event.trace)
         if last.get(key) != value:
             last[key], fields = value, profile.setdefault(key, {})
             for name, item in value.items():
@@ -189,10 +245,13 @@ def _agreement(first: _Profile, second: _Profile) -> tuple[int, int]:
     """How many of the ids that both show stand for the same record, and how many for different ones."""
     votes: Counter[bool] = Counter()
     for key in first.keys() & second.keys():
-        shared = [first[key][name] & second[key][name] for name in first[key].keys() & second[key].keys()]
-        if shared:
-            agreed = sum(map(bool, shared))
-            votes[2 * agreed > len(shared) or ("" in first[key] and agreed > 1)] += 1
+        shared = [first[key][name] & second[key][name] for name in first[key].keys() & second[key].keys() - {_WORLDS}]
+        agreed = sum(map(bool, shared))
+        is_same = 2 * agreed > len(shared) or ("" in first[key] and agreed > 1)
+        # Two episodes may give one new id to different records.
+        worlds = first[key][_WORLDS], second[key][_WORLDS]
+        if shared and (is_same or worlds[0] & worlds[1] or -1 in worlds[0] | worlds[1]):
+            votes[is_same] += 1
     return votes[True], votes[False]
 
 
@@ -202,7 +261,7 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
     content = [name for name in _shape(place) if name != id_ and not priors.is_bookkeeping(name)]
     if place.path[-1:] == (ITEM,):
         return not place.op.writes or (likeness >= 1 and len(content) > 1)
-    if holds_records and len(content) < 4 and likeness < 3:
+    if likeness < 3 and (ITEM in place.path or (holds_records and len(content) < 4)):
         return False
     if place.op.writes:
         return likeness >= 3 and len(content) > 1
@@ -226,7 +285,7 @@ def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
 
 
 def _shape(place: Place) -> frozenset[str]:
-    return frozenset(name for _, value in place.objects[:50] for name in value)
+    return frozenset(name for _, value in place.records[:50] for name in value)
 
 
 def _size(place: Place) -> int:
@@ -235,8 +294,8 @@ def _size(place: Place) -> int:
 
 def _inner_name(place: Place) -> str:
     """The noun in the name of the field that holds it, unless that is a word such as `data`."""
-    name = next((step for step in reversed(place.path) if step != ITEM), "")
-    return next((word for word in reversed(words(name)) if not priors.is_filler(word)), "")
+    said = [word for step in place.path for word in words(step)]
+    return next((word for word in reversed(said) if not priors.is_filler(word)), "")
 
 
 def _noun(place: Place) -> str:

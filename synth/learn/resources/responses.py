@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from toolfarm.common.values import ABSENT, Json, Path, key_text
+from toolfarm.common.values import ABSENT, Json, Path, key_text, leaves
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import NOTHING, TRUE, Block, Node, call, get, lit, rewrite, var
 from toolfarm.environments.store.state import Key
@@ -174,6 +175,8 @@ class Responder:
         is_list = is_success and filled and all(type(value) is list for value in values)
         if is_list and (listed := self._names_listed(path, examples)):
             return listed
+        if not self.tool.op.writes and any(map(is_clock, values)):
+            examples = [replace(one, is_stale=list(leaves(one.event.value)).count(one.wanted) > 1) for one in examples]
         tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
         question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
         return explain(question, examples)[0]

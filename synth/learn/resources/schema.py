@@ -82,8 +82,18 @@ class Place:
     optional: set[Path] = field(default_factory=set)
     empty: dict[Path, Json] = field(default_factory=dict)
     """How it writes a list of records that has none."""
+    section: str = ""
+    """A part of its objects that holds the id. That part's fields count as the record's own."""
     chooser: str = ""
     """An argument that names the fields to show."""
+
+    @property
+    def records(self) -> list[tuple[Event, JsonObject]]:
+        return [(event, value | value[self.section]) for event, value in self.objects] if self.section else self.objects
+
+    @property
+    def id_path(self) -> Path:
+        return (self.section, self.id) if self.section else (self.id,)
 
     @property
     def many(self) -> bool:

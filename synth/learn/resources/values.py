@@ -7,12 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
+from itertools import permutations, product
 
 from toolfarm.common.times import read_time, seconds
 from toolfarm.common.values import ABSENT, Json, Path, is_number, key_text, leaves, same
 from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.functions import FUNCTIONS, select
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
 from toolfarm.environments.store.state import State
@@ -156,6 +157,13 @@ def _by_parts(question: Question, examples: Sequence[Example], skipped: frozense
             earlier, added = call("default", old, lit([])), ("list", node)
             yield call("+", *(earlier, added)[:: 1 if is_last else -1]), cost + missed + 0.1 * (not is_last)
         fields = {name for value in wanted for item in value[:1] if type(item) is dict for name in item}
+        for name, path in product(sorted(fields), question.tool.required):
+            picked = [(one, select(one.wanted, name, value_at(one.event.args, path))) for one in lists]
+            if all(len(found) == 1 for _, found in picked) and information(one[0][name] for _, one in picked) >= 5:
+                node, cost = part(question.name, [replace(one, wanted=found[0]) for one, found in picked])
+                placed = call("upsert", call("default", old, lit([])), node, lit(name))
+                is_sorted = all(value == FUNCTIONS["sort"](value, name) for value in wanted)
+                yield call("sort", placed, lit(name)) if is_sorted else placed, cost - 0.01
         tests = [
             call("!=", get(var("entry"), name), argument(path))
             for name in sorted(fields)
@@ -199,6 +207,7 @@ def errors(question: Question, node: Node, examples: Sequence[Example], limit: f
         except Unanswerable:
             value = ABSENT
         if node[:2] == ("call", "fresh"):
+            total += one.weight * (question.old is not None and one.is_stale)
             continue
         if run.minted and value == run.minted[-1]:
             # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
@@ -264,7 +273,7 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
     if wanted:
         yield lit(max(wanted[:30], key=wanted.count)), 0.3 if old is None else 0.6
     if _is_random(question, wanted):
-        yield call("fresh", lit(pattern_of(wanted)[0])), 0.29 if old is None else 0.65
+        yield call("fresh", lit(pattern_of(wanted)[0])), 0.295 if old is None else 0.65
     yield from _arithmetic(question, examples)
     is_telling = information(wanted) >= 5
     for name, node in question.sources.items() if wanted else ():
@@ -279,7 +288,7 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
 def _is_random(question: Question, wanted: list[Json]) -> bool:
     is_token = all(type(value) is str and _TOKEN.fullmatch(value) for value in wanted)
     is_said = len(wanted) > 1 or (priors.is_id(question.name) and question.column is None)
-    return bool(wanted) and is_token and is_said and len(set(wanted)) == len(wanted) and question.old is None
+    return bool(wanted) and is_token and is_said and len(set(wanted)) == len(wanted)
 
 
 def _arithmetic(question: Question, examples: Sequence[Example]) -> Iterator[Form]:

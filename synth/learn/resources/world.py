@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -60,7 +61,7 @@ def estimate_initial_rows(service: Service) -> None:
     _add_inverse_members(service)
     for resource in service.resources:
         rows = service.rows[resource.name]
-        service.rows[resource.name] = {key: rows[key] for key in _stored_order(resource, rows)}
+        service.rows[resource.name] = {key: rows[key] for key in _stored_order(service, resource, rows)}
 
 
 def _winner(votes: list[tuple[int, Json]]) -> Json:
@@ -98,13 +99,21 @@ def _add_inverse_members(service: Service) -> None:
                     row[column.name] = own + [key for key in [member[column.target.id]] if key not in own]
 
 
-def _stored_order(resource: Resource, rows: dict[Key, Row]) -> list[Key]:
+def _stored_order(service: Service, resource: Resource, rows: dict[Key, Row]) -> list[Key]:
     """The order of creation: by id where ids count up, and otherwise as the listings have them."""
     if all(type(row.get(resource.id)) is int for row in rows.values()):
         return sorted(rows, key=lambda key: rows[key][resource.id])
+    written = {
+        (event.trace, key): event.index
+        for event in reversed(service.assigned)
+        for owner, key in service.assigned[event]
+        if owner is resource
+    }
     listings: dict[tuple[Event, object, int], list[Key]] = defaultdict(list)
     for one in resource.observations:
-        if one.place is not None and one.place.many and one.parent is None:
+        # A write may have moved a record.
+        is_moved = written.get((one.event.trace, one.key), math.inf) < one.event.index
+        if one.place is not None and one.place.many and one.parent is None and not is_moved:
             listings[one.event, one.place, id(one.parent)].append(one.key)
     newest_first = sum((keys[0] not in rows) - (keys[-1] not in rows) for keys in listings.values()) > 0
     return merge_orders([keys[::-1] if newest_first else keys for keys in listings.values()], list(rows))
@@ -134,7 +143,8 @@ def track(service: Service) -> None:
                 service.assigned[event] = {}
                 for player in players[event.op]:
                     player.play(service, event, state)
-                _correct(state, service.observations[event])
+                deleted = {one.resource for one in service.tools[event.op].effects if one.kind == "delete"}
+                _correct(state, [one for one in service.observations[event] if one.resource not in deleted])
                 for effect in service.tools[event.op].effects:
                     if event in effect.made:
                         key = effect.resource.key_of(effect.made[event])
