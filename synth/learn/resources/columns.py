@@ -154,6 +154,7 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
         place.shown = {path: columns[place, path] for path in paths[place]}
     _share_optional(resource)
     _spell_empty_lists(resource)
+    _find_omitted_nulls(resource)
 
 
 def _groups(paths: dict[Place, Path]) -> Iterator[list[Place]]:
@@ -225,6 +226,20 @@ def _share_optional(resource: Resource) -> None:
                 place.shown = {by_text[text]: merged[by_text[text]] for text in merge_orders(orders, list(by_text))}
 
 
+def _find_omitted_nulls(resource: Resource) -> None:
+    """One place may leave out a field that another shows as null."""
+    nulls = {
+        (place, column)
+        for place in resource.places
+        for path, column in place.shown.items()
+        if any(value_at(value, path) is None for _, value in place.objects[:500])
+    }
+    nullable = {column for _, column in nulls}
+    for place in [place for place in resource.places if not place.chooser]:
+        own = [path for path in place.optional if path in place.shown and place.shown[path] in nullable]
+        place.omits_null = {path for path in own if (place, place.shown[path]) not in nulls}
+
+
 def _spell_empty_lists(resource: Resource) -> None:
     usual: dict[Column, Counter[Json]] = defaultdict(Counter)
     spellings = {"null": None, "[]": [], "": ABSENT}
@@ -260,6 +275,6 @@ def _observe(
             shown = [_observe(place.nested[path], event, item, observation, found) for item in shown or ()]
         elif column.target is not None and shown:
             shown = _observe(place.nested[path], event, shown, observation, found)
-        row[column.name] = shown
+        row[column.name] = None if shown is ABSENT and path in place.omits_null else shown
     observation.key = place.resource.key_of(row)
     return row.get(place.resource.id)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from toolfarm.common.times import seconds
 from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.common.words import singular, words
 from toolfarm.environments.rules.compiler import expression
@@ -103,9 +104,9 @@ def _question(service: Service, tool: Tool, resource: Resource, column: Column, 
 
 def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect) -> None:
     resource = effect.resource
-    events = list(effect.made)[:: 1 + len(effect.made) // EXAMPLES]
+    events = sorted(effect.made, key=lambda event: (event.trace, event.index))[:: 1 + len(effect.made) // EXAMPLES]
     later = {event: history.later(event, resource, resource.key_of(effect.made[event])) for event in events}
-    effect.fields, effect.generated = {}, {}
+    effect.fields, effect.generated, effect.fetched = {}, {}, {}
     names = {event: dict(service.names[event]) for event in events}
     for column in sorted(_stored(resource), key=lambda one: (one.name != resource.id, one.name not in resource.naming)):
         name = column.name
@@ -122,9 +123,21 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
                 one.names[node[1]] = one.wanted
         elif not examples and node[0] == "lit" and is_clock(question.sample):
             node = (clock([question.sample]) if _is_always_set(resource, name) else None) or lit(None)
+        elif resource.id not in effect.generated and (cost >= 1 or _is_past(examples)) and len(examples) > 1:
+            for one in examples:
+                own = {part: effect.made[one.event][part] for part in resource.key}
+                effect.fetched.setdefault(resource.key_of(own), own).setdefault(name, one.wanted)
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node
     effect.fields = {name: effect.fields[name] for name in resource.columns if name in effect.fields}
+
+
+def _is_past(examples: list[Example]) -> bool:
+    """Whether these times go back from one call to the next, as a clock's do not."""
+    times = [
+        seconds(one.wanted) for one in examples if is_clock(one.wanted) and one.event.trace == examples[0].event.trace
+    ]
+    return times != sorted(times)
 
 
 def _is_always_set(resource: Resource, name: str) -> bool:

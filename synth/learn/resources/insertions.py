@@ -44,7 +44,7 @@ def find_insertions(service: Service) -> None:
     for (tool, resource, _), rows in sorted(made.items(), key=lambda one: -len(one[1])):
         is_first = not any(effect.resource is resource for effect in tool.effects)
         is_said = is_first and _says_create(tool, resource)
-        is_likely = is_said or len(rows) >= max(2, len(tool.successes) / 5)
+        is_likely = is_said or (len(rows) >= max(2, len(tool.successes) / 5) and not _are_many(service, tool, resource))
         if rows and service.choices.decide(f"{tool.op.name} adds to {resource.name}", is_likely, not is_said):
             _add(tool, resource, rows)
     by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns) if resource.id}
@@ -54,6 +54,21 @@ def find_insertions(service: Service) -> None:
             _add(tool, resource, {})
         if len(tool.effects) > 1:
             tool.effects.sort(key=lambda effect, tool=tool: _turn(tool, effect))  # type: ignore[misc]
+
+
+def _are_many(service: Service, tool: Tool, resource: Resource) -> bool:
+    """Whether the record that the tool makes has several such children, which then arrive with it."""
+    made = {effect.resource: effect for effect in tool.effects}
+    for name, column in resource.columns.items():
+        if column.role and not column.many and column.role.resource and (effect := made.get(column.role.resource)):
+            keys = {(event.trace, key_text(row.get(column.role.column))) for event, row in effect.made.items()}
+            own = {
+                (one.event.trace, one.key)
+                for one in resource.observations
+                if (one.event.trace, key_text(one.row.get(name))) in keys
+            }
+            return len(own) > 1.5 * len(keys)
+    return False
 
 
 def _says_create(tool: Tool, resource: Resource) -> bool:

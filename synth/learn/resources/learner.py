@@ -11,6 +11,7 @@ from toolfarm.environments.rules.syntax import Node, lit, rewrite, walk
 from toolfarm.environments.store.state import Key, TableSpec
 from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
+from toolfarm.synth.learn.resources.arrivals import arrival_tables, find_arrivals
 from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.effects import fit_effects
@@ -68,6 +69,8 @@ def learn_resources(
         }
         for resource in service.resources
     }
+    for spec, found in arrival_tables(service):
+        tables[spec.name], rows[spec.name] = spec, found
     if service.counters:
         tables[COUNTERS], rows[COUNTERS] = TableSpec(COUNTERS, ("name", "scope"), incidental=True), service.counters
     return Hypothesis(Model(tables, operations), rows, tuple(service.choices.close))
@@ -90,6 +93,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
         add_referents(service, tool)
     attach_to_parents(service)
     find_insertions(service)
+    find_arrivals(service)
 
 
 def _below(service: Service) -> dict[Resource, list[Link]]:

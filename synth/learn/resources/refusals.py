@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from itertools import islice
 from os.path import commonpath
 
 from toolfarm.common.times import read_time
-from toolfarm.common.values import Json, JsonObject, Path, is_number
+from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
 from toolfarm.synth.learn.dataset import Event
@@ -80,6 +81,8 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
     source, schema = argument(path), tool.arguments[path]
     accepted = [value_at(event.args, path) for event in tool.successes if given(event, path)]
 
+    refused = [value_at(event.args, path) for event in tool.op.events if event.outcome.refused]
+
     def unless(test: Node, cost: float) -> Condition:
         return Condition(("and", call("exists", source), call("not", test)), cost)
 
@@ -91,16 +94,15 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
         yield unless(call("==", call("kind", source), call("kind", lit(accepted[0]))), 0.35)
     if accepted and all(map(is_number, accepted)):
         yield from (Condition(call(sign, source, lit(0)), cost) for sign, cost in (("<", 0.3), ("<=", 0.29)))
-        yield Condition(call(">", source, lit(schema.get("maximum", max(accepted)))), 0.75)
-        yield Condition(call("<", source, lit(min(accepted))), 0.8)
+        yield from _bounds(tool, source, [value for value in refused if is_number(value)], accepted)
     if accepted and all(type(value) is str for value in accepted):
         yield unless(call("is_email", source), 0.3)
         yield unless(call("is_iso", source), 0.3)
         yield unless(call("contains", source, lit("://")), 0.3)
         yield unless(call("find", source, lit("^#?[0-9A-Fa-f]+$")), 0.35)
         yield unless(call("find", source, lit(r"^[\w.\-]+$")), 0.45)
-        yield Condition(call(">", call("len", source), lit(schema.get("maxLength", max(map(len, accepted))))), 0.8)
-        yield Condition(call("<", call("len", source), lit(schema.get("minLength", min(map(len, accepted))))), 0.8)
+        lengths = [len(value) for value in refused if type(value) is str]
+        yield from _bounds(tool, call("len", source), lengths, list(map(len, accepted)))
         if prefix := commonpath(accepted)[:4]:
             yield unless(call("starts", source, lit(prefix)), 0.6)
         if is_choice(tool, path):
@@ -110,6 +112,18 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
             yield Condition(call("==", source, argument(other)), 0.3)
         if other != path and accepted and read_time(accepted[0]):
             yield Condition(call("<", source, argument(other)), 0.5)
+
+
+def _bounds(tool: Tool, node: Node, refused: list[float], accepted: list[float]) -> Iterator[Condition]:
+    """A limit that a refusal states, or else the one that refuses the least."""
+    texts = {key_text(event.value) for event in tool.op.events if event.outcome.refused}
+    stated = sorted({int(number) for text in texts for number in re.findall(r"\d{1,9}", text)})[:20]
+    if below := [value for value in refused if value < min(accepted)]:
+        yield from (Condition(call("<", node, lit(n)), 0.5) for n in stated if max(below) < n <= min(accepted))
+        yield Condition(call("<=", node, lit(max(below))), 0.8)
+    if above := [value for value in refused if value > max(accepted)]:
+        yield from (Condition(call(">", node, lit(n)), 0.5) for n in stated if max(accepted) <= n < min(above))
+        yield Condition(call(">=", node, lit(min(above))), 0.8)
 
 
 def _about_record(tool: Tool, referent: Referent, links: list[Link]) -> Iterator[Condition]:

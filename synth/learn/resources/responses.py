@@ -229,6 +229,9 @@ def _about_page(found: Node, page: Node, start: Node, count: Json, resource: Res
         if is_clock(sample) and not column.derived:
             moments = call("pluck", page, lit(name))
             yield from ((f"{word} {name}", call(word, moments)) for word in ("min", "max"))
+        elif type(sample) is bool and not column.derived:
+            for label, flag in (name, True), (f"un{name}", False):
+                yield label, call("len", call("select", found, lit(name), lit(flag)))
         elif type(sample) is str and 1 < len(distinct_values(resource, name)) <= 12 and not column.derived:
             yield f"{name} counts", call("tally", found, lit(name))
             for value in distinct_values(resource, name)[:6] if len(distinct_values(resource, name)) <= 6 else ():

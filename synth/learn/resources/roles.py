@@ -287,7 +287,12 @@ def _natural_key(service: Service, tool: Tool) -> list[Referent]:
             for name, path in bound.items()
             if all(row.get(name, one.row[name]) == one.row[name] for row in earlier)
         }
-    if len(made) == len(found) or not bound:
+    holders: dict[str, set[str]] = defaultdict(set)
+    for one in place.resource.observations:
+        if one.row.keys() >= bound.keys():
+            holders[repr([one.event.clean or -one.event.trace, *(one.row[name] for name in bound)])].add(one.key)
+    if len(made) == len(found) or not bound or sum(len(keys) > 1 for keys in holders.values()) > len(holders) / 10:
+        tool.effects[0].made |= {one.event: one.row for one in found if place.resource.id not in bound}
         return []
     (column, path), *rest = bound.items()
     return [Referent(path, place.resource, column, False, False, variable_for(tool, "existing"), dict(rest))]

@@ -11,6 +11,7 @@ from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, var, variables
 from toolfarm.replay.table import ReplayTable
 from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.arrivals import arrival_statements
 from toolfarm.synth.learn.resources.lookups import Link, named
 from toolfarm.synth.learn.resources.refusals import Branch, Condition, Lender, conditions, missing, separate
 from toolfarm.synth.learn.resources.responses import Responder
@@ -126,7 +127,8 @@ def _statements(effect: Effect) -> Block:
     fields = [node for name, value in effect.fields.items() for node in (lit(name), value)]
     if effect.target is None:
         body: Block = [("let", generated_name(effect, name), node) for name, node in effect.generated.items()]
-        body += [("let", effect.name, ("dict", *fields)), ("put", table, row), *effect.counting]
+        body += [("let", effect.name, ("dict", *fields)), *arrival_statements(effect)]
+        body += [("put", table, row), *effect.counting]
     elif effect.kind == "delete":
         body = [("delete", table, row)]
     elif effect.many:

@@ -82,6 +82,7 @@ class Place:
     optional: set[Path] = field(default_factory=set)
     empty: dict[Path, Json] = field(default_factory=dict)
     """How it writes a list of records that has none."""
+    omits_null: set[Path] = field(default_factory=set)
     section: str = ""
     """A part of its objects that holds the id. That part's fields count as the record's own."""
     chooser: str = ""
@@ -146,6 +147,10 @@ class Effect:
     """For a new record, the ids that the service makes up. Other fields may use them."""
     made: dict[Event, Row] = field(default_factory=dict)
     """For each recorded call whose new record is known, the columns of its key."""
+    fetched: dict[Key, Row] = field(default_factory=dict)
+    """For each key that calls gave, the values of the new record that nothing explains."""
+    arrivals: list[tuple[Resource, str, str, dict[Key, Row]]] = field(default_factory=list)
+    """Records that came with a new one: their resource, their column that refers to it, its column, and they."""
     condition: Node | None = None
     is_optional: bool = False
     """A call need not name its target, or may name one that does not exist yet."""
@@ -219,6 +224,8 @@ class Service:
     """For each call, its arguments and the records that it names or makes, as its rule has them."""
     assigned: dict[Event, dict[tuple[Resource, Key], set[str]]] = field(default_factory=dict)
     """The columns that each call's effects set."""
+    edited: dict[tuple[int, Resource, Key, str], list[tuple[int, bool, Json]]] = field(default_factory=dict)
+    """By episode, record and column: each call's index, whether it added or removed an item, and the item."""
     inverses: dict[Op, Column] = field(default_factory=dict)
     """Listings of the records whose list in this column holds the record that the caller names."""
     counters: dict[Key, Row] = field(default_factory=dict)

@@ -87,7 +87,14 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
             if role in said and role.resource is None and tool.subject and tool.subject.resource is resource:
                 said[role] += [(one, value_at(one.event.args, path)) for one in shown_at(service, tool.subject)]
     varying, is_scoped = varying_columns(resource), False
-    clashes = {role: _clashes(values, varying, bool(creators)) for role, values in said.items()}
+    freed = {
+        (event.trace, key_text(value_at(event.args, path)))
+        for tool in service.tools.values()
+        for path, role in tool.roles.items()
+        if creators and role.resource is resource and verb_of(tool.op) in priors.REMOVES
+        for event in tool.successes
+    }
+    clashes = {role: _clashes(values, varying, bool(creators), freed) for role, values in said.items()}
     # A listing that shows one record under several parents lists members, and says nothing of where they belong.
     shared = [role for role, (same, different, total) in clashes.items() if same > max(different, total / 5)]
     grouping = {one.event.op for role in shared if role not in visible for one, _ in said[role]}
@@ -142,11 +149,14 @@ def _is_linked(service: Service, resource: Resource, role: Role) -> bool:
     )
 
 
-def _clashes(values: _Said, varying: set[str], can_be_made: bool) -> tuple[int, int, int]:
+def _clashes(values: _Said, varying: set[str], can_be_made: bool, freed: set[tuple[int, str]]) -> tuple[int, int, int]:
     """Of the ids that come under two values: how many are one record, and how many two. Then the number of ids."""
     first: dict[tuple[int, str], tuple[Observation, Json]] = {}
     clashes: dict[str, bool] = {}
     for one, value in values:
+        # The id of a deleted record may be used again.
+        if (one.event.trace, one.key) in freed:
+            continue
         for trace in (one.event.trace, -1)[: 1 + (one.event.clean or not can_be_made)]:
             other, earlier = first.setdefault((trace, one.key), (one, value))
             if not alike(earlier, value):

@@ -127,13 +127,12 @@ def _by_parts(question: Question, examples: Sequence[Example], skipped: frozense
     if len(lists) < len(examples):
         return
     lengths = [len(value) for value in wanted]
-    if len(set(lengths)) == 1 and lengths[0] <= 3:
-        items = [part(question.name, [replace(one, wanted=one.wanted[n]) for one in lists]) for n in range(lengths[0])]
+    if 0 < (length := max(lengths, key=lengths.count)) <= 3:
+        usual = [one for one in lists if len(one.wanted) == length]
+        items = [part(question.name, [replace(one, wanted=one.wanted[n]) for one in usual]) for n in range(length)]
         if any(node[0] != "lit" for node, _ in items):
-            yield (
-                ("list", *(node for node, _ in items)),
-                max(cost for _, cost in items) + 0.3 * (old is not None) - 0.02,
-            )
+            more_cost = len(lists) - len(usual) + 0.3 * (old is not None) - 0.02
+            yield ("list", *(node for node, _ in items)), max(cost for _, cost in items) + more_cost
     for path in question.tool.arguments:
         own = [(one, value_at(one.event.args, path) or []) for one in lists]
         for start, earlier in [([0] * len(own), None)] + [(_lengths(old, lists), old)] * (old is not None):
@@ -207,7 +206,7 @@ def errors(question: Question, node: Node, examples: Sequence[Example], limit: f
         except Unanswerable:
             value = ABSENT
         if node[:2] == ("call", "fresh"):
-            total += one.weight * (question.old is not None and one.is_stale)
+            total += one.weight * (one.is_stale or not _TOKEN.fullmatch(key_text(one.wanted)))
             continue
         if run.minted and value == run.minted[-1]:
             # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
@@ -316,7 +315,7 @@ def _arithmetic(question: Question, examples: Sequence[Example]) -> Iterator[For
     for (left, one), (right, other) in permutations(numbers, 2):
         for sign, value in ("*", one * other), ("+", one + other), ("-", one - other):
             if same(round(value, 2), first.wanted):
-                yield call(sign, left, right) if whole else call("round", call(sign, left, right), lit(2)), 0.5
+                yield call(sign, left, right) if whole else call("round", call(sign, left, right), lit(2)), 0.55
 
 
 def information(values: Iterable[Json]) -> float:

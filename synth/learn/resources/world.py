@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.compiler import Expression, expression
 from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
-from toolfarm.environments.rules.syntax import arguments_used
+from toolfarm.environments.rules.syntax import arguments_used, walk
 from toolfarm.environments.store.state import Base, Key, Row, State, TableSpec
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import named
 from toolfarm.synth.learn.resources.schema import Effect, Observation, Resource, Service
 
-_CLEAN, _UNTOUCHED, _TOUCHED = range(3)
+_CLEAN, _UNTOUCHED, _UNDONE, _TOUCHED = range(4)
 _Votes = dict[str, list[tuple[int, Json]]]
 
 
@@ -46,7 +46,10 @@ def estimate_initial_rows(service: Service) -> None:
                     continue
                 for name in [name for name in one.row if name not in seen[record]]:
                     rank = _CLEAN if event.clean else _TOUCHED if name in assigned[record] else _UNTOUCHED
-                    votes[record].setdefault(name, []).append((rank, one.row[name]))
+                    value, edits = one.row[name], service.edited.get((event.trace, *record, name))
+                    if rank == _TOUCHED and edits and type(value) is list:
+                        rank, value = _UNDONE, _undone(value, [edit[1:] for edit in edits if edit[0] <= event.index])
+                    votes[record].setdefault(name, []).append((rank, value))
                 seen[record] |= one.row.keys()
     service.rows = {resource.name: {} for resource in service.resources}
     service.certain = {}
@@ -62,6 +65,13 @@ def estimate_initial_rows(service: Service) -> None:
     for resource in service.resources:
         rows = service.rows[resource.name]
         service.rows[resource.name] = {key: rows[key] for key in _stored_order(service, resource, rows)}
+
+
+def _undone(items: list[Json], edits: list[tuple[bool, Json]]) -> list[Json]:
+    """A list as it was before these items were added or removed. Callers seldom add what is there already."""
+    for is_added, item in reversed(edits):
+        items = [one for one in items if one != item] + [item] * (not is_added)
+    return items
 
 
 def _winner(votes: list[tuple[int, Json]]) -> Json:
@@ -127,7 +137,7 @@ def base_of(service: Service) -> Base:
 
 def track(service: Service) -> None:
     """Play the effects that are known so far, and correct the state wherever a result shows otherwise."""
-    base = base_of(service)
+    base, service.edited = base_of(service), {}
     lookups = {op: [(r.name, expression(named(r))) for r in tool.referents] for op, tool in service.tools.items()}
     players = {op: [_Player(effect) for effect in tool.effects] for op, tool in service.tools.items()}
     for trace in service.traces:
@@ -180,6 +190,12 @@ class _Player:
         self.condition = expression(effect.condition) if effect.condition else None
         self.fields = {name: expression(node) for name, node in effect.fields.items()}
         self.generated = {name: expression(node) for name, node in effect.generated.items()}
+        self.edits = {
+            name: (part[1] == "union", expression(part[3]))
+            for name, node in effect.fields.items()
+            for part in walk(node)
+            if part[:2] in (("call", "union"), ("call", "without"))
+        }
         self.needs = {name: arguments_used(node) for name, node in effect.fields.items()}
 
     def play(self, service: Service, event: Event, state: State) -> None:
@@ -193,6 +209,9 @@ class _Player:
             names |= {generated_name(effect, name): value for name, value in row.items()}
             names[effect.name] = present(row | self._values(before, names) | known)
             state.put(resource.name, resource.key_of(names[effect.name]), names[effect.name])
+            for child, column, own, rows in effect.arrivals:
+                for key in [key for key, row in rows.items() if row[column] == names[effect.name].get(own)]:
+                    state.put(child.name, key, present(rows[key]))
             return
         for old in targets(evaluate(self.target, before, names)):
             key = resource.key_of(old)
@@ -202,6 +221,11 @@ class _Player:
                 continue
             values = self._values(before, names | {effect.name: row})
             state.put(resource.name, key, present(row | values))
+            for name, (is_added, items) in self.edits.items():
+                for item in evaluate(items, before, names) or ():
+                    service.edited.setdefault((event.trace, resource, key, name), []).append(
+                        (event.index, is_added, item)
+                    )
             service.assigned[event].setdefault((resource, key), set()).update(
                 name
                 for name, value in values.items()
