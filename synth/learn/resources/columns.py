@@ -10,6 +10,7 @@ from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.resources.relations import key_by_links
 from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Resource, Role, Service, value_at
 from toolfarm.synth.learn.schema.candidates import is_map
 
@@ -152,6 +153,8 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
     resource.key = (resource.id,) if resource.id else ()
     for place in resource.places:
         place.shown = {path: columns[place, path] for path in paths[place]}
+    if resource.places[0].links:
+        key_by_links(resource)
     _share_optional(resource)
     _spell_empty_lists(resource)
     _find_omitted_nulls(resource)

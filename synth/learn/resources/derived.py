@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from toolfarm.common.values import ABSENT, Json, is_number, key_text, same
@@ -14,7 +15,7 @@ from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.rules.syntax import TRUE, Node, call, get, join, lit, var, variables, walk
 from toolfarm.environments.store.state import Row, State
 from toolfarm.synth.learn.resources.lookups import ROW, Link, children, follow, members
-from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service, sample_of
+from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service, distinct_values, sample_of
 from toolfarm.synth.learn.resources.templates import find_template
 from toolfarm.synth.learn.resources.values import information, is_clock, name_likeness
 from toolfarm.synth.learn.resources.world import base_of, evaluate, usual_values
@@ -45,7 +46,10 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
     columns.sort(key=lambda one: (not one[1].many, len(key_text(sample_of(one[0], one[1].name)))))
     used: set[str] = set()
     for resource, column in columns:
-        if column.name in resource.key or (not column.target and (resource, column.name) in written):
+        if column.name in resource.key or (column.name not in used and _derive_copy(resource, column)):
+            used |= {column.derived[3][1]} if column.derived else set()
+            continue
+        if not column.target and (resource, column.name) in written:
             continue
         cases, own = _cases(service, resource, column), below.get(resource, [])
         values = [one.value for one in cases if one.value]
@@ -61,6 +65,25 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
             _derive_text(service, resource, column, cases)
         fields = walk(column.derived) if column.derived else ()
         used |= {node[3][1] for node in fields if node[:2] == ("call", "get")} - {column.name}
+
+
+def _derive_copy(resource: Resource, column: Column) -> bool:
+    """A column that always equals an earlier one of a like name, where both are shown, is that one."""
+    if column.target or column.name in resource.scope or information(distinct_values(resource, column.name)) < 12:
+        return False
+    for name, other in takewhile(lambda one: one[1] is not column, resource.columns.items()):
+        is_part = {*words(name)} < {*words(column.name)} and other.derived is None
+        pairs = (
+            (one.row[name], one.row[column.name])
+            for one in resource.observations
+            if one.row.keys() >= {name, column.name}
+        )
+        if is_part and (found := list(pairs)) and all(first == second for first, second in found):
+            column.derived = get(ROW, name)
+            for one in resource.observations:
+                one.row |= {column.name: ABSENT} if column.name in one.row else {}
+            return True
+    return False
 
 
 def _is_copied(node: Node) -> bool:
@@ -294,7 +317,7 @@ def fill_unseen_columns(service: Service) -> None:
             for row in lacking:
                 value = evaluate(expression(rule), state, {"row": row}) if rule else ABSENT
                 if value is ABSENT and name not in resource.scope and (usual or column.many):
-                    value = [] if column.many else usual[0]
+                    value = [] if column.many or (type(usual[0]) is list and not is_constant) else usual[0]
                     if not is_constant:
                         row[UNSURE] = [*row.get(UNSURE, ()), name]
                 if value is not ABSENT:

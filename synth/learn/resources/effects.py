@@ -15,9 +15,9 @@ from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, scalar_sources
-from toolfarm.synth.learn.resources.roles import shown_at, variable_for
+from toolfarm.synth.learn.resources.roles import shown_at
 from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, distinct_values, sample_of
-from toolfarm.synth.learn.resources.tools import nouns_of, title_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, title_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.values import (
     EXAMPLES,
     Example,
@@ -47,6 +47,9 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
     tool.effects = list(creations)
     for effect in creations:
         _fit_creation(service, history, tool, effect)
+    if tool.unlinks is not None:
+        link = tool.unlinks
+        return [Effect("delete", link.resource, link.name, var(link.name), is_optional=True)]
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
     changes = []
@@ -146,8 +149,8 @@ def _is_always_set(resource: Resource, name: str) -> bool:
 
 def _is_generated(resource: Resource, column: Column, examples: list[Example], node: Node, cost: float) -> bool:
     values = [one.wanted for one in examples]
-    if node[:2] == ("call", "fresh"):
-        return True
+    if resource.is_link or node[:2] == ("call", "fresh"):
+        return not resource.is_link
     is_explained = node[0] != "lit" and cost < 0.55 + 0.2 * (len(examples) - 1)
     if column.name == resource.id:
         return not is_explained or (node[0] == "call" and node[1] == "now")

@@ -13,9 +13,8 @@ from toolfarm.environments.rules.filters import alike
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.roles import variable_for
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, is_identifier, value_at
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.values import information
 
 _TOKEN = re.compile(r"\w[\w\-]*")
@@ -100,7 +99,12 @@ def _matches(
     }
     for event in trace:
         for one in service.observations[event]:
-            if one.resource.id and (record := (one.resource, one.key)) not in old and record not in known:
+            if (
+                one.resource.id
+                and not one.resource.is_link
+                and (record := (one.resource, one.key)) not in old
+                and record not in known
+            ):
                 row = newcomers.setdefault(record, _Newcomer(*record, event.index, {})).row
                 row |= {name: value for name, value in one.row.items() if name not in row}
     holding: dict[str, list[tuple[Resource, Key]]] = defaultdict(list)

@@ -20,6 +20,7 @@ from toolfarm.synth.learn.resources.insertions import find_insertions
 from toolfarm.synth.learn.resources.lookups import Link, links
 from toolfarm.synth.learn.resources.places import find_resources
 from toolfarm.synth.learn.resources.refusals import Lender, fit_refusals
+from toolfarm.synth.learn.resources.relations import find_link_writes
 from toolfarm.synth.learn.resources.responses import Responder
 from toolfarm.synth.learn.resources.roles import Memory, add_referents, find_creations, find_naming_columns, find_roles
 from toolfarm.synth.learn.resources.rules import write_operation
@@ -92,6 +93,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     for tool in service.tools.values():
         add_referents(service, tool)
     attach_to_parents(service)
+    find_link_writes(service)
     find_insertions(service)
     find_arrivals(service)
 

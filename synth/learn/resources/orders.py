@@ -16,7 +16,7 @@ from toolfarm.environments.rules.syntax import Node, call, join, lit, var
 from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
-from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, value_at
+from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, sample_of, value_at
 from toolfarm.synth.learn.resources.values import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
@@ -35,6 +35,8 @@ class Listing:
     rows: list[Row]
     keys: list[Key]
     shown: list[Key]
+    is_members: bool
+    """The records come from a list in their parent, and not from their table."""
 
     @cached_property
     def shown_rows(self) -> list[Row]:
@@ -94,7 +96,13 @@ def _best_orders(resource: Resource, listings: Sequence[Listing]) -> list[Node]:
     wrong = [_misordered(node, resource, telling, len(telling)) for node in candidates]
     least = min(wrong)
     # A ranking of values fits more easily than their natural order does.
-    plain_first = sorted(zip(candidates, wrong), key=lambda one: type(one[0][-1][-1]) is list)
+    # So does the stored order, unless ids that count up give it.
+    is_fitted = type(sample_of(resource, resource.id)) is not int or (listings[:1] and listings[0].is_members)
+    is_fitted = is_fitted and sum(len(one) - 1 for one in {tuple(one.shown) for one in telling}) > 3
+    plain_first = sorted(
+        zip(candidates, wrong),
+        key=lambda one: 2 if type(one[0][-1][-1]) is list else bool(is_fitted and one[0][1] != "sort"),
+    )
     best = [node for node, count in plain_first if count == least][:4]
     for first in [node for node in candidates if node[:3] == ("call", "sort", ROWS)] if least else ():
         if sum(ordered(first, one, one.shown_rows) != one.shown_rows for one in telling) < least - 1:

@@ -10,6 +10,7 @@ from toolfarm.common.values import Json, JsonObject, Path, key_text
 from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
+from toolfarm.synth.learn.resources.relations import link_paths
 from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.schema.candidates import is_map
@@ -37,6 +38,8 @@ class _Clusters:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.all: list[_Cluster] = []
+        self.inner: set[Place] = set()
+        """The places inside what may be a record. Their field's name says what they are to it, not what they are."""
         self.by_value: dict[tuple[str, str, Json], dict[_Cluster, None]] = defaultdict(dict)
         self.by_name: dict[str, dict[_Cluster, None]] = defaultdict(dict)
 
@@ -115,7 +118,7 @@ class _Clusters:
             # A write may change the few fields that it shows, and episodes give one new id to different records.
             if (other > same and not place.op.writes) or not (likeness > 0.75 or (is_named and inside > 0.7)):
                 continue
-            is_likely = is_named or bool(_inner_name(place)) or (place.op.writes and len(shape) > 3)
+            is_likely = is_named or place in self.inner or (place.op.writes and len(shape) > 3)
             name = f"{_label(place)} looks like {_label(cluster.places[0])}"
             if self.service.choices.decide(name, is_likely, is_close=not is_named):
                 found.append((is_named + likeness, cluster))
@@ -140,8 +143,14 @@ def find_resources(service: Service) -> None:
     ]
     places = _with_sections(places)
     clusters = _Clusters(service)
-    profiles = {place: {name: _profile(place, name) for name in _ids(place)} for place in places}
+    for place in places:
+        place.links = link_paths(place)
+    profiles = {place: {name: _profile(place, name) for name in _ids(place) if not place.links} for place in places}
     holders = {(place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))}
+    keyed = {(place.op, place.path) for place in places if any(map(priors.is_id, profiles[place])) or place.links}
+    for place in places:
+        if any((place.op, place.path[:end]) in keyed for end in range(len(place.path))):
+            clusters.inner.add(place)
     waiting = []
     for place in sorted(places, key=lambda one: (one.op.writes, not one.many, bool(_inner_name(one)), -_size(one))):
         own = profiles[place]
@@ -156,6 +165,11 @@ def find_resources(service: Service) -> None:
                 waiting.append(place)
     for place in waiting:
         clusters.join_by_values(place, profiles[place])
+    linking: dict[tuple[Path, ...], _Cluster] = {}
+    for place in [one for one in places if one.links and one not in clusters.inner]:
+        cluster = linking.setdefault(tuple(place.links), _Cluster("link", nouns=Counter([_noun(place)])))
+        cluster.places.append(place)
+    clusters.all += linking.values()
     taken = {(place.op, place.path[:end]) for one in clusters.all for place in one.places for end in range(9)}
     clusters.all += _single_records(service, [one for one in places if (one.op, one.path) not in taken])
     names: set[str] = set()

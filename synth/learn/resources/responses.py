@@ -26,7 +26,7 @@ from toolfarm.synth.learn.resources.schema import (
     value_at,
 )
 from toolfarm.synth.learn.resources.selections import Selection, filtered_by_names, fit_selection, shown_keys
-from toolfarm.synth.learn.resources.tools import nouns_of
+from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock, spread_out
 from toolfarm.synth.learn.resources.views import Views
 from toolfarm.synth.learn.resources.world import evaluate
@@ -190,7 +190,9 @@ class Responder:
         for resource in self.service.resources[:50]:
             for name in resource.naming:
                 hits = len(texts & {key_text(one.row.get(name)) for one in resource.observations})
-                votes[resource, name] = hits if type(items[0]) is str or resource.name[:3] in self.tool.op.name else 0
+                votes[resource, name] = hits * (
+                    type(items[0]) is str or verb_of(self.tool.op) in ("list", "search", "find")
+                )
         if max(votes.values(), default=0) < 0.9 * len(texts):
             return None
         resource, name = votes.most_common(1)[0][0]

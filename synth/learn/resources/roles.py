@@ -7,10 +7,8 @@ from collections.abc import Iterator
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, Path, key_text
-from toolfarm.common.words import free_name, singular, words
+from toolfarm.common.words import singular, words
 from toolfarm.environments.rules.filters import alike
-from toolfarm.environments.rules.functions import FUNCTIONS
-from toolfarm.environments.rules.run import RUN_FUNCTIONS
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
@@ -27,9 +25,7 @@ from toolfarm.synth.learn.resources.schema import (
     is_identifier,
     value_at,
 )
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
-
-_RESERVED = {*FUNCTIONS, *RUN_FUNCTIONS, "args", "db", "after", "row", "each", "item", "child", "key", "answer", "put"}
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 
 
 def shown_at(service: Service, place: Place) -> list[Observation]:
@@ -42,11 +38,6 @@ def bound_columns(found: list[Observation], path: Path) -> list[str]:
     asked = [one for one in found if is_identifier(value_at(one.event.args, path))]
     names = [name for name, value in asked[0].row.items() if is_identifier(value)] if asked else []
     return [name for name in names if all(alike(one.row.get(name), value_at(one.event.args, path)) for one in asked)]
-
-
-def variable_for(tool: Tool, noun: str) -> str:
-    taken = _RESERVED | {one.name for one in tool.referents} | {one.name for one in tool.effects}
-    return free_name(priors.identifier(noun), taken)
 
 
 def is_same_record(first: Row, second: Row, varying: set[str]) -> bool:
@@ -70,6 +61,8 @@ def _samples(resource: Resource) -> list[Row]:
 
 
 def find_naming_columns(resource: Resource) -> None:
+    if resource.is_link:
+        return
     rows = {one.key: one.row for one in sorted(resource.observations, key=lambda one: len(one.row))}
     listings: dict[tuple[Event, Place | None, int], list[Row]] = defaultdict(list)
     for one in resource.observations:
@@ -251,7 +244,7 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
     rows = _samples(resource)
     for name, column in resource.columns.items():
         values = {key_text(row[name]).lower() for row in rows if is_identifier(row.get(name)) and row[name] != 0}
-        if column.role is not None or name == resource.id or not values:
+        if column.role is not None or (name == resource.id and not resource.is_link) or not values:
             continue
         about = priors.subject_words(name)[-1:]
         named = [resource] if about == ["parent"] else by_noun.get(about[0], []) if about else []

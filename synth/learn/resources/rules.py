@@ -97,7 +97,11 @@ def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender)
     tool, branches = responder.tool, list(refusals)
     is_upsert = {one.resource for one in tool.effects if one.kind == "create" and one.condition}
     for rank, referent in enumerate(tool.referents):
-        if any(branch.condition.missing is referent for branch in branches) or referent.resource in is_upsert:
+        if (
+            any(branch.condition.missing is referent for branch in branches)
+            or referent.resource in is_upsert
+            or referent is tool.unlinks
+        ):
             continue
         used = [event for event in tool.successes if given(event, referent.argument)]
         is_found = all(responder.names[event][referent.name] for event in used)

@@ -49,6 +49,8 @@ class Resource:
     """The columns that say which parent a record belongs to."""
     key: tuple[str, ...] = ()
     observations: list[Observation] = field(default_factory=list)
+    is_link: bool = False
+    """Its records have no id of their own. Their key is the ids of what they link."""
     samples: dict[str, list[Json]] = field(default_factory=dict)
     naming: list[str] = field(default_factory=list)
     """The columns by which a caller could name a record."""
@@ -83,6 +85,8 @@ class Place:
     empty: dict[Path, Json] = field(default_factory=dict)
     """How it writes a list of records that has none."""
     omits_null: set[Path] = field(default_factory=set)
+    links: list[Path] = field(default_factory=list)
+    """For the records of a link table: where the ids of what they link stand."""
     section: str = ""
     """A part of its objects that holds the id. That part's fields count as the record's own."""
     chooser: str = ""
@@ -172,6 +176,8 @@ class Tool:
     effects: list[Effect] = field(default_factory=list)
     counting: Block = field(default_factory=list)
     """Statements that advance the id sequences, after its effects."""
+    unlinks: Referent | None = None
+    """The record of a link table that it removes."""
     members: tuple[Referent, Column] | None = None
     """The record, and the column of it, whose members it lists."""
     attached: dict[Path, tuple[Referent, str]] = field(default_factory=dict)

@@ -44,7 +44,7 @@ def find_scopes(service: Service, keys: Mapping[str, tuple[str, ...]]) -> None:
         ):
             creators[made].append(tool)
     for resource in service.resources:
-        if resource.id:
+        if resource.id and not resource.is_link:
             _find_scope(service, resource, creators[resource])
         key = keys.get(resource.name, ())
         if resource.id in key and {*key} <= resource.columns.keys():
@@ -215,7 +215,7 @@ def attach_to_parents(service: Service) -> None:
 
 def _attach_members(service: Service, tool: Tool, parent: Referent, place: Place) -> None:
     resource, owner = place.resource, parent.resource
-    if any(resource.columns[name].role == tool.roles[parent.argument] for name in resource.scope):
+    if resource.is_link or any(resource.columns[name].role == tool.roles[parent.argument] for name in resource.scope):
         return
     inverse = next((one for one in resource.columns.values() if one.many and one.target is owner), None)
     if inverse is not None and resource is not owner:

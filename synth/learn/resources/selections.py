@@ -125,7 +125,9 @@ def _listings(
         state, names = service.after[event], service.names[event]
         keyed = {resource.key_of(row): row for row in targets(evaluate(compiled, state, names))}
         keys = [key for key in keyed if not _is_pending(service, history, event, resource, key) and "?" not in key[-1:]]
-        listings.append(Listing(event, state, names, [keyed[key] for key in keys], keys, shown[event]))
+        listings.append(
+            Listing(event, state, names, [keyed[key] for key in keys], keys, shown[event], source[0] != "rows")
+        )
     return listings
 
 

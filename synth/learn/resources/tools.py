@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolfarm.common.values import Json, JsonObject, Path
-from toolfarm.common.words import words
+from toolfarm.common.words import free_name, words
+from toolfarm.environments.rules.functions import FUNCTIONS
+from toolfarm.environments.rules.run import RUN_FUNCTIONS
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Op
 from toolfarm.synth.learn.resources.schema import Tool, given
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _DEPTH = 3
+_RESERVED = {*FUNCTIONS, *RUN_FUNCTIONS, "args", "db", "after", "row", "each", "item", "child", "key", "answer", "put"}
 
 
 def describe_tool(op: Op) -> Tool:
@@ -46,6 +49,11 @@ def _without_null(schema: Json) -> JsonObject:
         return {}
     choices = schema["anyOf"] if type(schema.get("anyOf")) is list else []
     return next((one | schema for one in choices if type(one) is dict and one.get("type") != "null"), schema)
+
+
+def variable_for(tool: Tool, noun: str) -> str:
+    taken = _RESERVED | {one.name for one in tool.referents} | {one.name for one in tool.effects}
+    return free_name(priors.identifier(noun), taken)
 
 
 def title_of(op: Op) -> str:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations, product
+from urllib.parse import parse_qsl
 
 from toolfarm.common.times import read_time, seconds
 from toolfarm.common.values import ABSENT, Json, Path, is_number, key_text, leaves, same
@@ -29,7 +30,8 @@ from toolfarm.synth.learn.schema.candidates import is_map
 from toolfarm.synth.learn.search.generated import pattern_of
 
 EXAMPLES = 80
-_TOKEN = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])[\w\-]{16,}")
+_TOKEN = re.compile(r"(?=.*(\d|[a-z][A-Z].*[a-z][A-Z].*[A-Z]))(?=.*[A-Za-z])[\w\-]{16,}")
+_QUERY = re.compile(r"[^\s?]*\?[^\s=]+=\S*")
 _UNITS = (1, 60, 3600, 86400)
 _EARLIEST_CLOCK = 946684800
 """A time before the year 2000 is a placeholder, and never the time of a call."""
@@ -123,6 +125,22 @@ def _by_parts(question: Question, examples: Sequence[Example], skipped: frozense
         if any(node[0] != "lit" for node, _ in parts.values()):
             fields = (one for name, (node, _) in parts.items() for one in (lit(name), node))
             yield ("dict", *fields), max(cost for _, cost in parts.values()) - 0.02
+    if all(type(value) is str for value in wanted) and any(_QUERY.fullmatch(value) for value in wanted):
+        # An address that repeats the call's arguments.
+        base, cost = part(question.name, [replace(one, wanted=one.wanted.partition("?")[0]) for one in examples])
+        asked = [dict(parse_qsl(value.partition("?")[2])) for value in wanted]
+        pairs = []
+        for name in merge_orders(
+            [list(one) for one in asked], list(dict.fromkeys(name for one in asked for name in one))
+        ):
+            node, more_cost = part(
+                name, [replace(one, wanted=_typed(own.get(name))) for one, own in zip(examples, asked)]
+            )
+            is_flag = any(own.get(name) in ("true", "false") for own in asked)
+            written = call("lower", call("text", node)) if is_flag else call("url_encode", call("text", node))
+            pairs, cost = [*pairs, call("text", lit(f"{name}="), written)], max(cost, more_cost)
+        query = call("join", ("list", *pairs), lit("&"))
+        yield ("if", query, call("text", base, lit("?"), query), base), cost + 0.1
     lists = [one for one in examples if type(one.wanted) is list]
     if len(lists) < len(examples):
         return
@@ -171,6 +189,16 @@ def _by_parts(question: Question, examples: Sequence[Example], skipped: frozense
         yield _cheapest(question, [(("each", "entry", old, test, var("entry")), 0.4) for test in tests], examples)
 
 
+def _typed(text: str | None) -> Json:
+    return (
+        ABSENT
+        if text is None
+        else int(text)
+        if text.isdecimal()
+        else {"true": True, "false": False}.get(text.lower(), text)
+    )
+
+
 def _lengths(node: Node | None, examples: Sequence[Example]) -> list[int]:
     compiled = expression(call("len", node or lit([])))
     return [evaluate(compiled, one.state, one.names) or 0 for one in examples]
@@ -206,7 +234,7 @@ def errors(question: Question, node: Node, examples: Sequence[Example], limit: f
         except Unanswerable:
             value = ABSENT
         if node[:2] == ("call", "fresh"):
-            total += one.weight * (one.is_stale or not _TOKEN.fullmatch(key_text(one.wanted)))
+            total += one.weight * (one.is_stale or type(one.wanted) is not str or len(one.wanted) < 16)
             continue
         if run.minted and value == run.minted[-1]:
             # A time that moves when the service's does not is a wrong answer, and one that stays is hardly noticed.
@@ -285,7 +313,8 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
 
 
 def _is_random(question: Question, wanted: list[Json]) -> bool:
-    is_token = all(type(value) is str and _TOKEN.fullmatch(value) for value in wanted)
+    is_token = all(type(value) is str and " " not in value for value in wanted)
+    is_token = is_token and sum(bool(_TOKEN.fullmatch(value)) for value in wanted) > 0.8 * len(wanted)
     is_said = len(wanted) > 1 or (priors.is_id(question.name) and question.column is None)
     return bool(wanted) and is_token and is_said and len(set(wanted)) == len(wanted)
 
@@ -338,7 +367,7 @@ def _likeness(question: Question, path: Path) -> int:
     likeness = max(name_likeness(name, question.name) for name in (path[-1], "_".join(path)))
     if column is None or role is None or column.role is None or path not in tool.required:
         return likeness
-    if role == column.role and column.hidden and not column.many and path == tool.argument_for(role):
+    if role == column.role and (column.hidden or column.target) and not column.many and path == tool.argument_for(role):
         return 2
     is_scope = any(path in one.scope.values() for one in tool.referents)
     if role.resource is column.role.resource and not is_scope:
@@ -368,6 +397,9 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     if examples and all(one.wanted is ABSENT for one in examples):
         candidates = [(lit(ABSENT), 0.5)]
     node, cost = _cheapest(question, candidates, examples)
+    if cost > 0.6 and type(sample) is str and type(wanted) is str and any(str(value) in wanted for value in values):
+        found, more = _plain(replace(question, old=None, hints=[]), examples)
+        node, cost = (found, more) if found[:2] == ("call", "text") and more < cost else (node, cost)
     if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
         prior = max(prior, 0.35 - 0.2 * likeness)
     return node, cost + prior if cost < 0.9 + sum(one.weight for one in examples) / 2 else math.inf

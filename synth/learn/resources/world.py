@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from toolfarm.common.values import ABSENT, Json
+from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import Expression, expression
 from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
 from toolfarm.environments.rules.syntax import arguments_used, walk
@@ -14,7 +16,7 @@ from toolfarm.environments.store.state import Base, Key, Row, State, TableSpec
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import named
-from toolfarm.synth.learn.resources.schema import Effect, Observation, Resource, Service
+from toolfarm.synth.learn.resources.schema import Effect, Observation, Resource, Service, sample_of, value_at
 
 _CLEAN, _UNTOUCHED, _UNDONE, _TOUCHED = range(4)
 _Votes = dict[str, list[tuple[int, Json]]]
@@ -62,6 +64,8 @@ def estimate_initial_rows(service: Service) -> None:
         if overwritten and key in service.rows[resource.name]:
             _guess_earlier(service.rows[resource.name], key, overwritten)
     _add_inverse_members(service)
+    _add_filtered_values(service)
+    _add_deleted_links(service)
     for resource in service.resources:
         rows = service.rows[resource.name]
         service.rows[resource.name] = {key: rows[key] for key in _stored_order(service, resource, rows)}
@@ -94,19 +98,56 @@ def _guess_earlier(rows: dict[Key, Row], key: Key, names: list[str]) -> None:
 def _add_inverse_members(service: Service) -> None:
     """A listing from the other side shows members too."""
     for op, column in service.inverses.items():
-        tool, assigned = service.tools[op], set[tuple[int, Resource, Key]]()
-        for event, written in service.assigned.items():
-            assigned |= {(event.trace, *record) for record, names in written.items() if column.name in names}
+        tool = service.tools[op]
         for event in tool.successes:
             member = service.names.get(event, {}).get(tool.parents[0].name)
-            if not member:
+            if not member or column.target is None:
                 continue
-            for one in service.observations[event]:
-                row = service.rows[one.resource.name].get(one.key)
-                is_initial = event.clean or (event.trace, one.resource, one.key) not in assigned
-                if one.place is tool.subject and row is not None and is_initial and column.target:
-                    own = row.get(column.name) or []
-                    row[column.name] = own + [key for key in [member[column.target.id]] if key not in own]
+            for one in [one for one in service.observations[event] if one.place is tool.subject]:
+                row, key = service.rows[one.resource.name].get(one.key), member[column.target.id]
+                edits = service.edited.get((event.trace, one.resource, one.key, column.name), ())
+                is_added = any(item == key and index < event.index for index, _, item in edits)
+                is_initial = column.target.key_of(member) in service.rows[column.target.name]
+                if row is not None and is_initial and not is_added and key not in (row.get(column.name) or ()):
+                    row[column.name] = [*(row.get(column.name) or ()), key]
+
+
+def _add_filtered_values(service: Service) -> None:
+    """A listing that is filtered by a column tells of that column, where nothing else does."""
+    for tool in service.tools.values():
+        place = tool.subject
+        if place is None or not place.many or tool.op.writes:
+            continue
+        resource, added = place.resource, defaultdict[tuple[Key, str], list[Json]](list)
+        rows = service.rows[resource.name]
+        for path, name in product(tool.arguments, resource.columns):
+            if words(path[-1]) != words(name)[-1:] or type(sample_of(resource, name)) is not list:
+                continue
+            for event in [event for event in tool.successes if type(value_at(event.args, path)) is str]:
+                for one in [one for one in service.observations[event] if one.place is place and one.key in rows]:
+                    edits = service.edited.get((event.trace, resource, one.key, name), ())
+                    if name not in rows[one.key] and all(item != value_at(event.args, path) for *_, item in edits):
+                        added[one.key, name].append(value_at(event.args, path))
+        for (key, name), values in added.items():
+            rows[key] |= {name: sorted(set(values)), UNSURE: [*rows[key].get(UNSURE, ()), name]}
+
+
+def _add_deleted_links(service: Service) -> None:
+    """A link that a call removed, and that none had made, was there from the start."""
+    made: set[tuple[int, Resource, Key]] = set()
+    for event in (event for trace in service.traces for event in trace if event.wrote):
+        tool = service.tools[event.op]
+        made |= {
+            (event.trace, one.resource, one.resource.key_of(one.made[event]))
+            for one in tool.effects
+            if event in one.made
+        }
+        if link := tool.unlinks:
+            row = {
+                name: value_at(event.args, path) for name, path in (link.scope | {link.column: link.argument}).items()
+            }
+            if (event.trace, link.resource, link.resource.key_of(row)) not in made:
+                service.rows[link.resource.name].setdefault(link.resource.key_of(row), row)
 
 
 def _stored_order(service: Service, resource: Resource, rows: dict[Key, Row]) -> list[Key]:

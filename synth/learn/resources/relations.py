@@ -1,0 +1,60 @@
+"""Link tables: listed objects that have no id of their own, and only say that some records belong together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from toolfarm.common.values import Json, Path, key_text
+from toolfarm.common.words import singular
+from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import ITEM
+from toolfarm.synth.learn.resources.schema import Effect, Place, Referent, Resource, Service, is_identifier, value_at
+from toolfarm.synth.learn.resources.tools import variable_for, verb_of
+
+
+def link_paths(place: Place) -> list[Path]:
+    """The paths of the ids that together identify each object of a listing, if it takes several."""
+    if place.path.count(ITEM) != 1 or place.path[-1] != ITEM or place.op.writes:
+        return []
+    paths = list(_id_paths(place.objects[0][1], ()))
+    paths = [path for path in paths if all(is_identifier(value_at(value, path)) for _, value in place.objects)]
+    keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
+    has_own = any(len(path) == 1 and priors.is_generic(path[0]) for path in paths)
+    return paths if len(paths) > 1 and len(keys) == len(place.objects) and not has_own else []
+
+
+def _id_paths(value: Json, prefix: Path) -> Iterator[Path]:
+    for name, item in value.items():
+        if type(item) is dict and len(prefix) < 2 and not any(map(priors.is_id, value if prefix else ())):
+            yield from _id_paths(item, (*prefix, name))
+        elif priors.is_id(name):
+            yield (*prefix, name)
+
+
+def key_by_links(resource: Resource) -> None:
+    place = resource.places[0]
+    columns = [place.shown.get(path) or place.shown.get(path[:-1]) for path in place.links]
+    resource.key = tuple(column.name for column in columns if column is not None)
+    *resource.scope, resource.id = resource.key or [""]
+    resource.is_link = True
+
+
+def find_link_writes(service: Service) -> None:
+    """A write that names every end of a link makes it, or, if its verb says so, removes it."""
+    for resource in [one for one in service.resources if one.is_link and one.key]:
+        for tool in [tool for tool in service.tools.values() if tool.op.writes and tool.successes]:
+            found = {name: tool.argument_for(resource.columns[name].role) for name in resource.key}
+            paths = {name: path for name, path in found.items() if path is not None and path in tool.required}
+            if len(set(paths.values())) < len(resource.key) or tool.effects:
+                continue
+            path, name = paths.pop(resource.id), variable_for(tool, singular(resource.name))
+            if verb_of(tool.op) in priors.UNLINKS:
+                tool.referents.append(Referent(path, resource, resource.id, False, False, name, paths))
+                tool.unlinks = tool.referents[-1]
+                continue
+            effect = Effect("create", resource, name)
+            for event in tool.successes:
+                effect.made[event] = {
+                    own: value_at(event.args, at) for own, at in (paths | {resource.id: path}).items()
+                }
+            tool.effects.append(effect)
