@@ -13,7 +13,7 @@ from toolfarm.synth.learn.schema.candidates import is_map
 
 DEFAULT_BUDGET = 240
 """A unit is about a second of one core."""
-VALUES_PER_UNIT = 600_000
+VALUES_PER_UNIT = 250_000
 """How many values the search computes in a unit of work."""
 _PASSES = 2
 """A build learns twice: once for the forecast, and once from everything."""
@@ -46,7 +46,7 @@ class Budget:
 
 def resource_work(ops: Sequence[Op]) -> float:
     """Normalising is linear in the fields that are shown, and in the calls that show them."""
-    return sum(0.05 + _width(op) * (0.003 + len(op.events) / 16_000) for op in ops)
+    return sum(0.1 + _width(op) * (0.005 + len(op.events) / 16_000) for op in ops)
 
 
 def search_work(ops: Sequence[Op]) -> float:

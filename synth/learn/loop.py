@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
+import re
 import sys
 import time
 import warnings
@@ -31,8 +32,8 @@ from toolfarm.synth.learn.trust import Reading, Step, finish
 
 _WORK_PER_CALL_SHARE = 1500
 """The most work that it is worth spending to mend all of a service's calls. Mending a tenth is worth a tenth."""
-_LEAST_SEARCH, _WORK_PER_WRONG_CALL = 12, 0.08
-_REVISITING = 0.15
+_LEAST_SEARCH, _WORK_PER_WRONG_CALL, _CALLS_PER_WORK = 12, 0.1, 40
+_REVISITING = 0.08
 """The share of the budget that may go to taking close decisions the other way."""
 
 
@@ -172,7 +173,8 @@ def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec
     if first is None:
         return
     best.consider(first)
-    for decision in first.close:
+    failing = {word for name, count in best.wrong.items() if count for word in (name, *first.tables_of(name))}
+    for decision in [one for one in first.close if failing & {*re.findall(r"\w+", one)}]:
         allowance -= work
         if not 0 < best.wrong_share < 0.6 or allowance < 0 or not budget.spend(work):
             break
@@ -194,7 +196,9 @@ def _propose_searched(
     chosen, notes, before = set[tuple[str, str]](), [], budget.left
     for best in sorted(services, key=lambda one: -one.wrong_share):
         ops, work = best.ops, search_work(best.ops)
-        is_worthwhile = best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
+        # The search needs many calls for each field that it looks at, unless there is little to lose.
+        is_dense = work < _LEAST_SEARCH + sum(len(op.events) for op in ops) / _CALLS_PER_WORK or best.wrong_share > 0.5
+        is_worthwhile = is_dense and best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
         if not (is_worthwhile and budget.spend(work)) and not (is_required and budget.spend(work)):
             if is_worthwhile:
                 notes.append(

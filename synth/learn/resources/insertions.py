@@ -44,7 +44,9 @@ def find_insertions(service: Service) -> None:
         is_first = not any(effect.resource is resource for effect in tool.effects)
         is_said = is_first and _says_create(tool, resource)
         is_likely = is_said or (len(rows) >= max(2, len(tool.successes) / 5) and not _are_many(service, tool, resource))
-        if rows and service.choices.decide(f"{tool.op.name} adds to {resource.name}", is_likely, not is_said):
+        if rows and service.choices.decide(
+            f"{tool.op.name} adds to {resource.name}", is_likely, not is_said and 2 * len(rows) > len(tool.successes)
+        ):
             _add(tool, resource, rows)
     by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns) if resource.id}
     for tool in service.tools.values():
