@@ -22,8 +22,12 @@ UPDATES = _set(
     "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
     "unassign toggle increment decrement"
 )
-CREATES = _set("create add insert new make register post send submit put save upsert set upload copy book place invite")
-UNLINKS = REMOVES | _set("unassign detach leave revoke unfollow unsubscribe untag")
+CREATES = _set(
+    "create add insert new make register post send submit put save upsert set upload copy book place invite declare"
+)
+UNLINKS = REMOVES | _set(
+    "unassign detach leave revoke unfollow unsubscribe untag unbind unlink unshare unwatch unpin unstar"
+)
 WRITES = (
     REMOVES
     | UPDATES
@@ -105,6 +109,11 @@ def is_session(name: str) -> bool:
 
 def is_filler(word: str) -> bool:
     return word in _FILLER
+
+
+def is_person(name: str) -> bool:
+    people = "user author owner creator assignee assigned reporter watcher actor reviewer sender follower by"
+    return bool({*words(name)} & {*people.split()})
 
 
 def is_section(name: str) -> bool:

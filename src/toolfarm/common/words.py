@@ -12,12 +12,15 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _UNCHANGING = ("news", "series", "species", "sis")
 _ENDS_IN_IE = re.compile(r"(?:mov|cook|calor|ser|spec)ies$")
 _ADDS_ES = re.compile(r"(?:ss|x|sh|(?<![^eo]a)(?<!ni)ch|(?:stat|camp|bon|vir|cens|\bb)us)es$")
+_JOINED_ID = re.compile(r"(?!.*(valid|aid|oid|uid|brid|grid|olid|apid|acid|umid|amid|ivid|igid|rbid)$)[a-z]{3,}id")
+"""A name such as `pageid`, and not an English word that ends so."""
 
 
 @lru_cache(maxsize=1 << 14)
 def words(name: str) -> tuple[str, ...]:
     """The words of a name in any casing, in lower case and the singular: `listOrderIDs` gives list, order, id."""
-    return tuple(singular(word.lower()) for word in _WORD.findall(name.replace("IDs", "Ids")))
+    found = (singular(word.lower()) for word in _WORD.findall(name.replace("IDs", "Ids")))
+    return tuple(part for word in found for part in ([word[:-2], "id"] if _JOINED_ID.fullmatch(word) else [word]))
 
 
 def singular(word: str) -> str:

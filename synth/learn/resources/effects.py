@@ -10,7 +10,7 @@ from toolfarm.common.times import seconds
 from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.common.words import singular, words
 from toolfarm.environments.rules.compiler import expression
-from toolfarm.environments.rules.syntax import NOTHING, Node, call, get, lit, var
+from toolfarm.environments.rules.syntax import NOTHING, Node, call, get, lit, var, variables
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.history import History
@@ -50,6 +50,8 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
     if tool.unlinks is not None:
         link = tool.unlinks
         return [Effect("delete", link.resource, link.name, var(link.name), is_optional=True)]
+    if undone := _undoing(service, tool):
+        return [undone]
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
     changes = []
@@ -73,6 +75,17 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
         for creation in creations if is_upsert and _is_sometimes_found(service, tool, target) else ():
             creation.condition = call("not", call("exists", target.node))
     return creations + changes
+
+
+def _undoing(service: Service, tool: Tool) -> Effect | None:
+    """A tool that takes the same arguments as one that makes a link, under a verb such as `remove`, deletes it."""
+    for other, effect in service.effects() if verb_of(tool.op) in priors.UNLINKS else ():
+        resource = effect.resource
+        if effect.kind == "create" and resource.is_link and other.required == tool.required:
+            key = [effect.fields.get(name, NOTHING) for name in resource.key]
+            if variables(key) <= {"args", *(one.name for one in tool.referents)}:
+                return Effect("delete", resource, variable_for(tool, "link"), ("row", "db", resource.name, *key))
+    return None
 
 
 def _is_sometimes_found(service: Service, tool: Tool, target: _Target) -> bool:
@@ -128,7 +141,7 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
             node = (clock([question.sample]) if _is_always_set(resource, name) else None) or lit(None)
         elif resource.id not in effect.generated and (cost >= 1 or _is_past(examples)) and len(examples) > 1:
             for one in examples:
-                own = {part: effect.made[one.event][part] for part in resource.key}
+                own = {part: effect.made[one.event].get(part, ABSENT) for part in resource.key}
                 effect.fetched.setdefault(resource.key_of(own), own).setdefault(name, one.wanted)
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node

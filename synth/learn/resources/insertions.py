@@ -10,9 +10,11 @@ from typing import NamedTuple
 from toolfarm.common.values import Json, Path, key_text, leaves
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.filters import alike
+from toolfarm.environments.rules.syntax import call, var
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
+from toolfarm.synth.learn.resources.roles import Memory
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, is_identifier, value_at
 from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.values import information
@@ -27,6 +29,28 @@ class _Newcomer(NamedTuple):
     key: Key
     first_shown: int
     row: Row
+
+
+def find_upserts(service: Service, memory: Memory) -> None:
+    """A write that succeeds with names that nothing has shown makes those records, if its verb allows that."""
+    for tool in [tool for tool in service.tools.values() if tool.op.writes and not tool.effects]:
+        verb = verb_of(tool.op)
+        for referent in tool.parents if len(tool.parents) == 1 and verb not in priors.UPDATES | priors.UNLINKS else ():
+            resource, role = referent.resource, tool.roles[referent.argument]
+            paths = referent.scope | {referent.column: referent.argument}
+            if not {*resource.key} <= paths.keys() or not {*nouns_of(tool.op)[-1:]} <= resource.nouns:
+                continue
+            made: dict[tuple[int, Key], Event] = {}
+            rows = {e: {name: value_at(e.args, path) for name, path in paths.items()} for e in tool.successes}
+            for event, row in rows.items():
+                if not memory.was_shown(row[referent.column], role, event):
+                    made.setdefault((event.trace, resource.key_of(row)), event)
+            is_likely = len(made) > len(rows) / 2 or (bool(made) and verb in priors.CREATES)
+            if made and service.choices.decide(f"{tool.op.name} makes missing {resource.name}", is_likely):
+                effect = Effect("create", resource, variable_for(tool, "new_" + singular(resource.name)))
+                effect.made = {event: rows[event] for event in made.values()}
+                effect.condition = call("not", call("exists", var(referent.name)))
+                tool.effects.append(effect)
 
 
 def find_insertions(service: Service) -> None:
@@ -101,12 +125,7 @@ def _matches(
     }
     for event in trace:
         for one in service.observations[event]:
-            if (
-                one.resource.id
-                and not one.resource.is_link
-                and (record := (one.resource, one.key)) not in old
-                and record not in known
-            ):
+            if one.resource.id and (record := (one.resource, one.key)) not in old and record not in known:
                 row = newcomers.setdefault(record, _Newcomer(*record, event.index, {})).row
                 row |= {name: value for name, value in one.row.items() if name not in row}
     holding: dict[str, list[tuple[Resource, Key]]] = defaultdict(list)
@@ -135,7 +154,12 @@ def _matches(
                 one.resource is record[0] and alike(newcomer.row.get(one.column), value_at(event.args, one.argument))
                 for one in tool.referents
             )
-            is_made = any(effect.resource is record[0] for effect in tool.effects)
+            is_made = any(effect.resource is record[0] for effect in tool.effects) or verb_of(tool.op) in priors.UNLINKS
+            if record[0].is_link:
+                # Its key is all that it says, so one value in common is no sign.
+                own = [newcomer.row.get(name) for name in record[0].key]
+                matched = sum(any(alike(part, value) for value in said.values()) for part in own)
+                total = _CONVINCING + matched if matched >= max(2, min(len(own) - 1, len(said))) else 0
             if total >= _CONVINCING and newcomer.first_shown >= event.index and not is_named and not is_made:
                 yield (-total, event.index, newcomer.key.zfill(40)), event, newcomer
 
@@ -159,7 +183,7 @@ def _parents(tool: Tool, event: Event, newcomer: _Newcomer) -> tuple[Path, ...]:
 def _add(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> None:
     effect = Effect("create", resource, variable_for(tool, "new_" + singular(resource.name)))
     effect.made = {event: {name: row[name] for name in resource.key if name in row} for event, row in rows.items()}
-    for event, value in _reported_ids(tool, resource, rows).items():
+    for event, value in {} if resource.is_link else _reported_ids(tool, resource, rows).items():
         scope = {name: tool.argument_for(resource.columns[name].role) for name in resource.key[:-1]}
         row = {name: value_at(event.args, path) for name, path in scope.items() if path}
         effect.made.setdefault(event, row | {resource.id: value})

@@ -16,7 +16,7 @@ from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.effects import fit_effects
 from toolfarm.synth.learn.resources.history import History
-from toolfarm.synth.learn.resources.insertions import find_insertions
+from toolfarm.synth.learn.resources.insertions import find_insertions, find_upserts
 from toolfarm.synth.learn.resources.lookups import Link, links
 from toolfarm.synth.learn.resources.places import find_resources
 from toolfarm.synth.learn.resources.refusals import Lender, fit_refusals
@@ -94,6 +94,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
         add_referents(service, tool)
     attach_to_parents(service)
     find_link_writes(service)
+    find_upserts(service, memory)
     find_insertions(service)
     find_arrivals(service)
 

@@ -19,6 +19,7 @@ _Profile = dict[str, dict[str, set[Json]]]
 """For each id, the telling values that each field has held."""
 
 
+_PERSON = "\0person"
 _WORLDS = "\0"
 """In a profile: the episodes that show the id, with -1 for the initial world."""
 
@@ -48,7 +49,7 @@ class _Clusters:
         cluster.places.append(place)
         cluster.shapes.add(_shape(place))
         cluster.nouns[_noun(place)] += 1 if _inner_name(place) else 3
-        for name in (_noun(place), *_shape(place)):
+        for name in (_noun(place), *_shape(place), *[_PERSON] * _is_person(place)):
             self.by_name[name][cluster] = None
         for key, fields in profile.items():
             for name, values in fields.items():
@@ -69,11 +70,7 @@ class _Clusters:
             for cluster, _ in near.most_common(4):
                 same, other = _agreement(profile, cluster.profile)
                 # An id under another name is most likely a reference.
-                if id_ != cluster.id and (
-                    cluster.id in profiles
-                    or id_ != next(iter(profiles))
-                    or not priors.is_generic(words(id_)[-1] if words(id_) else "")
-                ):
+                if id_ != cluster.id and not _is_renamed(id_, cluster.id, profiles):
                     continue
                 is_named = _noun(place) in cluster.nouns
                 if same and self.service.choices.decide(
@@ -107,6 +104,7 @@ class _Clusters:
         shape = _shape(place)
         rarest = sorted(shape, key=lambda name: len(self.by_name[name]) or len(self.all))[:3]
         near = [*self.by_name[_noun(place)], *(one for name in rarest for one in list(self.by_name[name])[:8])]
+        near += list(self.by_name[_PERSON])[: 8 * _is_person(place)]
         found = []
         for cluster in dict.fromkeys(near):
             if cluster.id not in profiles:
@@ -114,13 +112,13 @@ class _Clusters:
             same, other = _agreement(profiles[cluster.id], cluster.profile)
             likeness = max(len(shape & one) / len(shape | one) for one in cluster.shapes)
             inside = max(len(shape & one) / len(shape) for one in cluster.shapes)
-            is_named = _noun(place) in cluster.nouns
+            is_named = _noun(place) in cluster.nouns or (_is_person(place) and any(map(_is_person, cluster.places)))
             # A write may change the few fields that it shows, and episodes give one new id to different records.
             if (other > same and not place.op.writes) or not (likeness > 0.75 or (is_named and inside > 0.7)):
                 continue
-            is_likely = is_named or place in self.inner or (place.op.writes and len(shape) > 3)
+            is_likely = is_named or (len(shape) > 3 and (place in self.inner or place.op.writes))
             name = f"{_label(place)} looks like {_label(cluster.places[0])}"
-            if self.service.choices.decide(name, is_likely, is_close=not is_named):
+            if self.service.choices.decide(name, is_likely, is_close=not is_named and len(shape) > 3):
                 found.append((is_named + likeness, cluster))
         if found:
             cluster = max(found, key=lambda one: one[0])[1]
@@ -174,7 +172,7 @@ def find_resources(service: Service) -> None:
     clusters.all += _single_records(service, [one for one in places if (one.op, one.path) not in taken])
     names: set[str] = set()
     for cluster in clusters.all:
-        noun = max(cluster.nouns, key=lambda one: (one in ("user", "account"), cluster.nouns[one]))
+        noun = max(cluster.nouns, key=lambda one: (one == "user", cluster.nouns[one]))
         name = free_name(priors.identifier(plural(noun) if cluster.id else noun), names)
         names.add(name)
         resource = Resource(name, cluster.id, set(cluster.nouns), cluster.places)
@@ -227,7 +225,13 @@ def _ids(place: Place) -> list[str]:
     """The fields that could identify its objects, the likeliest first."""
     context = f"{_noun(place)} {place.op.name}"
     first = place.records[0][1]
-    names = [name for name in first if all(is_identifier(value.get(name)) for _, value in place.records)]
+    names = [
+        name
+        for name in first
+        if all(is_identifier(value.get(name) or "-") and name in value for _, value in place.records)
+    ]
+    names = [name for name in names if not any(type(value[name]) not in (str, int) for _, value in place.records)]
+    names = [name for name in names if any(value[name] for _, value in place.records)]
     # An envelope may repeat the id of the record that it holds.
     inner = [item for item in first.values() if type(item) is dict and len(item) > len(first)]
     names = [name for name in names if not any(first[name] == item.get(name) for item in inner)]
@@ -253,6 +257,12 @@ def _profile(place: Place, id_: str) -> _Profile:
             if len(key) > 5 and priors.is_id(id_):
                 fields[""] = {key}
     return profile
+
+
+def _is_renamed(id_: str, known: str, profiles: dict[str, _Profile]) -> bool:
+    """Whether a place's id may be a cluster's under another name."""
+    is_like = all(priors.key_likeness(name, name) >= 1 for name in (id_, known))
+    return is_like and known not in profiles and id_ == next(iter(profiles))
 
 
 def _agreement(first: _Profile, second: _Profile) -> tuple[int, int]:
@@ -314,6 +324,12 @@ def _inner_name(place: Place) -> str:
 
 def _noun(place: Place) -> str:
     return _inner_name(place) or next(reversed(nouns_of(place.op)), "record")
+
+
+def _is_person(place: Place) -> bool:
+    return priors.is_person(
+        "_".join(place.path[-2:] if place.path[-1:] == (ITEM,) else place.path[-1:]) or _noun(place)
+    )
 
 
 def _label(place: Place) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, Path, key_text
-from toolfarm.common.words import singular
+from toolfarm.common.words import singular, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM
-from toolfarm.synth.learn.resources.schema import Effect, Place, Referent, Resource, Service, is_identifier, value_at
+from toolfarm.synth.learn.resources.schema import Effect, Place, Referent, Resource, Service, value_at
 from toolfarm.synth.learn.resources.tools import variable_for, verb_of
 
 
@@ -16,18 +17,29 @@ def link_paths(place: Place) -> list[Path]:
     """The paths of the ids that together identify each object of a listing, if it takes several."""
     if place.path.count(ITEM) != 1 or place.path[-1] != ITEM or place.op.writes:
         return []
-    paths = list(_id_paths(place.objects[0][1], ()))
-    paths = [path for path in paths if all(is_identifier(value_at(value, path)) for _, value in place.objects)]
+    first, context = place.objects[0][1], f"{place.op.name} {' '.join(place.path)}"
+    paths = list(_id_paths(first, ()))
+    if len(paths) < 2 and all(priors.key_likeness(name, context) < 2 and name != "name" for name in first):
+        # With no id at all, as for the entries of a log, a record is known by what it says.
+        paths = [(name,) for name, value in first.items() if type(value) is str and read_time(value) is None]
+        columns = {repr([value.get(path[0]) for _, value in place.objects]): path for path in reversed(paths)}
+        paths = [path for path in paths if path in columns.values()]
+        paths = (
+            []
+            if any(priors.key_likeness(path[0], context) >= 1 for path in paths if words(path[0])[-1:] != ("key",))
+            else paths
+        )
+    paths = [path for path in paths if all(type(value_at(value, path)) in (str, int) for _, value in place.objects)]
     keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
     has_own = any(len(path) == 1 and priors.is_generic(path[0]) for path in paths)
-    return paths if len(paths) > 1 and len(keys) == len(place.objects) and not has_own else []
+    return paths if len(paths) > 1 and len(keys) > 0.95 * len(place.objects) and not has_own else []
 
 
 def _id_paths(value: Json, prefix: Path) -> Iterator[Path]:
     for name, item in value.items():
         if type(item) is dict and len(prefix) < 2 and not any(map(priors.is_id, value if prefix else ())):
             yield from _id_paths(item, (*prefix, name))
-        elif priors.is_id(name):
+        elif priors.is_id(name) and words(name)[-1] != "key":
             yield (*prefix, name)
 
 
@@ -45,7 +57,11 @@ def find_link_writes(service: Service) -> None:
         for tool in [tool for tool in service.tools.values() if tool.op.writes and tool.successes]:
             found = {name: tool.argument_for(resource.columns[name].role) for name in resource.key}
             paths = {name: path for name, path in found.items() if path is not None and path in tool.required}
-            if len(set(paths.values())) < len(resource.key) or tool.effects:
+            if (
+                len(set(paths.values())) < len(resource.key)
+                or tool.effects
+                or not all(resource.columns[name].role for name in resource.key)
+            ):
                 continue
             path, name = paths.pop(resource.id), variable_for(tool, singular(resource.name))
             if verb_of(tool.op) in priors.UNLINKS:

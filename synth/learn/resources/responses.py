@@ -178,6 +178,7 @@ class Responder:
         if not self.tool.op.writes and any(map(is_clock, values)):
             examples = [replace(one, is_stale=list(leaves(one.event.value)).count(one.wanted) > 1) for one in examples]
         tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
+        tests += [one.condition for one in self.tool.effects if one.condition]
         question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
         return explain(question, examples)[0]
 

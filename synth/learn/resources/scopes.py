@@ -119,7 +119,9 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
             for one, value in values:
                 one.row.setdefault(column.name, value)
             name = f"ids of {resource.name} repeat from one {names[role]} to the next"
-            is_likely = different > same or (not same and priors.key_likeness(resource.id, resource.name) < 3)
+            is_likely = different > same or (
+                (not same or role in visible) and priors.key_likeness(resource.id, resource.name) < 3
+            )
             is_scoped |= service.choices.decide(name, is_likely, is_close=bool(same and different))
     if is_scoped:
         resource.key = (*resource.scope, resource.id)

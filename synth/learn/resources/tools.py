@@ -61,7 +61,8 @@ def title_of(op: Op) -> str:
 
 
 def verb_of(op: Op) -> str:
-    return priors.verb(title_of(op))
+    first = "".join(words(title_of(op))[:1])
+    return priors.verb(title_of(op)) or (first if first in priors.CREATES | priors.UNLINKS else "")
 
 
 def nouns_of(op: Op) -> list[str]:

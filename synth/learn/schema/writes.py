@@ -62,7 +62,7 @@ def texts_in(value: Json) -> set[str]:
 
 
 def find_writes(dataset: Dataset) -> None:
-    attributions, altered = _attributions(dataset), _alterations(dataset)
+    attributions, altered, creating = _attributions(dataset), _alterations(dataset), _creators(dataset)
     for op in dataset.ops:
         successes = [event for event in op.events if not event.outcome.refused]
         groups = [outcome.events for outcome in op.outcomes if not outcome.refused]
@@ -74,7 +74,7 @@ def find_writes(dataset: Dataset) -> None:
                 or _acts(op, successes)
                 or _mints(max(groups, key=len, default=[]))
             )
-            op.writes = op.writes or altered[op][True] > 1 + altered[op][False] / 4
+            op.writes = op.writes or op in creating or altered[op][True] > 1 + altered[op][False] / 4
         else:
             op.writes = True
         if op.writes:
@@ -138,6 +138,23 @@ def _alterations(dataset: Dataset) -> dict[Op, Counter[bool]]:
                     counts[event.op][any(shown[key][name] != last[key][name] for name in shared)] += 1
             last = shown if event.op.hint >= 0 else last | shown
     return counts
+
+
+def _creators(dataset: Dataset) -> set[Op]:
+    """The operations that always show one record, which repeats their arguments and which nothing showed before."""
+    votes: dict[Op, Counter[bool]] = defaultdict(Counter)
+    for trace in dataset.traces:
+        seen: set[tuple[str, frozenset[str]]] = set()
+        for event in [event for event in trace if not event.outcome.refused]:
+            shown = {(key, frozenset(value)): value for key, value in _identified(event.value)}
+            if event.op.hint == 0:
+                (record, value), given = next(iter(shown.items()), (("", frozenset()), {})), texts_in(event.args)
+                own = record[0].partition("=")[2]
+                is_given = own in given and sum(key_text(leaf) == own for leaf in leaves(value)) == 1
+                is_new = len(shown) == 1 and record not in seen and not is_given
+                votes[event.op][is_new and len(given) > 1 and given <= texts_in(value)] += 1
+            seen |= shown.keys()
+    return {op for op, found in votes.items() if found[True] > 1 + 4 * found[False]}
 
 
 def _mints(successes: list[Event]) -> bool:
