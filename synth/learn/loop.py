@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 import re
-import sys
-import time
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -66,16 +63,6 @@ class _Best:
             errors[call.operation] += call.cost or 2 * WRONG_CALL * is_memorised
             wrong[call.operation] += not call.right
         taken: set[str] = set()
-        if os.environ.get("TF_DEBUG"):
-            print(
-                "proposal",
-                wrong.total(),
-                errors.total(),
-                description_length(proposal.model, proposal.rows),
-                len(proposal.memorised),
-                round(time.process_time()),
-                file=sys.stderr,
-            )
         for group in self._groups(proposal):
             if (
                 is_required
@@ -216,8 +203,6 @@ def _propose_searched(
     wrong = sum(best.wrong.total() if best.errors is not None else math.inf for best in services)
     dataset.work_limit = VALUES_PER_UNIT * min(before, _LEAST_SEARCH + _WORK_PER_WRONG_CALL * wrong)
     searched, _ = search_rules(dataset, stated, None, advance)
-    if os.environ.get("TF_DEBUG"):
-        print("work", dataset.work, dataset.work_limit, time.process_time(), file=sys.stderr)
     for best in services:
         own = searched.part(best.names)
         if own.model.operations:

@@ -133,6 +133,8 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
         if column.derived is not None and all(one.wanted is ABSENT for one in examples):
             continue
         node, cost = explain(question, examples)
+        if column.is_total and "args" not in variables(node):
+            continue
         if _is_generated(resource, column, examples, node, cost):
             effect.generated[name], node = NOTHING, var(generated_name(effect, name))
             for one in examples:

@@ -11,7 +11,7 @@ from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.resources.relations import link_paths
-from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier, value_at
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.schema.candidates import is_map
 
@@ -233,8 +233,8 @@ def _ids(place: Place) -> list[str]:
     names = [name for name in names if not any(type(value[name]) not in (str, int) for _, value in place.records)]
     names = [name for name in names if any(value[name] for _, value in place.records)]
     # An envelope may repeat the id of the record that it holds.
-    inner = [item for item in first.values() if type(item) is dict and len(item) > len(first)]
-    names = [name for name in names if not any(first[name] == item.get(name) for item in inner)]
+    for part in [part for part, item in first.items() if type(item) is dict and len(item) > len(first) < 7]:
+        names = [name for name in names if any(one[name] != value_at(one, (part, name)) for _, one in place.records)]
     names.sort(key=lambda name: -priors.key_likeness(name, context) - (_noun(place) in words(name)) / 4)
     if place.path.count(ITEM) == 1 and place.path[-1] == ITEM:
         count = len(place.objects)

@@ -30,7 +30,8 @@ class _Step:
     """Something that may advance a sequence, with the amount by which each tool does."""
 
     amounts: dict[Tool, Node]
-    cost: float = _WEIGHT_COST
+    cost: float
+    is_column: bool
 
 
 @dataclass
@@ -181,7 +182,7 @@ class _Counter:
                         shared[group][tool] = amount if own is None else call("+", own, amount)
         for kind_of_step, amounts in shared.items():
             is_narrow = len(kind_of_step) > 1 and isinstance(kind_of_step[0], Tool)
-            yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(kind_of_step) > 2) + 0.1 * is_narrow)
+            yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(kind_of_step) > 2) + 0.1 * is_narrow, len(kind_of_step) > 1)
 
     def _traces(self) -> list[list[Event]]:
         numbers = {event.trace for _, effect in self.sequence.makers for event in effect.made}
@@ -236,7 +237,16 @@ class _Counter:
             for at in sorted(range(len(self.steps)), key=lambda at: (-self.steps[at].cost, len(self.steps[at].amounts)))
         }
         useful = sorted(at for at in distinct.values() if self.matrix[:, at].any())[:60]
-        self.cost = self._cost(self.weights)
+        # A search from nothing misses that many things advance it together, as the events of a history do.
+        together = np.array(
+            [at in useful and step.cost == _WEIGHT_COST and step.is_column for at, step in enumerate(self.steps)], int
+        )
+        self.cost, self.weights = min(
+            (self._descend(start, useful) for start in (self.weights, together)), key=lambda one: one[0]
+        )
+
+    def _descend(self, start: Json, useful: list[int]) -> tuple[float, Json]:
+        self.cost, self.weights = self._cost(start), start
         while True:
             moves = [[(at, change)] for at in useful for change in (1, -1, 2)]
             best = min(map(self._moved, moves), key=lambda one: one[0], default=(self.cost, self.weights))
@@ -245,7 +255,7 @@ class _Counter:
                 moves = [[(a, x), (b, y)] for a, b in pairs for x, y in ((1, 1), (1, -1), (-1, 1))]
                 best = min(map(self._moved, moves), key=lambda one: one[0], default=best)
             if best[0] >= self.cost:
-                return
+                return self.cost, self.weights
             self.cost, self.weights = best
 
     def _moved(self, move: list[tuple[int, int]]) -> tuple[float, Json]:
@@ -321,7 +331,7 @@ def _changes(effect: Effect) -> Iterator[tuple[str, str, Node]]:
         new = get(var(effect.name if effect.kind == "create" else changed_name(effect)), name)
         old = get(var(effect.name), name)
         if effect.kind == "create":
-            if column.target is not None:
+            if column.target is not None and node[0] == "if":
                 yield name, "added", call("default", call("len", new), lit(0)) if column.many else _flag(new)
         elif column.many:
             yield name, "added", call("default", call("len", call("without", new, old)), lit(0))

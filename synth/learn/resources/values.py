@@ -305,7 +305,12 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
     is_telling = information(wanted) >= 5
     for name, node in question.sources.items() if wanted else ():
         likeness = name_likeness(name, question.name)
-        yield node, 0.28 - 0.1 * likeness if is_telling or (likeness and any(wanted)) else 0.9 - 0.3 * likeness
+        yield (
+            node,
+            0.28 - 0.1 * likeness
+            if is_telling or (likeness > (type(wanted[0]) is bool) and any(wanted))
+            else 0.9 - 0.3 * likeness,
+        )
     if old is not None and wanted and type(wanted[0]) is bool:
         yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
     if old is not None and wanted and type(wanted[0]) is int:
@@ -316,6 +321,7 @@ def _is_random(question: Question, wanted: list[Json]) -> bool:
     is_token = all(type(value) is str and " " not in value for value in wanted)
     is_token = is_token and sum(bool(_TOKEN.fullmatch(value)) for value in wanted) > 0.8 * len(wanted)
     is_said = len(wanted) > 1 or (priors.is_id(question.name) and question.column is None)
+    is_token = is_token and (question.column is None or question.column.role is None)
     return bool(wanted) and is_token and is_said and len(set(wanted)) == len(wanted)
 
 
