@@ -19,7 +19,7 @@ from pathlib import Path
 
 import toolfarm
 from toolfarm.synth.compare import Compared, agreement
-from toolfarm.synth.tasks.bundled import bundled_suite
+from toolfarm.synth.tasks.bundled import bundled_suite, finish_bundled
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -44,8 +44,8 @@ def bundled(farm: toolfarm.Farm, held_out: list[toolfarm.Trace]) -> None:
     print(f"| all | {figures(compared)} |\n", flush=True)
 
 
-def transfer(farm: toolfarm.Farm, names: list[str], scratch: Path) -> None:
-    options = ["--suite", bundled_suite(farm, scratch), "--allow-writes", "--keep-running"]
+def transfer(farm: toolfarm.Farm, names: list[str], scratch: Path, pro: bool) -> None:
+    options = ["--suite", bundled_suite(farm, scratch, pro=pro), "--allow-writes", "--keep-running"]
     for name in names:
         options += ["--reference", f"{name}={server('start', name)}"]
         options += ["--reference-reset", f"{name}={server('reset', name)}"]
@@ -71,6 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--explore", nargs="+", default=[], metavar="NAME", help="explore these servers")
     parser.add_argument("--transfer", action="store_true", help="try the bundled suite on the real servers")
+    parser.add_argument("--pro", action="store_true", help="with --transfer, the Pro suite on the finished farm")
     parser.add_argument("--farm", type=Path, help="a farm of the bundled recordings that is already built")
     parser.add_argument("--seed", type=int, default=0, help="for exploring")
     parser.add_argument("--budget", type=int, default=2000, help="calls for exploring each server")
@@ -88,7 +89,7 @@ def main() -> None:
             farm = toolfarm.Farm.open(options.farm) if options.farm else toolfarm.build(RECORDINGS, folder / "farm")
             bundled(farm, held_out)
             if options.transfer:
-                transfer(farm, known, folder)
+                transfer(finish_bundled(farm) if options.pro else farm, known, folder, options.pro)
             return
         print("| server | calls made | its last check | held-out calls | exact | doubt |\n|---|---|---|---|---|---|")
         for name in options.explore:

@@ -13,6 +13,7 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import TypeAlias
 
 from toolfarm.common.values import Json
@@ -170,7 +171,14 @@ def _has(value: list[Json] | str, part: Json, parts: list[Json], bound: Bindings
     if not parts:
         return any(mentions(value, each) for each in _spellings(part, bound))
     facts = [each for other in parts if operator(other) != "$not" for each in _spellings(other, bound)]
-    return objection(value, _spellings(part, bound), wanted_too=facts) is None
+    return _states(value, json.dumps([_spellings(part, bound), facts]))
+
+
+@lru_cache(maxsize=4096)
+def _states(text: str, spellings_and_facts: str) -> bool:
+    """Cached, since the gate grades the same messages in many variants of a solution."""
+    spellings, facts = json.loads(spellings_and_facts)
+    return objection(text, spellings, wanted_too=facts) is None
 
 
 def _spellings(fact: Json, bound: Bindings) -> list[Json]:

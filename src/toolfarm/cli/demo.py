@@ -7,7 +7,7 @@ import json
 import shlex
 import textwrap
 from collections.abc import Callable, Iterator
-from importlib.resources import as_file, files
+from importlib.resources import as_file
 from pathlib import Path
 from typing import Annotated
 
@@ -27,16 +27,19 @@ from toolfarm.errors import ToolfarmError
 from toolfarm.server.logs import log_to_stderr
 from toolfarm.server.settings import DEFAULT_PORT, Settings
 from toolfarm.synth.build import build
-from toolfarm.synth.tasks.bundled import bundled_suite
+from toolfarm.synth.tasks.bundled import BUNDLED, SHOWCASE, bundled_suite, finish_bundled, showcase
+from toolfarm.synth.tasks.values import joined
 
 _FOLDER = Path("toolfarm-demo")
+_BUDGET = 5
+"""The search is kept short, since the written source takes the place of its rules."""
 NEW_ITEM = {"title": "Water the office fern", "due": "2026-06-21"}
 """No recording has this title or this date."""
 
 
 def command(
     folder: Annotated[Path, typer.Option("--out", help="Where to leave the farm and its tasks.")] = _FOLDER,
-    pro: Annotated[bool, typer.Option("--pro", help="Make the long, adversarial suite.")] = False,
+    pro: Annotated[bool, typer.Option("--pro", help="Make the hard suite, from the bundled plans.")] = False,
     serve: Annotated[bool, typer.Option("--serve", help="Leave the farm up afterwards, until Ctrl+C.")] = False,
     port: Annotated[int, typer.Option(help="The port for --serve. 0 takes any free one.")] = DEFAULT_PORT,
     as_json: JsonFlag = False,
@@ -52,9 +55,10 @@ def command(
         with progress() as advance, parallel():
             suite = bundled_suite(farm, folder, pro=pro, progress=advance)
         tasks = read_suite(suite, farm)
-        with server.running(farm, tasks) as running, running.client() as client:
+        shown = next((task for task in tasks if getattr(task, "plan", "") == SHOWCASE), None) or showcase(farm)
+        with server.running(farm, [shown]) as running, running.client() as client:
             written = _write_and_read_back(client, farm)
-            graded = _solve_and_grade(client, tasks)
+            graded = _solve_and_grade(client, shown)
         _suggest(folder, suite, serving=serve)
     report = {"farm": str(folder / "farm"), "suite": str(suite), "write": written, "task": graded}
     if serve:
@@ -66,16 +70,20 @@ def command(
 
 def _build(path: Path) -> Farm:
     out.print("1. Learn a farm from recordings of real MCP servers\n", style="bold")
-    bundled = files("toolfarm.environments") / "bundled" / "recordings.jsonl.gz"
-    with as_file(bundled) as recordings, progress() as advance, parallel():
-        farm = build(recordings, path, progress=advance)
+    with as_file(BUNDLED / "recordings.jsonl.gz") as recordings, progress() as advance, parallel():
+        farm = build(recordings, path, budget=_BUDGET, forecast=False, progress=advance)
+        advance("Applying the written source", 0, 0)
+        farm = finish_bundled(farm)
     rows = [
         (name, each.kind, str(len(each.members)), str(sum(each.record_counts.values())))
         for name, each in farm.environments.items()
     ]
     print_table(["environment", "kind", "tools", "records"], rows)
     read = farm.report()["input"]
-    out.print(f"\nLearned from {read['calls']:,} calls in {read['episodes']} episodes, with no model.")
+    out.print(
+        f"\nLearned from {read['calls']:,} calls in {read['episodes']} episodes, in a short search with no model."
+    )
+    out.print("Its rules were then replaced by written ones, as `toolfarm edit` and `toolfarm apply` let you do.")
     out.print("An environment of the kind `operation` has records that its tools change.", style="dim")
     return farm
 
@@ -93,9 +101,8 @@ def _write_and_read_back(client: FarmClient, farm: Farm) -> JsonObject:
         return {"calls": mine.calls(), "diff": mine.diff()}
 
 
-def _solve_and_grade(client: FarmClient, tasks: list[Task]) -> JsonObject:
-    task = min(tasks, key=lambda task: (not any(step.write for step in task.reference), len(task.reference)))
-    out.print(f"\n3. Solve one of {len(tasks)} synthesized tasks with its reference calls, and grade it", style="bold")
+def _solve_and_grade(client: FarmClient, task: Task) -> JsonObject:
+    out.print("\n3. Solve a task of the Pro suite with its reference calls, and grade it", style="bold")
     with client.episode(task=task.id) as episode, _connected(episode) as call:
         idle = episode.grade()
         for turn, instruction in enumerate(task.instructions):
@@ -108,13 +115,14 @@ def _solve_and_grade(client: FarmClient, tasks: list[Task]) -> JsonObject:
     _expect(verdict["passed"] and not idle["passed"], f"task {task.id} was graded wrongly")
     out.print(f"\nPassed: reward {verdict['reward']:g} on {len(verdict['checks'])} checks.", style="green", end=" ")
     out.print(f"Before these calls it failed, with reward {idle['reward']:g}.")
+    out.print("It also fails an agent that " + joined((trap.name for trap in task.traps), "or") + ".")
     return {"id": task.id, "instruction": task.instruction, **verdict}
 
 
 def _suggest(folder: Path, suite: Path, *, serving: bool) -> None:
     farm, tasks, run = (shlex.quote(str(path)) for path in (folder / "farm", suite, folder / "run"))
     steps = {
-        f"show {farm} add_task": "the rule that was learned",
+        f"show {farm} add_task": "the rule that answered",
         f"serve {farm} --suite {tasks} --runs {shlex.quote(str(folder))}": "the farm, with its console",
         f"config {farm} --client claude-code": "your own agent on it",
         f"eval {farm} --suite {tasks} --agent reference --out {run}": "a scored run",

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from toolfarm.common.values import Json
 from toolfarm.synth.tasks.jobs.code import call, constant, prose, trap
-from toolfarm.synth.tasks.jobs.conditions import leaning_of, measure
+from toolfarm.synth.tasks.jobs.conditions import leaning_of, listings, measure
 from toolfarm.synth.tasks.jobs.scopes import Scope
 from toolfarm.synth.tasks.profile.profile import Field, Setting, Write
 from toolfarm.synth.tasks.profile.records import Flat, members, stored
@@ -75,7 +75,8 @@ def setter(scope: Scope, operation: str, argument: str, draw: random.Random) -> 
     """The change, still without its value, that an argument makes to a field that can be spoken of."""
     write, fields = scope.world.profile.writes[operation], scope.table.fields
     setting = write.sets[argument]
-    holder = setting.path.rpartition(".")[0] if names_an_id((setting.path.rpartition(".")[2],)) else ""
+    holder, _, last = setting.path.rpartition(".")
+    holder = holder if names_an_id((last,)) or holder in scope.records.specs[stored(scope.kind)].references else ""
     near = (path for path in fields if path.rpartition(".")[0] in {setting.path, holder} - {""})
     path = setting.path if setting.path in fields else next(near, None)
     bare = completed(operation, write, {argument}, draw)
@@ -83,6 +84,8 @@ def setter(scope: Scope, operation: str, argument: str, draw: random.Random) -> 
         return None
     if fields[path].role not in ("status", "category", "person", "tags", "amount", "date", "email"):
         return None
+    if path != setting.path and fields[path].role != "person" and listings(scope):
+        return None  # Each listing may have ids of its own for such things, as repositories do for labels.
     is_list = any(type(flat.get(path)) is list for flat in scope.rows.values())
     if is_list != setting.is_list or (fields[path].role == "email" and not is_list):
         return None

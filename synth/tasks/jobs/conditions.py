@@ -104,7 +104,7 @@ def within(scope: Scope, live: Test | None, variable: str | None = None) -> str:
                 code_of(scope, replace(live, values=(usual,)), variable),
             )
         ]
-    for path in _lists(scope):
+    for path in listings(scope):
         usual = Counter(flat[path] for flat in scope.rows.values()).most_common(1)[0][0]
         tests.append(trap("looks in only one list", "True", f"{scope.get(path, variable)} == {constant(usual)}"))
     if scope.subject is not None:
@@ -113,7 +113,7 @@ def within(scope: Scope, live: Test | None, variable: str | None = None) -> str:
     return f"({' and '.join(tests)})" if len(tests) > 1 else tests[0] if tests else "True"
 
 
-def _lists(scope: Scope) -> list[str]:
+def listings(scope: Scope) -> list[str]:
     """The field, if there is one, by which the scope is split over several listings, such as a calendar's id."""
     reads = [read for read in scope.world.profile.reads if read.table == scope.kind]
     shared = (
@@ -132,7 +132,8 @@ def distinguishing(scope: Scope, rows: dict[str, Flat], skipped: Iterable[str], 
     for path, field in scope.table.fields.items():
         values = [flat.get(path) for flat in rows.values()]
         is_the_subject = scope.subject is not None and path.startswith(f"{scope.subject.path}.")
-        if path not in ignored and not is_the_subject:
+        is_patchy = field.role == "amount" and None in values
+        if path not in ignored and not is_the_subject and not is_patchy:
             tests = [test for test in tests_of(path, field, values) if 0 < len(passing(rows, test)) < len(rows)]
             weight = (0.3 if field.role == "title" else 1) / max(1, len(tests))
             ranked += [(draw.random() ** (1 / weight), test) for test in tests]

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.task import Task
-from toolfarm.synth.tasks.jobs import choosing, handover, items, reconciling, sweeps
+from toolfarm.synth.tasks.jobs import choosing, declining, handover, items, reconciling, sweeps
 from toolfarm.synth.tasks.jobs.code import constant
 from toolfarm.synth.tasks.jobs.drafts import Draft, parsed, unlocked
 from toolfarm.synth.tasks.jobs.sampler import Sampler
@@ -31,6 +31,7 @@ JOBS: dict[str, tuple[Callable[[Workbench], list[Draft]], float]] = {
     "best": (choosing.best, 2),
     "fallback": (choosing.fallback, 2),
     "report": (choosing.report, 1.5),
+    "policy": (declining.policy, 4),
     "item sweep": (items.item_sweep, 3),
     "best replacement": (items.best_replacement, 4),
 }
@@ -76,7 +77,7 @@ class JobMaker:
         try:
             first, *twins = job(bench)
             for draft in (first, *twins):
-                draft.setup += self.factory.briefing
+                draft.setup += self.factory.briefing * (draft.job != "policy")
             stages = unlocked(first.parts, self.draw) if self.draw.random() < _STAGED else None
             tasks = [self._compile(first.text(stages))]
         except Stuck:

@@ -18,7 +18,7 @@ from toolfarm.synth.tasks.jobs.scopes import Scope, Scopes
 from toolfarm.synth.tasks.plans.calling import Caller
 from toolfarm.synth.tasks.plans.finding import Finder
 from toolfarm.synth.tasks.plans.scene import Scene
-from toolfarm.synth.tasks.profile.records import members
+from toolfarm.synth.tasks.profile.records import members, stored
 from toolfarm.synth.tasks.profile.world import World
 from toolfarm.synth.tasks.profile.writes import argument_values
 from toolfarm.synth.tasks.recorded import Played
@@ -180,7 +180,7 @@ class Workbench:
         work, noun, variable = draft.parts[0], scope.table.noun, scope.variable
         what = f"the {plural(noun) if several else noun} that you changed"
         options: list[tuple[str, str, list[str]]] = []
-        if scope.subject is None and (scope.table.title or len(scope.records.specs[scope.kind].key) == 1):
+        if scope.subject is None and (scope.table.title or len(scope.records.specs[stored(scope.kind)].key) == 1):
             for each in self._one_of_each(scope, self.materials.destinations):
                 code = messages.report_code(each, scope, "I have updated <them>.", them="changed")
                 options.append((each.note.operation, realiser.send(each.address, f"naming {what}"), [code]))
@@ -229,7 +229,7 @@ class Workbench:
     def _pull(self, scope: Scope, operation: str) -> float:
         """How strongly the graph leads from the scope's environment to an operation."""
         catalog = self.world.catalog
-        home, action = self.world.records.homes[scope.kind.partition(":")[0]], catalog.actions[operation]
+        home, action = self.world.records.homes[stored(scope.kind)], catalog.actions[operation]
         followed = max(catalog.weight(each, action) for each in catalog.actions.values() if each.environment == home)
         return (1 + followed) * (
             max(self._cross, 0.01) if action.environment != home else _STAYING * (1.01 - self._cross)

@@ -38,19 +38,16 @@ class Caller:
         return twin
 
     def call(self, action: Action, arguments: JsonObject) -> Answer:
-        """A call is kept as a step unless it is refused, is a write that changes nothing, or repeats a read."""
+        """A call is kept as a step unless it is refused, is a write that changes nothing, or shows nothing new."""
         for setup in self.world.profile.setups:
             if action.name in setup.before and setup not in self.setups:
                 self.setups.append(setup)
                 self.call(self.world.catalog.actions[setup.operation], setup.arguments)
         arguments = {name: _typed(value, action.parameters.get(name)) for name, value in arguments.items()}
-        for earlier in reversed(self.made):
-            if earlier.answer.changes:
-                break
-            if earlier.action is action and earlier.arguments == arguments:
-                return earlier.answer
         answer = action.call(self.episode, arguments)
-        if not answer.refused and (answer.changes or action.name not in self.world.profile.writes):
+        seen = (made.answer.value for made in self.made if made.action is action and made.arguments == arguments)
+        is_idle = not answer.changes and (action.name in self.world.profile.writes or answer.value in seen)
+        if not answer.refused and not is_idle:
             self.made.append(Made(action, arguments, answer, self.turn))
         return answer
 

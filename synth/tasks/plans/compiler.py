@@ -14,6 +14,7 @@ from toolfarm.environments.tasks.task import AnswerAssertion, Assertion, RecordA
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.plans.finding import Finder
 from toolfarm.synth.tasks.plans.language import Plan
+from toolfarm.synth.tasks.plans.policy import check_conditions, require_allowed
 from toolfarm.synth.tasks.plans.scene import Scene
 from toolfarm.synth.tasks.plans.sightings import Sighting, is_distinctive
 from toolfarm.synth.tasks.plans.solution import Solution
@@ -34,22 +35,19 @@ class Compiler:
     """Compiles plans for one farm. `faults` is the share of calls that fail once, in every task."""
 
     def __init__(self, world: World, faults: float = 0.0) -> None:
+        check_conditions(world)
         self.world, self.faults = world, faults
         self._gate = Gate(world.farm, world.traces)
         self._sightings: dict[str, Sighting | None] = {}
 
-    def compile(self, plan: Plan, draw: random.Random, *, traps: int = 1, writes: int = 0) -> Task:
-        """One task that has passed the gate, with at least so many traps that bite. Raises Stuck if this draw has none.
-
-        Unless it changes nothing, it makes at least `writes` writes.
-        """
+    def compile(self, plan: Plan, draw: random.Random, *, traps: int = 1) -> Task:
+        """One task that has passed the gate, with at least so many traps that bite. Raises Stuck if there is none."""
         seed, scene = draw.randrange(1 << 31), Scene(plan, self.world, draw).set()
         draft = Solution(scene, seed)
         require_customary(self.world.records, self.world.profile, (made.answer for made in draft.caller.made))
+        require_allowed(self.world, (made.answer for made in draft.caller.made))
         if not (draft.turns[-1].diff or draft.told or draft.declined):
             raise Stuck("there is nothing to do")
-        if 0 < sum(bool(made.answer.changes) for made in draft.caller.made) < writes:
-            raise Stuck("there is too little to do")
         names = list(_biting(scene, seed, draft))
         if len(names) < traps:
             idle = [name for name in draft.traps if name not in names]
@@ -72,7 +70,8 @@ class Compiler:
             raise Stuck("it takes no call to solve")
         others = [made.action.environment for each in wrong.values() for made in each.caller.made]
         others += [record["environment"] for record in scene.planted]
-        others += self.world.catalog.neighbours(used)[:_DISTRACTORS]
+        nearby = self.world.catalog.neighbours(used)[:_DISTRACTORS]
+        others += self.world.farm.environments if scene.offers_everything else nearby
         distractors = [name for name in dict.fromkeys(others) if name not in used]
         served = [*used, *distractors]
         marks = {"turns": len(right.turns) > 1, "no write": not right.turns[-1].diff, "faults": self.faults}
@@ -153,7 +152,7 @@ class Compiler:
 
     def _with_faults(self, task: Task) -> Task:
         """The task with transient errors, and with a second try for each call that meets one."""
-        task = task.model_copy(update={"faults": self.faults, "distractors": task.distractors})
+        task = task.model_copy(update={"faults": self.faults})
 
         def retried(steps: list[Step]) -> Iterator[Step]:
             attempt = Attempt.start(self.world.farm, task)

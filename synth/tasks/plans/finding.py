@@ -75,7 +75,7 @@ class Finder:
 
     def remember(self, calls: Iterable[Made]) -> None:
         for call in calls:
-            seen = Sighting(call.action.environment, call.arguments, call.answer.value)
+            seen = Sighting(call.action, call.arguments, call.answer.value)
             self._seen.append(Option(call.action, call.arguments, [], seen, None, 0))
 
     def find(
@@ -129,7 +129,8 @@ class Finder:
             self._counts[table] = Counter(t for r in rows for t in {folded(v) for each in r for v in members(each)})
         texts = {folded(each) for each in own.values() if type(each) in (str, int) and not is_date(each)}
         marks = {text for text in texts | {value} if self._counts[table][text] <= 1 and is_distinctive(text)}
-        marks -= {folded(each) for at in spec.references for each in members(own.get(at)) if at not in spec.key}
+        owners = {folded(each) for at in spec.references for each in members(own.get(at)) if at not in spec.key}
+        marks -= owners
         marks |= {
             folded(own[name]) for name in spec.key[:1] if len(spec.key) == 1 and is_distinctive(folded(own[name]))
         }
@@ -142,7 +143,8 @@ class Finder:
         ours = self.world.profile.tables.get(records.type_of(table, row))
         title = " ".join(folded(own.get(at)) for at in ours.title) if ours and path in spec.key else ""
         title = title if title and occurs(title, self.told) and not occurs(value, self.told) else ""
-        return Sought(records.homes[table], field_name(path), tuple(values), frozenset(marks), keys, is_renamed, title)
+        recognised = frozenset(marks), keys, frozenset(filter(is_distinctive, owners))
+        return Sought(records.homes[table], table, field_name(path), tuple(values), *recognised, is_renamed, title)
 
     def _gather(self, wanted: list[Need], places: list[Place]) -> None:
         """Try the reads of these records, then those of the records that hold what those reads need, and so on."""
@@ -234,7 +236,7 @@ class Finder:
             return self._cache[key]
         answer = self._start.fork().call(action, arguments)
         is_usable = trusted(answer) and not answer.refused and not answer.changes
-        seen = Sighting(action.environment, arguments, answer.value) if is_usable else None
+        seen = Sighting(action, arguments, answer.value) if is_usable else None
         if is_initial and len(self._cache) < _MOST_CACHED:
             self._cache[key] = seen
         return seen

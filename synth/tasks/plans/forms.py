@@ -52,7 +52,7 @@ class Forms(Interpreter):
             return self.operator(name, arguments)
         if any(each is ABSENT for each in arguments):
             raise Stuck("a value that it needs is not there", f"line {node.lineno}")
-        fail(self.plan.source, node, f"`{name}` cannot be used here, or has the wrong arguments")
+        fail(node, f"`{name}` cannot be used here, or has the wrong arguments")
 
     def spellings(self, value: Json) -> list[Json]:
         """The ways to name a value. A record goes by its title or its key."""

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
+from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, is_number, key_text
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.tasks.plans.language import SIGNS, Plan, called_operation, fail
@@ -124,7 +124,7 @@ class Interpreter:
                 case ast.Continue() | ast.Break():
                     raise _Leave(statement)
                 case ast.Assign():
-                    fail(self.plan.source, statement, "assign to one name at a time")
+                    fail(statement, "assign to one name at a time")
 
     def _loop(self, target: ast.expr, source: ast.expr, body: list[ast.stmt]) -> None:
         guard = body[0].test if len(body) == 1 and isinstance(body[0], ast.If) and not body[0].orelse else None
@@ -163,7 +163,7 @@ class Interpreter:
     def value(self, node: ast.expr) -> Json:
         self._steps += 1
         if self._steps > _MOST_STEPS:
-            fail(self.plan.source, node, f"the plan takes more than {_MOST_STEPS:,} steps")
+            fail(node, f"the plan takes more than {_MOST_STEPS:,} steps")
         if isinstance(node, ast.Name):
             return self.names.get(node.id, ABSENT)
         if isinstance(node, ast.Constant):
@@ -206,7 +206,7 @@ class Interpreter:
                 return values
             case ast.JoinedStr():
                 return self.text(node)[0]
-        fail(self.plan.source, node, f"`{ast.unparse(node)[:60]}` is not an expression of the plan language")
+        fail(node, f"`{ast.unparse(node)[:60]}` is not an expression of the plan language")
 
     def text(self, node: ast.expr) -> tuple[str, list[Json]]:
         """A text, and the values that were put into it."""
@@ -217,7 +217,8 @@ class Interpreter:
                 continue
             value = self.value(part.value)
             quoted += members(value)
-            text += self.spelled(total("spell")(value, self.value(part.format_spec)) if part.format_spec else value)
+            spec = self.value(part.format_spec) if part.format_spec else ""
+            text += self.spelled(_formatted(value, spec) if spec else value)
         return text, quoted
 
     def _combinations(self, clauses: list[ast.comprehension]) -> Iterator[None]:
@@ -248,7 +249,7 @@ class Interpreter:
         if (helper := self.plan.helpers.get(node.func.id)) is None:
             return self.form(node.func.id, node)
         if len(node.args) != len(helper.args.args) or self._depth > _DEEPEST:
-            fail(self.plan.source, node, f"{helper.name} has the wrong number of arguments, or calls itself too often")
+            fail(node, f"{helper.name} has the wrong number of arguments, or calls itself too often")
         given = {each.arg: self.value(argument) for each, argument in zip(helper.args.args, node.args)}
         outer, self.names = self.names, {"absent": ABSENT, "today": self.names["today"], **given}
         self._depth += 1
@@ -278,6 +279,10 @@ class Interpreter:
         for name in path.split("."):
             item = [self.field(each, name) for each in item] if type(item) is list else self.field(item, name)
         return item
+
+
+def _formatted(value: Json, spec: str) -> Json:
+    return f"{value:,}" if spec == "," and is_number(value) else total("spell")(value, spec)
 
 
 def _table(node: ast.expr) -> str | None:

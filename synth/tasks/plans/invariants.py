@@ -35,6 +35,7 @@ def breaches(initial: Records, now: Records, table: str, row: Row) -> Iterator[s
             yield f"its {path} is {value!r}, but every recorded one is {_kind(column[0])}"
         is_unique = len(column) == len(rows) == len({*map(repr, column)})
         is_unique &= all(is_code(each) or "@" in str(each) for each in column)
+        is_unique &= path not in initial.specs[table].references
         if is_unique and sum(own_values(each).get(path) == value for each in now.rows(table).values()) > 1:
             yield f"its {path} is another row's too, and no two recorded rows share one"
         if is_status(path):

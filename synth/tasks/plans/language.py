@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import difflib
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import NoReturn
+from dataclasses import dataclass
+from typing import NoReturn, TypeAlias
 
 from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.errors import PlanError
+
+Helpers: TypeAlias = dict[str, ast.FunctionDef]
 
 SEE = "The forms that a plan may use are in docs/plans.md."
 CALLERS = ("plant", "do", "read")
@@ -29,7 +31,7 @@ FORMS: tuple[str, ...] = (
     "least",
     "most",
 )
-FORMS += ("day", "spoken", "listed", "range", "hard")
+FORMS += ("day", "spoken", "listed", "range", "hard", "offer")
 _ALLOWED = (
     ast.Assign, ast.AugAssign, ast.For, ast.If, ast.Expr, ast.Pass, ast.Continue, ast.Break, ast.Return,
     ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp,
@@ -50,21 +52,32 @@ class Plan:
     """The file's name, for errors."""
     setup: list[ast.stmt]
     solution: list[ast.stmt]
-    helpers: dict[str, ast.FunctionDef] = field(default_factory=dict)
+    helpers: Helpers
     author: str | None = None
 
+    def trap_names(self) -> list[str]:
+        """Those that its solution names itself."""
+        calls = [node for statement in self.solution for node in ast.walk(statement) if isinstance(node, ast.Call)]
+        firsts = [call.args[0] for call in calls if ast.unparse(call.func) == "trap" and call.args]
+        return list(dict.fromkeys(str(first.value) for first in firsts if isinstance(first, ast.Constant)))
 
-def parse_plans(text: str, source: str, tables: Collection[str], operations: Collection[str]) -> list[Plan]:
-    """The plans in a text. A function whose name starts with `_` is a helper, and so is not one."""
+
+def parse_plans(
+    text: str, source: str, tables: Collection[str], operations: Collection[str], shared: Helpers | None = None
+) -> list[Plan]:
+    """The plans in a text. A function whose name starts with `_` is a helper, and is added to `shared` if given."""
     try:
         module = ast.parse(text)
     except SyntaxError as error:
         raise PlanError(f"{source}:{error.lineno or 1}:{error.offset or 1}: {error.msg}.", SEE) from None
     except (ValueError, RecursionError, MemoryError):
         raise PlanError(f"{source}: it is nested too deeply, or is not text.", SEE) from None
+    for each in ast.walk(module):
+        each.__dict__["source"] = source  # A helper may be in another file than the plan that calls it.
     functions = [node for node in module.body if isinstance(node, ast.FunctionDef)]
-    helpers = {node.name: node for node in functions if node.name.startswith("_")}
-    checker = _Checker(source, tables, operations, helpers)
+    helpers = {} if shared is None else shared
+    helpers |= {node.name: node for node in functions if node.name.startswith("_")}
+    checker = _Checker(tables, operations, helpers)
     author: str | None = None
     for node in module.body:
         match node:
@@ -75,12 +88,12 @@ def parse_plans(text: str, source: str, tables: Collection[str], operations: Col
             case ast.Expr(ast.Constant(str())):
                 pass
             case _:
-                fail(source, node, 'a file holds only `def NAME():` and `author = "..."`')
+                fail(node, 'a file holds only `def NAME():` and `author = "..."`')
     plans = []
     for node in (node for node in functions if node.name not in helpers):
         first = next((at for at, statement in enumerate(node.body) if is_ask(statement)), None)
         if first is None or node.args.args:
-            fail(source, node, "a plan takes no arguments, and has an `ask(...)` outside any `if` or `for`")
+            fail(node, "a plan takes no arguments, and has an `ask(...)` outside any `if` or `for`")
         plans.append(Plan(node.name, source, node.body[:first], node.body[first:], helpers, author))
     return plans
 
@@ -100,13 +113,12 @@ def called_operation(node: ast.expr) -> tuple[str, str] | None:
     return None
 
 
-def fail(source: str, node: ast.expr | ast.stmt, cause: str, hint: str = SEE) -> NoReturn:
-    raise PlanError(f"{source}:{node.lineno}:{node.col_offset + 1}: {cause}.", hint)
+def fail(node: ast.expr | ast.stmt, cause: str, hint: str = SEE) -> NoReturn:
+    raise PlanError(f"{node.__dict__['source']}:{node.lineno}:{node.col_offset + 1}: {cause}.", hint)
 
 
 @dataclass
 class _Checker:
-    source: str
     tables: Collection[str]
     operations: Collection[str]
     helpers: Collection[str]
@@ -121,7 +133,7 @@ class _Checker:
             signs = node.ops if isinstance(node, ast.Compare) else [sign] if sign else []
             is_stored_into = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
             if not isinstance(node, _ALLOWED) or is_stored_into or any(type(each) not in SIGNS for each in signs):
-                fail(self.source, node, f"`{ast.unparse(node)[:60]}` is not a form of the plan language")
+                fail(node, f"`{ast.unparse(node)[:60]}` is not a form of the plan language")
             match node:
                 case ast.Attribute(ast.Name("db"), table) | ast.Subscript(ast.Name("db"), ast.Constant(table)):
                     self.known(node, "table", str(table), self.tables)
@@ -129,7 +141,7 @@ class _Checker:
                     self.known(node, "function", name, [*FORMS, *self.helpers, *FUNCTIONS])
                 case ast.Call(callee, arguments):
                     if (operation := called_operation(callee)) is None or arguments:
-                        fail(self.source, node, "an operation is called as `do.NAME(argument=value, ...)`")
+                        fail(node, "an operation is called as `do.NAME(argument=value, ...)`")
                     self.known(node, "operation", operation[1], self.operations)
                 case ast.Name(name) if node not in called:
                     self.known(node, "variable", name, names)
@@ -138,4 +150,4 @@ class _Checker:
         if name not in choices:
             near = difflib.get_close_matches(name, list(choices), 3, 0.4)
             hint = f"Did you mean {' or '.join(near)}?" if near else SEE
-            fail(self.source, node, f"there is no {what} named {name!r}", hint)
+            fail(node, f"there is no {what} named {name!r}", hint)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import random
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import ABSENT, Json, JsonObject
 from toolfarm.environments.store.state import Row
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.tasks.catalog import trusted
@@ -35,6 +35,7 @@ class Scene(Forms):
         self.documents: list[str] = []
         self.briefing: list[str] = []
         self.patterns: list[str] = []
+        self.offers_everything = False
 
     def set(self) -> Scene:
         self.run(self.plan.setup)
@@ -52,7 +53,7 @@ class Scene(Forms):
         return self
 
     def form(self, name: str, node: ast.Call) -> Json:
-        if name not in ("pick", "some", "shuffled", "edit", "add", "brief", "hard"):
+        if name not in ("pick", "some", "shuffled", "edit", "add", "brief", "hard", "offer"):
             return super().form(name, node)
         match name, node.args:
             case "add", [ast.Attribute(ast.Name("db"), table), row]:
@@ -68,10 +69,14 @@ class Scene(Forms):
                 return self._put(origin.table, self._current(old) | self.keywords(node), node)
             case "brief", [str() as text]:
                 self.briefing.append(text)
+            case "offer", []:
+                self.offers_everything = True
             case "hard", labels if all(type(each) is str for each in labels):
                 self.patterns += labels
+            case "edit", [missing] if missing is ABSENT:
+                raise Stuck("a value that it needs is not there", f"line {node.lineno}")
             case _:
-                fail(self.plan.source, node, f"`{name}` has the wrong arguments")
+                fail(node, f"`{name}` has the wrong arguments")
         return None
 
     def operation(self, caller: str, name: str, arguments: dict[str, Json]) -> Json:
@@ -96,7 +101,7 @@ class Scene(Forms):
     def _put(self, table: str, row: Json, node: ast.Call) -> Row:
         spec = self.records.specs[table]
         if type(row) is not dict or any(name not in row for name in spec.key):
-            fail(self.plan.source, node, f"a record of {table} needs {', '.join(spec.key) or 'fields'}")
+            fail(node, f"a record of {table} needs {', '.join(spec.key) or 'fields'}")
         key, old = spec.key_of(row), self.records.get(table, spec.key_of(row))
         self._note_documents({name: value for name, value in row.items() if value != (old or {}).get(name)})
         state = self._caller.episode.state(self.records.homes[table])

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.values import folded, is_code, leaves, name_words
 
 
@@ -14,6 +15,7 @@ class Sought:
     """A fact, with what it takes to recognise its record."""
 
     environment: str
+    table: str
     name: str
     values: tuple[str, ...]
     """The value, and for a reference the title of what it refers to."""
@@ -21,6 +23,8 @@ class Sought:
     """Values that only this record of its table has."""
     keys: frozenset[tuple[str, str]]
     """The names and values of its key, where no value is a mark."""
+    owners: frozenset[str]
+    """The keys of the records that it refers to. A call that asks for one of them may list it without its own."""
     is_renamed: bool
     """Whether a result may show it under another name."""
     title: str = ""
@@ -52,8 +56,8 @@ class _Object:
 class Sighting:
     """One result, taken apart."""
 
-    def __init__(self, environment: str, arguments: JsonObject, value: Json) -> None:
-        self.environment = environment
+    def __init__(self, action: Action, arguments: JsonObject, value: Json) -> None:
+        self.environment, self._tables = action.environment, action.operation.reads
         self._objects: list[_Object] = []
         self._given = {folded(each) for _, each in leaves(arguments)}
         self._root = self._read(value, "")
@@ -80,6 +84,9 @@ class Sighting:
         if fact.keys:
             pairs = {pair for pair in fact.keys if pair[1] not in self._given} or fact.keys
             objects += [each for each in self._by_value.get(min(pairs)[1], ()) if pairs <= each.own_pairs]
+        is_listed = fact.table in self._tables and not self._given.isdisjoint(fact.owners)
+        if is_listed and (value in fact.owners & self._given or (fact.name, value) in self._root.pairs):
+            return True
         if is_its_own and len(self._root.values) > 1:
             objects.append(self._root)
         return any(self._holds(each, fact) for each in objects)

@@ -89,7 +89,7 @@ class Solution(Forms):
                 names = [text_of(each) for subject in subjects for each in self.spellings(self.value(subject))]
                 self.declined.append(DeclinedAssertion(kind="declined", verbs=[verb], subjects=names))
             case "trap" | "ask" | "prose" | "tell" | "decline", _:
-                fail(self.plan.source, node, f"`{name}` has the wrong arguments")
+                fail(node, f"`{name}` has the wrong arguments")
             case _:
                 return super().form(name, node)
         return None

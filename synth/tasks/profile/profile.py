@@ -49,6 +49,14 @@ class Setting(_Part):
     """It takes free text."""
 
 
+class Condition(_Part):
+    """What a policy requires of the record that a write is about."""
+
+    holds: str
+    """An expression of the plan language about `record`."""
+    says: str
+
+
 class Write(_Part):
     """An operation that changes records. In an argument's name, `a.b` is a key of an object and `a[]` a list's item."""
 
@@ -70,6 +78,8 @@ class Write(_Part):
     creates: str | None = None
     when: dict[str, list[Json]] = {}
     """The statuses from which it was seen to succeed. No task asks for it in another."""
+    only_if: list[Condition] = []
+    """A policy's conditions, which the service itself does not enforce. They are never inferred."""
 
 
 class Read(_Part):

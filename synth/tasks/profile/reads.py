@@ -36,13 +36,18 @@ def describe_reads(records: Records, action: Action, calls: list[Played]) -> lis
         for name in paths
         for path in paths[name]
     )
+    most: Counter[str] = Counter()
+    for (_, name, _), count in votes.items():
+        most[name] = max(most[name], count)
     ways: dict[str | None, Counter[str]] = defaultdict(Counter)
     for arguments, found in zip(distinct, matches):
-        for table, paths in [(None, {}), *found.items()]:
-            copies = {
-                name: min(options, key=lambda path: (-votes[table or "", name, path], nearness(name, path)))
-                for name, options in paths.items()
-            }
+        for table, paths in [("", {}), *found.items()]:
+            copies = {}
+            for name, options in paths.items():
+                path = min(options, key=lambda path: (-votes[table, name, path], nearness(name, path)))
+                # Small numbers match by chance, so only the path that explains the most calls counts.
+                if not str(arguments[name]).isdigit() or votes[table, name, path] >= 0.9 * most[name]:
+                    copies[name] = path
             for read in _ways(action, table, arguments, copies, needed):
                 ways[read.table][read.model_dump_json()] += 1
     reads = [Read.model_validate_json(text) for each in ways.values() for text, _ in each.most_common(_WAYS)]
@@ -62,12 +67,13 @@ def _matches(records: Records, action: Action, arguments: JsonObject) -> Iterato
         name: folded(inner)
         for name, value in arguments.items()
         if type(inner := _inner(value)) in (str, int) and not _PAGING.intersection(name_words(name))
+        if not action.is_choice(name, value)
     }
     candidates: dict[str, dict[str, None]] = defaultdict(dict)
     for text in sorted(texts.values(), key=lambda text: len(records.holders.get(text, ()))):
         for table, key in records.holders.get(text, ()):
             kind = records.type_of(table, records.rows(table)[key])
-            if records.homes[table] == action.environment and len(candidates[kind]) < 8:
+            if records.homes[table] == action.environment and len(candidates[kind]) < 16:
                 candidates[kind][key] = None
     for kind, keys in candidates.items():
         table, options = stored(kind), []
@@ -83,12 +89,13 @@ def _matches(records: Records, action: Action, arguments: JsonObject) -> Iterato
                 ):
                     paths[name].append(path)
             options.append(dict(paths))
-        if best := max(options, key=len):
-            yield kind, best
+        best = [each for each in options if each and len(each) == max(map(len, options))]
+        if best:
+            yield kind, {name: list({path: 0 for each in best for path in each.get(name, ())}) for name in best[0]}
 
 
 def _ways(
-    action: Action, table: str | None, arguments: JsonObject, copies: dict[str, str], needed: set[str]
+    action: Action, table: str, arguments: JsonObject, copies: dict[str, str], needed: set[str]
 ) -> Iterator[Read]:
     """The call as it was recorded, and with its needed arguments alone. A value that nothing explains is left out."""
     for names in (list(arguments), [name for name in arguments if name in needed]):

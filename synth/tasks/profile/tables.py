@@ -65,6 +65,9 @@ def describe_tables(catalog: Catalog, records: Records, writes: dict[str, Write]
         for path, values in columns[name].items():
             if (field := _field(records, tables, name, path, values, columns[name])) is not None:
                 table.fields[path] = field
+        for path in [path for path in table.fields if path.startswith("_")]:
+            if any(columns[name][path] == columns[name][other] for other in table.fields if other[0] != "_"):
+                del table.fields[path]  # A hidden copy of a field that is shown.
         taken = Counter(field.label for field in table.fields.values())
         for path in sorted(table.fields, key=lambda path: -path.count(".")):
             if taken[word := table.fields[path].label] > 1:  # Two fields with one name: the nearer one has it.

@@ -109,7 +109,9 @@ class Gate:
                 if passes(before[index], steps[index + 1 :], even_if_alike=True):
                     yield Flaw("it passes without one of its writes", step.tool)
                 for name, wrong in _with_a_wrong_value(step, task):
-                    if passes(before[index], [wrong, *steps[index + 1 :]]):
+                    # A call that changes nothing is the same as leaving the write out, which has been tried.
+                    trial = before[index].fork()
+                    if send(trial, wrong).changes and passes(trial, steps[index + 1 :]):
                         yield Flaw("it passes with a wrong value", f"`{name}` of {step.tool}")
         for record in task.records:
             if "mimics" in record:

@@ -15,7 +15,7 @@ from toolfarm.synth.tasks.values import joined, text_of
 from toolfarm.synth.tasks.wording.meaning import Address, Change, Test
 from toolfarm.synth.tasks.words import PLACES, indefinite, label, literal, sentence, spoken_day
 
-_PERSONS = {"requester": "from", "sender": "from", "owner": "owned by", "assignee": "assigned to", "user": "by"}
+_PERSONS = {"requester": "from", "sender": "from", "owner": "owned by", "assignee": "assigned to", "user": "created by"}
 _PERSONS |= {"author": "by", "username": "by", "reporter": "reported by", "attendee": "attended by"}
 _HOLDERS = PLACES | {"repository", "repo", "milestone", "channel", "project", "sprint", "queue", "list"}
 _CLIENTS = frozenset({"account", "company", "customer", "client", "organization", "contact", "vendor", "supplier"})
