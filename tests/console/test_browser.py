@@ -171,9 +171,9 @@ def test_an_agents_calls_appear_as_they_are_made(visit, server):
     with server.client() as client, client.episode() as episode:
         follow(page, episode.id)
         shows(page, "No calls yet.")
-        episode.call("move_customer", {"customer_id": "C100", "city": "Oslo"})
+        episode.call("move_customer", {"customer_id": "C100", "city": "Porto"})
         expect(card(page, "Calls")).to_contain_text("move_customer")
-        expect(card(page, "Changes since the start").locator("ins")).to_have_text('"Oslo"')
+        expect(card(page, "Changes since the start").locator("ins")).to_have_text('"Porto"')
     expect(page.get_by_role("alert")).to_contain_text("There is no episode")
 
 

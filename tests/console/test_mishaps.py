@@ -19,7 +19,7 @@ def test_a_double_click_calls_once_and_what_was_typed_outlasts_another_tool_and_
     with server.client() as client, client.episode(task="cancel") as episode:
         page = visit(server, f"playground?episode={episode.id}&tool=move_customer")
         page.get_by_label("customer_id").fill("C100")
-        page.get_by_label("city").fill("Oslo")
+        page.get_by_label("city").fill("Porto")
         page.get_by_label("Final answer").fill("Half a thought")
         follow(page, "get_order")
         expect(page.get_by_label("order_id")).to_be_visible()
@@ -32,7 +32,7 @@ def test_a_double_click_calls_once_and_what_was_typed_outlasts_another_tool_and_
 
         # The second click comes after the answer to the first, as it does on a fast server.
         page.get_by_role("button", name="Call", exact=True).click()
-        expect(card(page, "Answer")).to_contain_text("Oslo")
+        expect(card(page, "Answer")).to_contain_text("Porto")
         page.get_by_role("button", name="Call", exact=True).dispatch_event("click", {"detail": 2})
         follow(page, "get_order")
         page.get_by_label("order_id").fill("O501")
