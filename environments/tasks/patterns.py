@@ -18,8 +18,7 @@ from typing import TypeAlias
 
 from toolfarm.common.values import Json
 from toolfarm.environments.tasks.answers import objection
-from toolfarm.environments.tasks.spelling import ADDRESS, as_number, phone_digits
-from toolfarm.environments.tasks.spelling import mentions as mentions
+from toolfarm.environments.tasks.spelling import ADDRESS, as_number, mentions, phone_digits
 
 Bindings: TypeAlias = dict[str, str]
 """The ids that an episode made up, by the names that `$new` gives them."""

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolfarm.environments.tasks.attempt import Attempt
-from toolfarm.environments.tasks.patterns import fits, mentions
+from toolfarm.environments.tasks.patterns import fits
+from toolfarm.environments.tasks.spelling import mentions
 from toolfarm.environments.tasks.task import Task
 
 CANCELLED = {"kind": "updated", "table": "orders", "key": "O500", "fields": {"status": "cancelled"}}

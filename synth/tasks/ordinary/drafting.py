@@ -12,7 +12,7 @@ from itertools import combinations
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.grading import edits_between
-from toolfarm.environments.tasks.patterns import mentions
+from toolfarm.environments.tasks.spelling import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, RecordAssertion, Task
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.tasks.ordinary.request import Writer

@@ -9,7 +9,7 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.episode.episode import FAULT
 from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.grading import edits_between
-from toolfarm.environments.tasks.patterns import mentions
+from toolfarm.environments.tasks.spelling import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Assertion, RecordAssertion, Step, Task, Trap
 from toolfarm.synth.tasks.catalog import Action
 from toolfarm.synth.tasks.plans.finding import Finder

@@ -14,7 +14,8 @@ from toolfarm.environments.episode.episode import FAULT
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.tasks.attempt import Attempt
 from toolfarm.environments.tasks.grading import same_outcome
-from toolfarm.environments.tasks.patterns import mentions, show
+from toolfarm.environments.tasks.patterns import show
+from toolfarm.environments.tasks.spelling import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Step, Task
 from toolfarm.errors import ToolfarmError
 from toolfarm.replay.trace import Call, Trace, result_text

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from toolfarm.environments.farm.farm import Farm
-from toolfarm.environments.tasks.patterns import mentions
+from toolfarm.environments.tasks.spelling import mentions
 from toolfarm.environments.tasks.task import AnswerAssertion, Task
 from toolfarm.errors import ModelError
 from toolfarm.llm.client import ChatModel, ModelSetupError
