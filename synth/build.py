@@ -115,7 +115,6 @@ def build(
     out, advance, redactor = Path(out), progress or (lambda *_: None), redactor or Redactor()
     options = Options(grow, continuity, start, budget, forecast)
     check_destination(out)
-    learner = full_learner(out, advance)
     export = read_export([state] if isinstance(state, str | os.PathLike) else state or ())
     traces, reading = read_recordings(sources, out, advance)
 
@@ -127,16 +126,17 @@ def build(
         cause = " ".join(["There is no recorded call to build from.", *notes])
         raise FarmError(cause, "Make a recording with `toolfarm record`.")
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
+    learner = full_learner(out, export, advance)
     return make_farm(out, Inputs(traces, definitions, export, options, redactor, reading, notes), learner, advance)
 
 
-def full_learner(out: Path, advance: Progress) -> Learner:
+def full_learner(out: Path, export: Sequence[Sheet], advance: Progress) -> Learner:
     """Learns everything, apart from what a person has stated in the farm's folder."""
     overrides, edits = read_overrides(out / OVERRIDES), Edits.read(out)
     stated = edits.stated_tables() if edits else []
 
     def learner(training: TrainingTraces, definitions: Tools, _: Worlds) -> Learned:
-        learned = learn_all(training.traces, definitions, overrides=overrides, stated=stated, progress=advance)
+        learned = learn_all(training.traces, definitions, export, overrides=overrides, stated=stated, progress=advance)
         return with_edits(learned, edits, training.traces, definitions) if edits else learned
 
     return learner
@@ -211,7 +211,9 @@ def _forecast(
         carry_over(earlier["operations"], learned.model)
         count = earlier["forecast"].get("from_episodes", earlier["input"]["episodes"])
         return {"forecast": earlier["forecast"] | {"from_episodes": count}, "advice": earlier["advice"]}
-    learner = full_learner(out, lambda stage, done, total: advance(f"{stage}, for the forecast", done, total))
+    learner = full_learner(
+        out, inputs.export, lambda stage, done, total: advance(f"{stage}, for the forecast", done, total)
+    )
 
     def learn_without(held: frozenset[int]) -> tuple[Model, Rows]:
         known = [dataclasses.replace(trace, calls=[]) if at in held else trace for at, trace in enumerate(traces)]

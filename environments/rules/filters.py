@@ -5,23 +5,20 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leaves
 
-_COMPARISON = re.compile(
-    r"""\s*([\w.`]+)\s*(!=|<>|<=|>=|==|=|<|>|\bnot\s+like\b|\blike\b|\b(?:contains|ilike|in|eq|ne|[gl][te]|co|[se]w)\b)\s*"""
-    r"""('(?:[^']|'')*'|"[^"]*"|\([^()]*\)|[^\s'"()]+)\s*(\band\b|\bor\b|$)""",
-    re.IGNORECASE,
-)
+if TYPE_CHECKING:
+    from toolfarm.environments.rules.conditions import Condition
+
+_HAS_SIGN = re.compile(r"[=<>]|\s(i?like|in|is|between|contains|eq|ne|[gl][te]|co|[se]w)\b", re.IGNORECASE)
 _ORDERS: dict[str, Callable[[Json, Json], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge,
 }  # fmt: skip
-
-
-_SPELLED = {"eq": "=", "ne": "!=", "gt": ">", "ge": ">=", "lt": "<", "le": "<=", "co": "contains", "ilike": "like"}
 
 
 def alike(left: Json, right: Json) -> bool:
@@ -101,20 +98,16 @@ def field(row: Json, name: str) -> Json:
 
 
 @functools.lru_cache(maxsize=1024)
-def _conditions(text: str) -> list[list[tuple[str, str, str]]]:
-    """A WHERE clause as alternatives, each a list of comparisons."""
-    alternatives: list[list[tuple[str, str, str]]] = [[]]
-    position = 0
-    while position < len(text):
-        found = _COMPARISON.match(text, position)
-        if found is None:
-            raise ValueError("not a condition")
-        sign = " ".join(found[2].lower().split())
-        alternatives[-1].append((found[1].replace("`", ""), _SPELLED.get(sign, sign), found[3]))
-        if found[4].lower() == "or":
-            alternatives.append([])
-        position = found.end()
-    return alternatives
+def _condition(text: str) -> Condition | None:
+    """None for a text that is no condition."""
+    if not _HAS_SIGN.search(text):
+        return None
+    from toolfarm.environments.rules.conditions import read_condition  # It needs sqlglot, which is slow to import.
+
+    try:
+        return read_condition(text)
+    except ValueError:
+        return None
 
 
 def _unquoted(text: str) -> str:
@@ -126,7 +119,7 @@ def _meets(value: Json, sign: str, written: str, fold: bool) -> bool:
     if type(value) is list:
         return any(_meets(item, sign, written, fold) for item in value)
     if value is ABSENT or value is None:
-        return (written.lower() == "null") == (sign in ("=", "==")) and sign not in _ORDERS and "like" not in sign
+        return (written.lower() == "null") == (sign == "=") and sign not in _ORDERS and "like" not in sign
     if sign in _ORDERS:
         return compare(sign, value, wanted)
     if "like" in sign:
@@ -135,26 +128,36 @@ def _meets(value: Json, sign: str, written: str, fold: bool) -> bool:
         return mentions(value, wanted)
     if sign in ("sw", "ew"):
         return (str.startswith if sign == "sw" else str.endswith)(text.lower(), wanted.lower())
-    if sign == "in":
-        return any(_meets(value, "=", part.strip(), fold) for part in written[1:-1].split(","))
     equal = alike(text, wanted) if fold or type(value) is bool else text == wanted
-    return equal == (sign in ("=", "=="))
+    return equal == (sign == "=")
+
+
+def _holds(row: Json, condition: Json, fold: bool) -> bool:
+    if len(condition) == 3:
+        return _meets(field(row, condition.name), condition.sign, condition.written, fold)
+    met = (_holds(row, part, fold) for part in condition.parts)
+    return not all(met) if condition.word == "not" else all(met) if condition.word == "and" else any(met)
 
 
 def where(row: Json, clause: str, fold: bool) -> bool:
-    """A SQL-like condition: comparisons joined by AND and OR."""
-    return any(
-        all(_meets(field(row, name), sign, value, fold) for name, sign, value in comparisons)
-        for comparisons in _conditions(clause.strip())
-    )
+    """A SQL-like condition: comparisons with AND, OR, NOT and brackets. Every row meets an empty one."""
+    condition = _condition(clause)
+    if condition is None and clause.strip():
+        raise ValueError("not a condition")
+    return condition is None or _holds(row, condition, fold)
+
+
+def _values(condition: Json) -> Iterator[str]:
+    if len(condition) == 3:
+        yield condition.written
+    for part in condition.parts if len(condition) == 2 else ():
+        yield from _values(part)
 
 
 def is_condition(clause: str, quoted: bool) -> bool:
     """Whether `where` can read this, and, if asked, whether every value in it is quoted."""
-    try:
-        return all(value[0] in "'\"(" or not quoted for part in _conditions(clause.strip()) for _, _, value in part)
-    except ValueError:
-        return False
+    condition = _condition(clause)
+    return not clause.strip() if condition is None else not quoted or all(one[0] in "'\"" for one in _values(condition))
 
 
 def fits(row: Json, example: Json) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable
+from itertools import chain, repeat
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.sql.database import Database, Result
@@ -17,7 +18,7 @@ from toolfarm.environments.sql.sandbox import as_failure, sandbox_of
 from toolfarm.environments.sql.schema import Table
 from toolfarm.environments.sql.spelling import SPELLINGS, spell
 from toolfarm.environments.sql.translating import translate
-from toolfarm.environments.sql.types import QUOTIENT, Type, coerce
+from toolfarm.environments.sql.types import QUOTIENT, Type, coerce, duckdb_name
 from toolfarm.environments.sql.writing import Writer, related
 
 MAX_TEXT = 1 << 16
@@ -67,8 +68,9 @@ def _run(database: Database, text: str, action: str) -> Result:
 
 
 def _query(database: Database, text: str, action: str) -> Result:
-    translation, sandbox = translate(text, database.schema), sandbox_of(database)
-    tables = related(translation.tables, database.schema) if action in WRITES else translation.tables
+    translation, sandbox = translate(text, database.schema.outline), sandbox_of(database)
+    named = [database.schema.tables.get(one.name, one) for one in translation.tables]
+    tables = related(named, database.schema) if action in WRITES else named
     with sandbox.showing(database, tables, unique=translation.upserts) as activity:
         names, rows = sandbox.run(translation.sql)
         database.call.doubt |= is_doubtful(text, activity) or (len(rows) > 1 and not translation.is_ordered)
@@ -136,7 +138,8 @@ def present(result: Result, text: str, database: Database) -> JsonObject:
         "table": result.table,
         "columns": result.columns,
         "fields": [
-            {"name": name, "kind": one.kind, "scale": one.scale} for name, one in zip(result.columns, result.types)
+            {"name": name, "kind": one.kind, "type": duckdb_name(one, value)}
+            for name, one, value in zip(result.columns, result.types, chain(*result.rows[:1], repeat(None)))
         ],
         "cells": cells,
         "rows": [dict(zip(result.columns, row)) for row in cells],

@@ -5,11 +5,10 @@ A service wraps these words in its own, which the builder learns. `describe` giv
 
 from __future__ import annotations
 
-import difflib
-import re
 from collections import defaultdict
 
 from toolfarm.common.values import Json, JsonObject
+from toolfarm.environments.sql.hints import duckdb_hint, duckdb_pointer, postgres_hint, postgres_pointer
 
 
 class Unsupported(Exception):
@@ -136,8 +135,10 @@ _DUCKDB = {
     ),
     "no_alias": (0, "", 'Binder Error: Referenced table "{qualifier}" not found!'),
     "no_column": (0, "", 'Binder Error: Referenced column "{column}" not found in FROM clause!'),
+    "no_qualified_column": (0, "", 'Binder Error: Table "{qualifier}" does not have a column named "{column}"'),
+    "no_update_column": (0, "", "Binder Error: Referenced update column {column} not found in table!"),
     "no_target_column": (0, "", 'Binder Error: Table "{table}" does not have a column with name "{column}"'),
-    "ambiguous": (0, "", 'Binder Error: Ambiguous reference to column name "{column}"'),
+    "ambiguous": (0, "", 'Binder Error: Ambiguous reference to column name "{column}" (use: {uses})'),
     "grouping": (
         0,
         "",
@@ -171,7 +172,6 @@ WORDINGS: dict[str, dict[str, tuple[Json, ...]]] = {
     "mysql": dict(_MYSQL),
     "duckdb": dict(_DUCKDB),
 }
-_LINE_WIDTH, _RIGHT_MARGIN = 60, 10
 
 
 def describe(error: SqlError, dialect: str, database: str, query: str) -> JsonObject:
@@ -184,59 +184,30 @@ def describe(error: SqlError, dialect: str, database: str, query: str) -> JsonOb
     facts["constraint_or_check"] = facts["constraint"] or facts["check"]
     if position is not None:
         facts["line"], facts["rest"] = query.count("\n", 0, position) + 1, query[position : position + 80]
-    code, state, message, *more = WORDINGS[dialect].get(error.kind) or (0, "", "{message}")
-    message = facts["message"] or message.format_map(facts) or error.kind.replace("_", " ")
-    detail, hint = "".join(more).format_map(facts), _hint(error.kind, facts) if dialect == "postgres" else ""
-    notes = f"\nDETAIL:  {detail}" * bool(detail) + f"\nHINT:  {hint}" * bool(hint)
-    pointer = _pointer(query, position) if position is not None and dialect == "postgres" else ""
-    slots = {name: value for name, value in facts.items() if isinstance(value, str | int) and value != ""}
+    kind = error.kind
+    if dialect == "duckdb" and (facts["verb"] == "update" or (facts["qualifier"] and kind == "no_column")):
+        kind = "no_update_column" if facts["verb"] else "no_qualified_column"
+    code, state, message, *more = WORDINGS[dialect].get(kind) or (0, "", "{message}")
+    message = facts["message"] or message.format_map(facts) or kind.replace("_", " ")
+    detail, hint, notes, full = "".join(more).format_map(facts), "", "", message
+    if dialect == "postgres":
+        hint = postgres_hint(kind, facts)
+        notes = f"\nDETAIL:  {detail}" * bool(detail) + f"\nHINT:  {hint}" * bool(hint)
+        full = message + postgres_pointer(query, position) + notes
+    elif dialect == "duckdb":
+        notes = duckdb_hint(kind, facts)
+        is_placed = kind not in ("no_target_column", "no_update_column") and not facts["is_target"]
+        full = message + notes + duckdb_pointer(query, position if is_placed else None)
+    slots = {name: value for name, value in facts.items() if type(value) in (str, int) and value != ""}
     return slots | {
-        "kind": error.kind,
+        "kind": kind,
+        "family": message.partition(" Error")[0] if dialect == "duckdb" else state[:2] or str(code),
         "code": code,
         "state": state,
         "message": message,
         "detail": detail,
         "hint": hint,
         "explained": message + notes,
-        "full": message + pointer + notes,
+        "full": full,
         "position": 0 if position is None else position + 1,
-        "nearest": "".join(difflib.get_close_matches(name, [one for _, one in facts["choices"]], 1, 0)),
     }
-
-
-def _pointer(query: str, position: int) -> str:
-    """The line of the query with a caret under the position, cut to size as libpq cuts it."""
-    query = query.replace("\t", " ")
-    start = query.rfind("\n", 0, position) + 1
-    line = re.split(r"[\r\n]", query[start:])[0]
-    at, first, last = position - start, 0, len(line)
-    if last > _LINE_WIDTH:
-        last = min(last, max(_LINE_WIDTH, at + _RIGHT_MARGIN))
-        first = last - _LINE_WIDTH
-    prefix = f"LINE {query.count(chr(10), 0, start) + 1}: " + "..." * bool(first)
-    return f"\n{prefix}{line[first:last]}{'...' * (last < len(line))}\n{' ' * (len(prefix) + at - first)}^"
-
-
-def _hint(kind: str, facts: JsonObject) -> str:
-    """PostgreSQL suggests the one or two columns that are within three edits, and half the length, of the name."""
-    if kind == "depended_on":
-        return "Use DROP ... CASCADE to drop the dependent objects too."
-    if kind != "no_column":
-        return ""
-    wanted, qualifier = facts["column"], facts["qualifier"]
-    near = [
-        (edits + (_edits(qualifier, alias) if qualifier else 0), f'the column "{alias}.{name}"')
-        for alias, name in facts["choices"]
-        if (edits := _edits(wanted, name)) <= len(wanted) // 2
-    ]
-    best = [text for edits, text in near if edits == min(near)[0] <= 3]
-    return f"Perhaps you meant to reference {' or '.join(best)}." if 0 < len(best) < 3 else ""
-
-
-def _edits(left: str, right: str) -> int:
-    costs = list(range(len(right) + 1))
-    for row, letter in enumerate(left[:64], 1):
-        above, costs = costs, [row]
-        for place, other in enumerate(right):
-            costs.append(min(above[place + 1] + 1, costs[place] + 1, above[place] + (letter != other)))
-    return costs[-1]

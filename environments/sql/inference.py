@@ -36,7 +36,13 @@ def widest(types: list[Type]) -> Type:
     scales = [one.scale for one in numbers if one.kind == "decimal"]
     if kind != "decimal" or None in scales:
         return Type(kind)
-    return Type(kind, QUOTIENT if QUOTIENT in scales else max(scale or 0 for scale in scales))
+    scale = max(scale or 0 for scale in scales)
+    digits = min(38, scale + max(_digits(one) - (one.scale or 0) for one in numbers))
+    return Type(kind, QUOTIENT if QUOTIENT in scales else scale, digits)
+
+
+def _digits(known: Type) -> int:
+    return known.length or (10 if known.kind == "integer" else 19)
 
 
 def infer(node: Tree, dialect: str) -> Type:
@@ -44,7 +50,13 @@ def infer(node: Tree, dialect: str) -> Type:
     first = type_of(node.this)
     if isinstance(node, exp.Literal):
         is_whole = node.is_string or "." not in node.this
-        return _TEXT if node.is_string else _INTEGER if is_whole else Type("decimal", len(node.this.split(".")[1]))
+        return (
+            _TEXT
+            if node.is_string
+            else _INTEGER
+            if is_whole
+            else Type("decimal", len(node.this.split(".")[1]), len(node.this) - 1)
+        )
     if isinstance(node, exp.Cast):
         return parse_type(node.to.sql(dialect), dialect)
     if isinstance(node, _SAME_AS_FIRST):
@@ -56,16 +68,20 @@ def infer(node: Tree, dialect: str) -> Type:
     if isinstance(node, exp.Distinct):
         return type_of(node.expressions[0]) if node.expressions else Type()
     if isinstance(node, exp.Sum) and first.kind in WHOLE:
-        return Type("decimal", 0) if dialect == "mysql" or (dialect, first.kind) == ("postgres", "bigint") else _BIGINT
+        return (
+            Type("decimal", 0)
+            if dialect == "mysql" or (dialect, first.kind) == ("postgres", "bigint")
+            else Type("bigint", length=38)
+        )
     if isinstance(node, exp.Sum | exp.Avg):
-        return first if isinstance(node, exp.Sum) else _quotient(first, dialect)
+        return first._replace(length=38) if isinstance(node, exp.Sum) else _quotient(first, dialect)
     if isinstance(node, exp.Round | exp.Ceil | exp.Floor):
         digits = constant(node.args.get("decimals"))
         scale = max(0, min(digits, 30)) if type(digits) is int else 0
         if dialect == "postgres" and first.kind in WHOLE and type(digits) is int:
             return Type("decimal", scale)
         kept = scale if dialect == "postgres" else min(scale, first.scale or 0)
-        return Type("decimal", kept) if first.kind == "decimal" else first
+        return first._replace(scale=kept) if first.kind == "decimal" else first
     if isinstance(node, exp.Coalesce | exp.Greatest | exp.Least):
         return widest([first, *map(type_of, node.expressions)])
     if isinstance(node, exp.If):
@@ -99,8 +115,9 @@ def _arithmetic(node: Tree, left: Type, right: Type, dialect: str) -> Type:
     if isinstance(node, exp.Div) and not (dialect == "postgres" and both.kind in WHOLE):
         return _quotient(left if both.kind == "decimal" else both, dialect)
     if isinstance(node, exp.Mul) and both.scale not in (None, QUOTIENT):
-        return Type("decimal", (left.scale or 0) + (right.scale or 0))
-    return both
+        digits = min(_digits(left) + _digits(right), 18 if max(_digits(left), _digits(right)) <= 18 else 38)
+        return Type("decimal", (left.scale or 0) + (right.scale or 0), digits)
+    return both._replace(length=min(38, both.length + 1)) if both.length else both
 
 
 def result_name(item: Tree, number: int, dialect: str, text: str) -> str:
@@ -142,7 +159,11 @@ def _duckdb_name(node: Tree) -> str:
     for part in reversed(list(root.walk())):
         if (replacement := bracketed(part)) is not None:
             part.replace(replacement)
-    return str(root.expressions[0].sql("duckdb", normalize_functions="lower")).replace("count(*)", "count_star()")
+    return (
+        str(root.expressions[0].sql("duckdb", normalize_functions="lower"))
+        .replace("count(*)", "count_star()")
+        .replace("coalesce(", "COALESCE(")
+    )
 
 
 def _written_items(text: str) -> list[str]:

@@ -94,7 +94,7 @@ def column_facts(table: Table, schema: Schema) -> list[JsonObject]:
                 "position": index + 1,
                 "type": column.type,
                 "data_type": re.sub(r"\(.*\)", "", column.type) if is_sized else column.type,
-                "length": schema.type_of(column).length,
+                "length": schema.type_of(column).length if kind_of(column.type) == "text" else None,
                 "is_nullable": "NO" if column.required else "YES",
                 "nullable": not column.required,
                 "required": column.required,

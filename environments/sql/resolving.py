@@ -67,6 +67,10 @@ class Resolver:
 
     def _select(self, node: Tree) -> list[Field]:
         self._open(node)
+        if self.dialect == "duckdb":  # It binds these first, so a wrong name is reported where they have it.
+            aliases = [Field(item.alias, Type()) for item in node.expressions if item.alias]
+            for clause in filter(node.args.get, ("where", "group")):
+                self._type(node.args[clause], _CLAUSES[clause], aliases)
         fields = self._project(node.expressions)
         for clause, label in _CLAUSES.items():
             hidden = ("where", "having") if self.dialect == "postgres" else ("where",) * (self.dialect == "mysql")
@@ -87,13 +91,13 @@ class Resolver:
             self._scopes[-1].append(target)
         else:
             self._open(node)
-            if self.dialect != "mysql" and node.args.get("where"):
+            if node.args.get("where"):
                 self._type(node.args["where"], "where clause")
             for assignment in node.expressions:
+                if self.dialect != "postgres":
+                    self._require_target(self._scopes[-1][0], assignment.this, "update")
                 self._type(assignment.expression, "field list")
                 self._require_target(self._scopes[-1][0], assignment.this, "update")
-            if self.dialect == "mysql" and node.args.get("where"):
-                self._type(node.args["where"], "where clause")
         return self._project(node.args["returning"].expressions) if node.args.get("returning") else []
 
     def _require_target(self, target: Source, name: Tree, verb: str) -> None:
@@ -132,7 +136,14 @@ class Resolver:
         if table is None:
             written = ".".join(part.name for part in node.parts)
             choices = [("", name) for name in self.schema.tables]
-            raise SqlError("no_table", table=node.name, written=written, position=position(node), choices=choices)
+            raise SqlError(
+                "no_table",
+                table=node.name,
+                written=written,
+                position=position(node),
+                choices=choices,
+                is_target=isinstance(node.parent, exp.Insert | exp.Schema),
+            )
         node.meta["table"] = table.name
         fields = [Field(column.name, self.schema.type_of(column)) for column in table.columns]
         if table.view:
@@ -186,7 +197,8 @@ class Resolver:
                 for one in self._matches(source.fields, node.name)
             ]
             if len(found) > 1 and not named:
-                raise SqlError("ambiguous", column=node.name, clause=clause, position=position(node))
+                uses = " or ".join(f'"{source.alias}.{one.name}"' for source, one in found[:2])
+                raise SqlError("ambiguous", column=node.name, clause=clause, uses=uses, position=position(node))
             if found:
                 node.meta["source"], node.meta["name"] = found[0][0].alias, found[0][1].name
                 return found[0][1].type

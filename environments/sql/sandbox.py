@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import sqlite3
 import threading
@@ -194,9 +195,13 @@ class Sandbox:
                 raise Unsupported(f"it changes more than {MAX_CHANGED_ROWS:,} rows")
 
     def _next(self, table: str) -> int:
-        sequences = self.activity.sequences
-        sequences[table] = sequences.get(table, self.activity.database.sequence(table)["value"]) + 1
-        return sequences[table] - 1
+        sequences, database = self.activity.sequences, self.activity.database
+        number: int = sequences.get(table, database.sequence(table)["value"])
+        if database.schema.tables[table].key and database.get(table, str(number)) is not None:
+            initial = database.call.after.base.rows(database.stored_name(table))
+            number = next(free for free in itertools.count(number) if str(free) not in initial)  # Rows added by --grow.
+        sequences[table] = number + 1
+        return number
 
     def _last_id(self) -> Json:
         self.activity.database.call.doubt = True  # The service may not keep one connection for all its calls.
@@ -235,7 +240,7 @@ class Sandbox:
         database, name = self.activity.database, quoted(table.name)
         state, stored = database.call.after, database.stored_name(table.name)
         if table.view:
-            query = translate(table.view, database.schema)
+            query = translate(table.view, database.schema.outline)
             names = "({})".format(", ".join(quoted(one.name) for one in query.fields)) if query.fields else ""
             self.connection.execute(f"CREATE VIEW {name} {names} AS {query.sql}")
         elif table.name not in database.schema.tables:

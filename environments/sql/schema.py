@@ -116,9 +116,35 @@ class Schema:
         column = table.column(table.key[0]) if self.dialect == "sqlite" and len(table.key) == 1 else None
         return column.name if column and column.type.upper() == "INTEGER" else None
 
+    @functools.cached_property
+    def outline(self) -> Schema:
+        """Without what has no bearing on a translation, so that more schemas share one."""
+        keys = {name: tuple(c for c in one.constraints if c.kind == "primary") for name, one in self.tables.items()}
+        bare = (dataclasses.replace(one, constraints=keys[name], shown={}) for name, one in self.tables.items())
+        return _read(self.dialect, self.database, json.dumps([one.to_row() for one in bare]))
+
+
+class _Same:
+    """Rows as a key that is quick to compare. They are never changed in place, and it keeps their ids in use."""
+
+    def __init__(self, rows: Iterable[Json]) -> None:
+        self.rows = list(rows)
+        self._ids = tuple(map(id, self.rows))
+
+    def __hash__(self) -> int:
+        return hash(self._ids)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self._ids == other._ids
+
 
 def schema_of(dialect: str, database: str, rows: Iterable[Json]) -> Schema:
-    return _read(dialect, database, json.dumps(list(rows)))
+    return _read_same(dialect, database, _Same(rows))
+
+
+@functools.lru_cache(maxsize=128)
+def _read_same(dialect: str, database: str, same: _Same) -> Schema:
+    return _read(dialect, database, json.dumps(same.rows))
 
 
 @functools.lru_cache(maxsize=128)

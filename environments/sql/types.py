@@ -45,6 +45,7 @@ class Type(NamedTuple):
     kind: str = ""
     scale: int | None = None
     length: int | None = None
+    """The most characters of a text, or digits of a number."""
 
 
 def kind_of(declared: str) -> str:
@@ -58,10 +59,22 @@ def parse_type(declared: str, dialect: str) -> Type:
     kind = "" if dialect == "sqlite" else kind_of(declared)
     sizes = [int(size) for size in re.findall(r"[(,]\s*(\d+)\s*(?=[,)])", declared)]
     if kind == "decimal":
-        return Type(kind, sizes[1] if len(sizes) > 1 else 0 if sizes else {"mysql": 0, "duckdb": 3}.get(dialect))
+        return Type(
+            kind,
+            sizes[1] if len(sizes) > 1 else 0 if sizes else {"mysql": 0, "duckdb": 3}.get(dialect),
+            (sizes or [18])[0],
+        )
     if kind == "boolean" and dialect == "mysql":
         return Type("integer")
     return Type(kind, length=sizes[0] if kind == "text" and sizes and dialect != "duckdb" else None)
+
+
+def duckdb_name(known: Type, value: Json) -> str:
+    """DuckDB's name for the type of a result's column. One of its values decides where the type is not known."""
+    kind = known.kind or {int: "bigint", float: "float"}.get(type(value), "text")
+    names = {"text": "VARCHAR", "float": "DOUBLE", "timestamptz": "TIMESTAMP WITH TIME ZONE"}
+    names |= {"decimal": f"DECIMAL({known.length},{known.scale})", "bigint": "HUGEINT" if known.length else "BIGINT"}
+    return names.get(kind, kind.upper())
 
 
 def exact(number: float, scale: int | None) -> Decimal:

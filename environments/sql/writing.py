@@ -135,7 +135,7 @@ class Writer:
         except ValueError:
             kind = "numeric" if (self.dialect, known.kind) == ("postgres", "decimal") else known.kind
             raise SqlError("bad_value", type=kind, value=str(cell), column=name, assumed=True) from None
-        if known.length and len(value or "") > known.length:
+        if known.kind == "text" and known.length and len(value or "") > known.length:
             raise SqlError("too_long", length=known.length, column=name)
         return value
 

@@ -1,4 +1,4 @@
-"""Reading an export of a service's data, from JSON, CSV or SQLite, into sheets of rows."""
+"""Reading an export of a service's data, from JSON, CSV, SQLite or a SQL dump, into sheets of rows."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ from toolfarm.replay import limits
 from toolfarm.replay.files.archives import CutShort
 from toolfarm.replay.files.sources import Source, find_files, read_bytes, stem
 from toolfarm.replay.files.values import DECODER, too_deep
+from toolfarm.synth.data.dumps import is_dump, read_dump
 
 OWN_KEY = "(key)"
 """The column that holds a record's key where the export is an object of records."""
 
-_FORMS = "--state takes JSON (lists or objects of records), JSON Lines, CSV with a header row, or a SQLite file."
+_FORMS = "--state takes JSON (lists or objects of records), JSON Lines, CSV with a header row, SQLite or a SQL dump."
 _DELIMITERS = ",;\t|"
 _FENCE = re.compile(r"\A```\w*|(?<=\n)```\s*\Z")
 _JSON_START = re.compile(r"\s*(?:(?://|#).*\n\s*)?(?:\{|\[\s*[\[{\]])")
@@ -41,6 +42,8 @@ class Sheet:
     flat: bool = False
     """It comes from a table, where a cell's type says little and an empty one may be an absent field."""
     lines: list[int] = field(default_factory=list)
+    ddl: list[str] = field(default_factory=list)
+    """The statements that define its table, if it comes from a database."""
 
     def place(self, number: int) -> str:
         return f"{self.source}, line {self.lines[number]}" if self.lines else f"{self.source}, {self.name} {number + 1}"
@@ -51,7 +54,7 @@ def read_export(sources: Iterable[Source]) -> list[Sheet]:
     sheets = []
     for path, named in find_files(sources):
         try:
-            found = [sheet for sheet in _read_file(path) if sheet.rows]
+            found = [sheet for sheet in _read_file(path) if sheet.rows or sheet.ddl]
             if not found:
                 raise TraceError(f"{path}: it holds no records.", _FORMS)
         except TraceError:
@@ -77,7 +80,14 @@ def _read_file(path: str) -> Iterable[Sheet]:
     except sqlite3.Error as error:
         raise TraceError(f"{path}: {error}.", "Check the file.") from None
     text = _FENCE.sub("", _decode(data, path))
-    return _read_json(text, path) if _JSON_START.match(text) else [_read_csv(text, path)]
+    if _JSON_START.match(text):
+        return _read_json(text, path)
+    if not is_dump(text) or Path(path).suffix.lower() in (".csv", ".tsv"):
+        return [_read_csv(text, path)]
+    try:
+        return [Sheet(name, path, table.rows, flat=True, ddl=table.ddl) for name, table in read_dump(text).items()]
+    except ValueError as error:
+        raise TraceError(f"{path}: {error}.", "Dump the definitions with the rows, or name the columns.") from None
 
 
 def _decode(data: bytes, path: str) -> str:
@@ -97,13 +107,17 @@ def _read_database(path: str) -> list[Sheet]:
     with contextlib.closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")
         listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0").fetchall()
-        sheets = []
+        sheets, ddl = [], defaultdict(list)
+        for name, statement in connection.execute("SELECT tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL"):
+            ddl[name].append(statement)
         for name in (name for (name,) in listed if not name.startswith(("sqlite_", "_"))):
             cursor = connection.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
             columns = [column[0] for column in cursor.description]
             rows = [{c: cell for c, cell in zip(columns, line) if not isinstance(cell, bytes)} for line in cursor]
-            sheets.append(Sheet(name, path, rows, flat=True))
-    return sheets
+            sheets.append(Sheet(name, path, rows, flat=True, ddl=ddl.pop(name, [])))
+    return sheets + [
+        Sheet(name, path, [], ddl=own) for name, own in ddl.items() if not name.startswith(("sqlite_", "_"))
+    ]
 
 
 def _read_json(text: str, path: str) -> Iterator[Sheet]:

@@ -79,6 +79,7 @@ class _Grower:
             table: [key for key, row in rows.items() if UNSURE not in row] or list(rows)
             for table, rows in self.rows.items()
             if rows and self.specs[table].key and not self.specs[table].incidental
+            if f"__{table}" not in self.specs  # The rows of a SQL database's schema table are definitions.
         }
         nested = {
             table: [key for key in keys if parent(key) in self.rows[table]] for table, keys in self.models.items()

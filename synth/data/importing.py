@@ -32,12 +32,18 @@ def import_export(sheets: Sequence[Sheet], learned: Learned, traces: Sequence[Tr
     imported = Imported()
     by_table: dict[str, list[Match]] = defaultdict(list)
     strays = []
+    # The builder of a SQL database has already taken its part of the export.
+    notes = [rows.get("settings", {}) for name, rows in learned.rows.items() if name.startswith("__")]
+    restored = {name for settings in notes for name in settings.get("restored", ())}
+    for sheet in (sheet for sheet in sheets if sheet.name in restored):
+        imported.tables.append({"table": sheet.name, "files": [Path(sheet.source).name], "records": len(sheet.rows)})
+    sheets = [sheet for sheet in sheets if sheet.rows and sheet.name not in restored]
     for sheet in sheets:
         if match := best_match(sheet, learned.model.tables, learned.rows):
             by_table[match.spec.name].append(match)
         else:
             strays.append(sheet.name)
-    if sheets and not by_table:
+    if sheets and not by_table and not restored:
         tables = [f"{name} (key: {', '.join(spec.key)})" for name, spec in learned.model.tables.items() if spec.key]
         raise TraceError(
             f"{sheets[0].source}: its records, with the fields {', '.join(list(sheets[0].rows[0])[:12])}, match "

@@ -54,7 +54,7 @@ class Relearner:
         """The first `old` traces are the farm's own. With a `reason`, everything is learned again."""
         self._farm, self._inputs, self._old, self._reason, self._advance = farm, inputs, old, reason, advance
         self._report = farm.report()
-        self._everything = full_learner(farm.path, advance)
+        self._everything = full_learner(farm.path, inputs.export, advance)
         self.done = Relearning()
 
     def __call__(self, training: TrainingTraces, definitions: Tools, worlds: Worlds) -> Learned:

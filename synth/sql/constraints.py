@@ -20,7 +20,7 @@ from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.sql.database import unsure_columns
 from toolfarm.environments.sql.definitions import check_of, with_constraint
 from toolfarm.environments.sql.failures import WORDINGS, SqlError, Unsupported
-from toolfarm.environments.sql.lexing import WRITES, literal
+from toolfarm.environments.sql.lexing import WRITES, literal, tokens
 from toolfarm.environments.sql.parsing import parse
 from toolfarm.environments.sql.schema import Constraint, Schema, Table
 from toolfarm.synth.sql.recordings import Recorded
@@ -121,10 +121,13 @@ def _confirm(world: World, trial: Trial, schema: Schema) -> None:
         world.contents[table.name].table = dataclasses.replace(table, columns=tuple(required))
         return
     if kind == "check" and (spelled := facts.get("check") or facts.get("constraint_or_check")):
-        with contextlib.suppress(SqlError, Unsupported):
-            _settle(world, table.name, check_of(parse(spelled, schema.dialect), table, schema.dialect), "", schema)
-            return
-        name = spelled
+        # The service's own words may follow it.
+        for end in reversed([token.end() for token in tokens(spelled)][:60]):
+            with contextlib.suppress(SqlError, Unsupported):
+                if isinstance(condition := parse(spelled[:end], schema.dialect), exp.Predicate | exp.Connector | exp.Not):
+                    _settle(world, table.name, check_of(condition, table, schema.dialect), "", schema)
+                    return
+        name = re.split(r"\W", spelled)[0]
     broken = [(owner, one) for owner, one in trial.broken if one.kind == kind and "IS NOT NULL" not in one.check]
     broken.sort(
         key=lambda pair: (

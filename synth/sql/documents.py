@@ -48,14 +48,16 @@ def open_result(result: JsonObject, statement: str) -> JsonObject:
 
     def opened(value: Json, in_data: bool) -> Json:
         if type(value) is str:
-            found = _notation(value) or _table(value, is_header)
+            found = _notation(value) or (
+                None if "\n" not in value and (in_data or not statement) else _table(value, is_header)
+            )
             if found is not None and not found.is_table:
                 found.value = opened(found.value, True)
             return found or value
         if type(value) is dict:
             return {name: opened(item, in_data) for name, item in value.items()}
         # The items of a list inside data are cells, unless they are content blocks.
-        is_open = type(value) is list and (not in_data or all(map(_is_block, value)))
+        is_open = type(value) is list and (not in_data or all(map(is_block, value)))
         return [opened(item, in_data) for item in value] if is_open else value
 
     document = {"content": opened(result.get("content", []), False), "isError": bool(result.get("isError"))}
@@ -64,7 +66,7 @@ def open_result(result: JsonObject, statement: str) -> JsonObject:
     return document
 
 
-def _is_block(value: Json) -> bool:
+def is_block(value: Json) -> bool:
     return type(value) is dict and value.get("type") == "text" and "text" in value
 
 

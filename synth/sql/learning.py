@@ -17,10 +17,12 @@ from toolfarm.environments.sql.types import moment
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Trace, result_text
+from toolfarm.synth.data.exports import Sheet
 from toolfarm.synth.sql.constraints import recover_constraints
 from toolfarm.synth.sql.recognition import SqlTool, likely_dialects
 from toolfarm.synth.sql.recordings import Recorded, read_episodes
-from toolfarm.synth.sql.rows import Contents, recover_rows
+from toolfarm.synth.sql.restoring import Export, export_notes, own_export, restore_rows
+from toolfarm.synth.sql.rows import recover_rows
 from toolfarm.synth.sql.rules import companion_rule, statement_rules
 from toolfarm.synth.sql.sightings import Evidence, gather
 from toolfarm.synth.sql.structure import Structure, recover_structure
@@ -53,10 +55,11 @@ class _Attempt:
     episodes: list[list[Recorded]]
     structure: Structure
     evidence: Evidence
+    export: Export
     world: World
 
 
-def learn_database(service: Service, traces: Sequence[Trace], export: Sequence[object] = ()) -> LearnedDatabase:
+def learn_database(service: Service, traces: Sequence[Trace], export: Sequence[Sheet] = ()) -> LearnedDatabase:
     calls = [call for trace in traces for call in trace.calls if call.service == service.name]
     attempts = [
         _recover(service, traces, one, export) for one in likely_dialects(service.name, service.definitions, calls)
@@ -79,18 +82,23 @@ def learn_database(service: Service, traces: Sequence[Trace], export: Sequence[o
     specs = world.specs()
     for name in service.tools:
         operations[name].shows = list(specs)
-    return LearnedDatabase(Model(specs, operations), world.rows(), [_note(service, world)])
+    wrong = sum(bool(one.result and one.recorded.rows is not None and not agrees(one)) for one in trials)
+    notes = [_note(service, world), *export_notes(best.export, wrong)]
+    return LearnedDatabase(Model(specs, operations), world.rows(), notes)
 
 
-def _recover(service: Service, traces: Sequence[Trace], dialect: str, export: Sequence[object]) -> _Attempt:
+def _recover(service: Service, traces: Sequence[Trace], dialect: str, export: Sequence[Sheet]) -> _Attempt:
     episodes = read_episodes(traces, service.name, service.tools, dialect)
-    structure = recover_structure(episodes, dialect, {})
+    own = own_export(export, [one.text for episode in episodes for one in episode if not one.refused], dialect)
+    structure = recover_structure(episodes, dialect, own.tables)
     evidence = gather(episodes, structure.schema)
-    contents: dict[str, Contents] = recover_rows(evidence, structure.schema)
+    contents = recover_rows(evidence, structure.schema)
+    restore_rows(own, contents, dialect)
     settings = {"dialect": dialect, "database": structure.schema.database, "prefix": service.prefix}
-    settings |= {"listed": structure.is_listed, "clock": _clock(episodes)}
+    settings |= {"listed": structure.is_listed or bool(own.tables), "clock": _clock(episodes)}
+    settings |= {"restored": list(dict.fromkeys(one.name for one in own.sheets))}
     world = World(f"{service.prefix}sql_schema", {name: value for name, value in settings.items() if value}, contents)
-    return _Attempt(episodes, structure, evidence, world)
+    return _Attempt(episodes, structure, evidence, own, world)
 
 
 def _score(trials: Iterable[Trial]) -> int:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from toolfarm.common.values import Json, JsonObject, Path
 from toolfarm.environments.sql.failures import SqlError, Unsupported
@@ -77,6 +78,9 @@ def _read(call: Call, tool: SqlTool | None, dialect: str) -> Recorded:
         one.trees = [parse(statement, dialect) for _, statement in statements(text, dialect)]
     if one.verb in WRITES and not one.refused:
         counts = (part for path, part in parts(document) if type(part) is int and _COUNT_KEY.search(path[-1]))
+        if dialect == "duckdb":  # It gives the count as the only cell of a table.
+            cells = (part for path, part in parts(document) if path[-2:] in ((ITEM, ITEM), (ITEM, "Count")))
+            counts = chain((int(cell) for cell in cells if str(cell).isdigit()), counts)
         told, last = _COUNT_TEXT.search(one.said), _LAST_ID.search(result_text(call.result))
         one.count = next(counts, int(told[told.lastindex or 0]) if told else None)
         one.last_id = int(last[1]) if last else None

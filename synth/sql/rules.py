@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from toolfarm.common.values import Json, JsonObject, same
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import ARGS, Block, Node, call, get, join, lit, negate, var, walk
+from toolfarm.environments.rules.syntax import ARGS, Block, Node, call, get, join, lit, negate, rewrite, var, walk
 from toolfarm.environments.sql import engine
 from toolfarm.environments.sql.lexing import DEFINITIONS, READS, TRANSACTIONS, VERBS, WRITES
 from toolfarm.synth.sql.documents import closed
 from toolfarm.synth.sql.recognition import SqlTool
-from toolfarm.synth.sql.templates import Example, Fitter, evaluate, masked, sample
+from toolfarm.synth.sql.templates import Example, Fitter, evaluate, is_made_up, masked, sample
 from toolfarm.synth.sql.world import Trial, World, agrees
 
 TRUSTED = 0.95
@@ -49,18 +49,14 @@ def _share(template: Template, examples: Sequence[Example]) -> float:
         value | {"isError": template.is_error} if type(value) is dict else None
         for value in evaluate(template.node, examples)
     ]
-    view = (
-        (lambda value: masked(dict(sorted(value.items()))))
-        if "'fresh'" in repr(template.node)
-        else (lambda value: value)
-    )
+    view = (lambda value: masked(dict(sorted(value.items())))) if is_made_up(template.node) else (lambda value: value)
     return sum(
         ours is not None and same(view(ours), view(closed(one.value))) for ours, one in zip(got, examples)
     ) / len(examples)
 
 
-def _returned(kind: str, template: Template, operation: Operation) -> Node:
-    """The statement that ends a call with this document. What a layout can do is left to a layout."""
+def _returned(kind: str, template: Template, operation: Operation) -> Block:
+    """The statements that end a call with this document. What a layout can do is left to a layout."""
     fields = _fields(template.node) or {"content": get(template.node, "content")}
     value, layout = fields["content"], dict[str, Json](error=template.is_error, format="raw")
     blocks = [lit(block) for block in value[1]] if value[0] == "lit" else value[1:] if value[0] == "list" else ()
@@ -68,17 +64,22 @@ def _returned(kind: str, template: Template, operation: Operation) -> Node:
         value, layout = block["text"], layout | {"format": "text"}
         if value[:2] == ("call", "written"):
             value, layout = value[2], layout | value[3][1]
+    shared: Block = []
     if "structuredContent" in fields:
-        data, text = fields["structuredContent"], _fields(blocks[0]).get("text") if blocks else None
+        data, text = fields["structuredContent"], _fields(blocks[0]).get("text") if layout["format"] != "raw" else None
         key = next(iter(_fields(data))) if len(_fields(data)) == 1 else None
         if data == value or (key and _fields(data)[key] in (value, text)):
             holds = "text" if key and _fields(data)[key] == text != value else "value"
             layout["structured"] = {"holds": holds} | ({} if data == value else {"key": key})
         else:
+            if text is not None and text[0] != "lit" and text in walk(data):
+                shared, value = [("let", "said", text)], var("said")
+                data = rewrite(data, lambda node: var("said") if node == text else None)
+                layout = {"error": template.is_error, "format": "text"}
             value, layout["structured"] = ("dict", lit("text"), value, lit("data"), data), {"holds": "other"}
     if layout not in operation.layouts:
         operation.layouts.append(layout)
-    return ("return", kind, operation.layouts.index(layout), value)
+    return [*shared, ("return", kind, operation.layouts.index(layout), value)]
 
 
 def _fields(node: Node) -> dict[str, Node]:
@@ -98,10 +99,12 @@ def _cases(
 
     `splits` are the expressions to group by, the coarsest first.
     """
-    own = _fitted(examples)
-    template = outer if outer and _share(outer, examples) >= _share(own, examples) else own
-    if not splits or _share(template, examples) == 1:
-        return [_DOUBT] * (_share(template, examples) < TRUSTED) + [_returned(kind, template, operation)]
+    template, share = outer, _share(outer, examples) if outer else -1.0
+    if share < 1 and (own_share := _share(own := _fitted(examples), examples)) > share:
+        template, share = own, own_share
+    assert template is not None
+    if not splits or share == 1:
+        return [_DOUBT] * (share < TRUSTED) + _returned(kind, template, operation)
     groups: dict[Json, list[Example]] = defaultdict(list)
     for value, example in zip(evaluate(splits[0], examples), examples):
         groups[value].append(example)
@@ -146,6 +149,7 @@ def statement_rules(
         one = trial.recorded
         if one.text and one.verb not in gates[one.call.tool] and (example := _example(trial, world)):
             examples[one.call.tool].append(example)
+    examples.update({name: _varied(own) for name, own in examples.items()})
     everything = [example for own in examples.values() for example in own]
     for name, tool in tools.items():
         operation, text = operations[name], get(ARGS, tool.argument)
@@ -160,6 +164,16 @@ def statement_rules(
         rule.append(("let", "result", call(operator, lit(world.schema_table), text, *parameters)))
         rule.append(("when", get(_RESULT, "error"), _failures(examples[name], everything, operation, world), []))
         operation.rule = rule + _successes(examples[name], everything, operation, only_reads=operator == "sql_read")
+
+
+def _varied(examples: list[Example]) -> list[Example]:
+    """A sample of each kind of outcome, which says as much of the layout as all of them would."""
+    kinds: dict[object, list[Example]] = defaultdict(list)
+    for one in examples:
+        result = one.names["result"]
+        shape = result["error"]["kind"] if "error" in result else (bool(result["columns"]), min(result["count"], 2))
+        kinds[result["verb"], shape].append(one)
+    return [one for own in kinds.values() for one in sample(own, 40)]
 
 
 def _gated(trials: Sequence[Trial]) -> dict[str, list[Example]]:
@@ -225,13 +239,13 @@ def _failures(own: list[Example], everything: list[Example], operation: Operatio
     kept: Block = [("keep",)] if world.settings["dialect"] != "sqlite" else []
     if not examples:
         plain = ("dict", lit("content"), ("list", ("dict", lit("type"), lit("text"), lit("text"), get(error, "full"))))
-        return [*kept, _DOUBT, _returned("refuse", Template(plain, True), operation)]
+        return [*kept, _DOUBT, *_returned("refuse", Template(plain, True), operation)]
     # SQLite's errors are the engine's own words, so one layout is good for kinds that were never recorded.
     is_exact = world.settings["dialect"] == "sqlite" and bool(seen)
     unseen = (
         [] if is_exact else [("when", negate(_among(get(error, "kind"), seen)), [_DOUBT], [])] if seen else [_DOUBT]
     )
-    return kept + unseen + _cases("refuse", examples, [get(error, "kind"), _VERB], operation)
+    return kept + unseen + _cases("refuse", examples, [get(error, "family"), get(error, "kind"), _VERB], operation)
 
 
 def _successes(own: list[Example], everything: list[Example], operation: Operation, *, only_reads: bool) -> Block:
@@ -294,7 +308,7 @@ def _listing(trials: list[Trial], operation: Operation, world: World) -> Block:
     ]
     kind = "refuse" if all(trial.recorded.refused for trial in trials) else "answer"
     listed = ("let", "tables", call("sql_tables", lit(world.schema_table)))
-    return [listed, *_shown_cases(kind, examples, lit(False), operation, world)]
+    return [listed, *_shown_cases(kind, examples, operation, world)]
 
 
 def _describing(trials: list[Trial], subject: str, operation: Operation, world: World) -> Block:
@@ -310,23 +324,21 @@ def _describing(trials: list[Trial], subject: str, operation: Operation, world: 
         missing = _cases("refuse" if any(refusals) else "answer", examples[True], [], operation)
     rule: Block = [("let", "table", call("sql_table", lit(world.schema_table), get(ARGS, subject)))]
     rule.append(("when", get(var("table"), "error"), missing, []))
-    is_new = negate(_SHOWN)
-    return rule + (_shown_cases("answer", examples[False], is_new, operation, world) if examples[False] else [])
+    return rule + (_shown_cases("answer", examples[False], operation, world) if examples[False] else [])
 
 
-def _shown_cases(kind: str, examples: list[Example], is_new: Node, operation: Operation, world: World) -> Block:
+def _shown_cases(kind: str, examples: list[Example], operation: Operation, world: World) -> Block:
     """What the layout does not explain of an initial table's description is kept with that table's definition."""
     shown = {name: contents.table.shown for name, contents in world.contents.items()}
-    fitter, examples = Fitter(shown), sample(examples, 200)
     kept = {name for parts in shown.values() for name in parts}
-    template = _fitted(examples, fitter)
+    if "table" in examples[0].names:
+        forms = {repr([one.names["table"][part] for part in ("name", "columns")]): one for one in reversed(examples)}
+        examples = list(forms.values())[::-1]
+    template = _fitted(examples if "table" in examples[0].names else sample(examples), Fitter(shown))
+    used = {part[3][1] for part in walk(template.node) if part[2:3] == (_SHOWN,) and part[1] == "get"}
     for parts in shown.values():  # Candidates that lost have left parts too.
-        for name in parts.keys() - kept - {part[3][1] for part in walk(template.node) if part[2:3] == (_SHOWN,)}:
+        for name in parts.keys() - kept - used:
             del parts[name]
-    known = [one for one in examples if not fitter.uses_shown or one.names.get("table", {"shown": True})["shown"]]
-    doubts = (
-        [_DOUBT]
-        if _share(template, known or examples) < TRUSTED
-        else [("when", is_new, [_DOUBT], [])] * fitter.uses_shown
-    )
-    return [*(one for one in doubts if one[1:2] != (lit(False),)), _returned(kind, template, operation)]
+    known = [one for one in examples if not used or one.names["table"]["shown"]]
+    doubts = [_DOUBT] if _share(template, known) < TRUSTED else [("when", negate(_SHOWN), [_DOUBT], [])] * bool(used)
+    return [*doubts, *_returned(kind, template, operation)]

@@ -209,11 +209,7 @@ class _Reader:
                 sighting.links.append((sides[0], sides[1]))
             else:
                 is_all = False
-        if (
-            isinstance(self.tree, exp.Update)
-            and sighting.pasts != {}
-            and self.tree in next(iter(sighting.pasts.values())).updates
-        ):
+        if isinstance(self.tree, exp.Update) and any(self.tree in past.updates for past in sighting.pasts.values()):
             assigned = {self.place(one.this) for one in self.tree.expressions}
             fixed = {place: value for place, value in fixed.items() if place not in assigned}
         return sighting, fixed, is_all
@@ -278,6 +274,9 @@ class _Reader:
         for at, (item, _) in enumerate(shown):
             numbers = [int(text) for row in rows if (text := str(plain(row[at]))).isdigit()]
             is_key = isinstance(item, exp.Count | exp.Max) and (self.place(item.this)[1],) == table.key
+            if isinstance(item, exp.Min | exp.Max) and not is_key and (own := self.place(item.this))[0]:
+                extremes = [dict(zip(places, row)) | {own: row[at]} for row in rows if row[at] is not None]
+                self.counted([(cells, 1) for cells in extremes])
             if len(numbers) < len(rows):
                 continue
             if isinstance(item, exp.Count) and (is_key or isinstance(item.this, exp.Star)):

@@ -74,8 +74,7 @@ def recover_structure(episodes: Sequence[Sequence[Recorded]], dialect: str, give
     cells = _gather_columns(calls, schema)
     are_text = any(one.is_text for one, _ in calls)
     for name, table in schema.tables.items():
-        if name not in given:
-            schema.tables[name] = _completed(table, cells[name], schema, are_text)
+        schema.tables[name] = _completed(table, cells[name], schema, are_text)
     return structure
 
 
@@ -215,7 +214,7 @@ def _completed(table: Table, cells: dict[str, list[Json]], schema: Schema, are_t
     if not table.key and not table.ddl and key is not None:
         table = with_constraint(table, Constraint("primary", (key.name,)), schema)
     numbered = table.column(table.key[0]) if len(table.key) == 1 else None
-    if numbered is None or kind_of(numbered.type) not in WHOLE or table.ddl or numbered.default:
+    if numbered is None or kind_of(numbered.type) not in WHOLE or numbered.default or numbered.serial:
         return table
     # A key of whole numbers is taken to count up. An identity column is described as having no default.
     counted = dataclasses.replace(numbered, serial=schema.dialect != "sqlite", assumed=False)

@@ -19,10 +19,10 @@ from toolfarm.common.values import ABSENT, Json, JsonObject, key_text, same
 from toolfarm.environments.codecs.styles import writer
 from toolfarm.environments.codecs.table_text import cell_text
 from toolfarm.environments.rules.compiler import expression
-from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
+from toolfarm.environments.rules.run import Run
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var, walk
 from toolfarm.environments.store.state import Base, State
-from toolfarm.synth.sql.documents import Written, closed
+from toolfarm.synth.sql.documents import Written, closed, is_block
 from toolfarm.synth.sql.text_tables import NULLS
 
 _SAMPLE = 24
@@ -39,13 +39,15 @@ class Example(NamedTuple):
 
 
 def evaluate(node: Node, examples: Sequence[Example]) -> list[Json]:
-    compiled, values = expression(node), []
+    compiled, run, values = expression(node), Run(_NO_STATE, {}), []
     for example in examples:
-        try:
-            values.append(compiled(Run(_NO_STATE, dict(example.names))))
-        except Unanswerable:
-            values.append(ABSENT)
+        run.names = dict(example.names)
+        values.append(compiled(run))
     return values
+
+
+def is_made_up(node: Node) -> bool:
+    return any(part[:2] == ("call", "fresh") for part in walk(node))
 
 
 def masked(value: Json) -> Json:
@@ -55,41 +57,51 @@ def masked(value: Json) -> Json:
 def sample(items: Sequence[Example], size: int = _SAMPLE) -> list[Example]:
     """Different ones, spread over the whole."""
     distinct = list({repr(closed(item.value)): item for item in items}.values())
-    return distinct[:: -(-len(distinct) // size)] if len(distinct) > 1 else list(items[:: -(-len(items) // size)])
+    return distinct[:: -(-len(distinct) // size)] if len(distinct) > 1 else list(items[:: -(-len(items) // 3)])
 
 
 class Fitter:
     def __init__(self, shown: dict[str, JsonObject] | None = None) -> None:
         self.shown = shown
         """If given, a part that nothing explains is kept here, by table, for the variable `table` to hold."""
-        self.uses_shown = False
+        self._fitted: dict[object, tuple[Node, Sequence[Example]]] = {}
 
     def fit(self, examples: Sequence[Example], key: str = "", null: str | None = None) -> Node:
         """`key` is the name that the part goes by. `null` is given for the cells of a table in text."""
         wanted = [closed(example.value) for example in examples]
-        best, most = lit(wanted[0]), (-1, -1)
+        # A result often says everything twice, as text and as structured content.
+        same_task = (repr(wanted), key, null, *(id(example.names) for example in examples))
+        if same_task not in self._fitted:
+            self._fitted[same_task] = self._best(examples, wanted, key, null), examples
+        return self._fitted[same_task][0]
+
+    def _best(self, examples: Sequence[Example], wanted: list[Json], key: str, null: str | None) -> Node:
+        best, most, hits = lit(wanted[0]), (-1, -1), []
+        patterns = [masked(value) if type(value) in (str, float) else None for value in wanted]
         for node in self._candidates(examples, wanted, key, null):
             got = evaluate(node, examples)
-            right = sum(_is_equal(ours, theirs, null) for ours, theirs in zip(got, wanted))
-            score = (right, right if right == len(wanted) else sum(masked(a) == masked(b) for a, b in zip(got, wanted)))
-            is_made_up = "'fresh'" in repr(node) and score[1] == len(wanted) > 2 * most[0]
-            if score > most or is_made_up:
-                best, most = node, (len(wanted), 0) if is_made_up else score
-            if most[0] == len(wanted):
-                return best
-        return self._kept(best, examples, wanted, key)
+            right = [_is_equal(ours, theirs, null) for ours, theirs in zip(got, wanted)]
+            nearly = sum(type(a) is type(b) and bool(c) and masked(a) == c for a, b, c in zip(got, wanted, patterns))
+            if all(right) or (nearly == len(wanted) > 2 * most[0] and is_made_up(node)):
+                return node
+            # Where nothing is exact, a part's own structure is nearer than any constant.
+            score = (len(wanted), 0) if node[0] == "dict" or node[:2] == ("call", "written") else (sum(right), nearly)
+            if score > most:
+                best, most, hits = node, score, right
+        if self.shown is None or examples[0].names.keys() != {"args", "table"}:
+            return best
+        initial = [is_right for one, is_right in zip(examples, hits) if one.names["table"]["name"] in self.shown]
+        return best if all(initial) else self._kept(best, examples, wanted, key, self.shown)
 
-    def _kept(self, guess: Node, examples: Sequence[Example], wanted: list[Json], key: str) -> Node:
-        names = examples[0].names
-        if self.shown is None or names.keys() != {"args", "table"}:
-            return guess
-        taken = {name for parts in self.shown.values() for name in parts}
+    def _kept(
+        self, guess: Node, examples: Sequence[Example], wanted: list[Json], key: str, shown: dict[str, JsonObject]
+    ) -> Node:
+        taken = {name for parts in shown.values() for name in parts}
         part = next(name for number in range(len(taken) + 1) if (name := f"{key}{number or ''}") not in taken)
         for example, value in zip(examples, wanted):
-            if (name := example.names["table"]["name"]) in self.shown:
-                self.shown[name].setdefault(part, value)
-                example.names["table"]["shown"] = self.shown[name]
-        self.uses_shown = True
+            if (name := example.names["table"]["name"]) in shown:
+                shown[name].setdefault(part, value)
+                example.names["table"]["shown"] = shown[name]
         return call("default", get(get(var("table"), "shown"), part), guess)
 
     def _candidates(
@@ -102,7 +114,9 @@ class Fitter:
         if is_constant and (not constant or constant is True or key == "type") and key not in ("rows", "cells"):
             yield from (slot for slot in slots if _is_named(slot, key) and key != "type")
             yield lit(constant)
-        yield from slots
+        # Most slots are plainly not it, which a few examples show.
+        few = list(zip(examples, wanted))[:: len(wanted) // 4 + 1]
+        yield from (one for one in slots if any(_is_equal(*evaluate(one, [at]), value, null) for at, value in few))
         kinds = Counter(_shape(example.value) for example in examples)
         alike = [example for example in examples if _shape(example.value) == kinds.most_common(1)[0][0]]
         first = alike[0].value
@@ -113,10 +127,9 @@ class Fitter:
             yield ("dict", *(part for name, own in fields for part in (lit(name), self.fit(own, name, null))))
         elif type(first) is list:
             yield from self._lists(alike, slots, key, null)
-        if any(isinstance(value, str) for value in wanted):
-            yield from _texts(
-                [Example(value, one.names) for value, one in zip(wanted, examples) if isinstance(value, str)], slots
-            )
+        if isinstance(first, str) or (isinstance(first, Written) and len(first.text) < 200):
+            plain = [Example(value, one.names) for value, one in zip(wanted, examples) if isinstance(value, str)]
+            yield from _texts(plain[:: len(plain) // 16 + 1], slots)
         yield lit(constant)
         if "field" in examples[0].names or "column" in examples[0].names:
             for slot in (slot for slot in slots if slot[-1] in (lit("kind"), lit("type"), lit("required"), lit("key"))):
@@ -127,25 +140,26 @@ class Fitter:
 
     def _lists(self, examples: list[Example], slots: list[Node], key: str, null: str | None) -> Iterator[Node]:
         lengths = [len(example.value) for example in examples]
-        for slot in slots:
+        are_blocks = key == "content" or any(is_block(item) for item in examples[0].value)
+        for slot in (slot for slot in slots if type(evaluate(slot, examples[:1])[0]) is list):
             sources = evaluate(slot, examples)
             fitting = [
                 (one, items)
                 for one, items in zip(examples, sources)
                 if type(items) is list and len(items) == len(one.value)
             ]
-            if 2 * len(fitting) <= len(examples) or (len({*lengths}) == 1 and key == "content"):
+            if 2 * len(fitting) <= len(examples) or (len({*lengths}) == 1 and are_blocks):
                 continue
             name = _ITEM_NAMES.get(slot[-1][1] if slot[:2] == ("call", "get") else "tables", "item")
             items = [
                 Example(value, one.names | {name: item}) for one, own in fitting for value, item in zip(one.value, own)
             ]
             if items and name not in examples[0].names:
-                yield ("each", name, slot, TRUE, self.fit(items[:: len(items) // 200 + 1], key, null))
+                yield ("each", name, slot, TRUE, self.fit(items[:: len(items) // 60 + 1], key, null))
         usual = [example for example in examples if len(example.value) == max(lengths, key=lengths.count)]
-        if len(usual[0].value) <= 12:
+        if len(usual[0].value) <= 12 and (2 * len(usual) > len(examples) or are_blocks):
             columns = ([Example(one.value[at], one.names) for one in usual] for at in range(len(usual[0].value)))
-            inner = Fitter() if len({*lengths}) > 1 or key != "content" else self
+            inner = Fitter() if len({*lengths}) > 1 or not are_blocks else self
             yield ("list", *(inner.fit(column, f"{key}_item", null) for column in columns))
 
     def _written(self, examples: list[Example]) -> Node:
@@ -268,7 +282,10 @@ def _texts(examples: list[Example], slots: list[Node]) -> Iterator[Node]:
         for place, piece in [*enumerate(pieces)] * 2:
             if isinstance(piece, int):
                 options: list[str | int] = [at for at in texts if texts[at] == texts[piece]]
-                is_word = slots[piece][-1] in (lit("verb"), lit("kind"), lit("key_kind")) or texts[piece] == "0"
+                is_word = (
+                    slots[piece][-1] in (lit("verb"), lit("kind"), lit("key_kind"), lit("family"))
+                    or texts[piece] == "0"
+                )
                 options.insert(0 if is_word else len(options), texts[piece])
                 pieces[place] = max(options, key=lambda option: score([*pieces[:place], option, *pieces[place + 1 :]]))
         yield joined([lit(piece) if isinstance(piece, str) else slots[piece] for piece in pieces])

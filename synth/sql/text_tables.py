@@ -120,10 +120,12 @@ def _vertical(lines: list[str], first: int, is_header: Callable[[list[str]], boo
             if field[1] != opening[1] or _FOOTER.match(lines[at]):
                 break
             records[-1][field[2]], at = field[4], at + 1
+        if not records[-1]:
+            return None
         end = at
         while at < len(lines) and lines[at] in ("", heading.replace("{}", str(len(records) + 1))):
             at += 1
-    if not all(records) or not is_header(list(records[0])) or any(list(one) != list(records[0]) for one in records):
+    if not is_header(list(records[0])) or any(list(one) != list(records[0]) for one in records):
         return None
     style = {"record": heading, "field": [opening[1], opening[3].ljust(2)]}
     cells = [list(record.values()) for record in records]

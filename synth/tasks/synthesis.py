@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 
 from toolfarm.distributed.pools import spread
 from toolfarm.environments.farm.farm import Farm
+from toolfarm.environments.rules.syntax import databases
 from toolfarm.environments.tasks.task import Task
 from toolfarm.errors import SuiteError
+from toolfarm.synth.tasks.factory import Factory
 from toolfarm.synth.tasks.jobs.maker import JobFactory
 from toolfarm.synth.tasks.jobs.selection import select_suite
 from toolfarm.synth.tasks.jobs.workbench import THIN, UNFIT
@@ -58,7 +60,7 @@ def synthesize(
         raise SuiteError(f"Cannot make {count} tasks.", "Give --count a number from 1 up.")
     settings, advance = settings or Settings(), progress or (lambda *_: None)
     advance("Reading the recordings", 0, 0)
-    factory = JobFactory(farm, settings, profile) if settings.pro else OrdinaryFactory(farm, settings)
+    factory = JobFactory(farm, settings, profile) if settings.pro else _ordinary_factory(farm, settings)
     made, register, families = Synthesis(count), Register(exclude), list[list[Task]]()
     # Easier tasks fill the suite only once the farm has no more of the usual kind.
     for lenient in (False, True):
@@ -80,8 +82,24 @@ def synthesize(
     return made
 
 
+def _ordinary_factory(farm: Farm, settings: Settings) -> Factory:
+    """No call's arguments can be read as a request where they are SQL, so a database has tasks of its own kind."""
+    schemas = {
+        name: schema
+        for name, environment in farm.environments.items()
+        for operation in environment.model.operations.values()
+        for schema in databases(operation.rule, ("sql", "sql_read"))
+    }
+    if not schemas:
+        return OrdinaryFactory(farm, settings)
+    from toolfarm.synth.tasks.databases.maker import DatabaseFactory  # It needs sqlglot, which is slow to import.
+
+    has_others = any(one.kind != "stateless" for name, one in farm.environments.items() if name not in schemas)
+    return DatabaseFactory(farm, settings, schemas, OrdinaryFactory(farm, settings) if has_others else None)
+
+
 def _gather(
-    factory: JobFactory | OrdinaryFactory, register: Register, series: tuple[int, bool], rejected: Counter[str]
+    factory: Factory, register: Register, series: tuple[int, bool], rejected: Counter[str]
 ) -> Iterator[list[Task]]:
     """Each new task with its twins, until batches stop giving any."""
     gains: list[int] = []
@@ -101,7 +119,7 @@ def _gather(
                 return
 
 
-def _batch(factory: JobFactory | OrdinaryFactory, name: tuple[int, bool, int]) -> list[list[Task] | str]:
+def _batch(factory: Factory, name: tuple[int, bool, int]) -> list[list[Task] | str]:
     """For each draft, its verified task and any twin, or the reason why there is none."""
     maker = factory.maker(random.Random(repr(name)), lenient=name[1])
     outcomes: list[list[Task] | str] = []

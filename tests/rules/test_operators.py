@@ -196,3 +196,19 @@ def test_other_values_are_not_times(value):
 def test_every_operator_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/rules.md").read_text()
     assert [name for name in [*FUNCTIONS, *RUN_FUNCTIONS] if not re.search(rf"`{re.escape(name)}[(`]", manual)] == []
+
+
+@pytest.mark.parametrize(
+    ("clause", "is_met"),
+    [
+        ("(kind = dog OR kind = 'cat') AND NOT age > 3", True),
+        ("kind = 'dog' OR kind = 'cat' AND age > 3", False),
+        ("age BETWEEN 1 AND 3 AND kind NOT IN ('dog', 'a, b')", True),
+        ("owner IS NULL and note is not null", True),
+        ("note = 'a = b) OR (c'", True),
+        ('born ge 2020-01-01T00:00:00Z and (kind sw "c")', True),
+    ],
+)
+def test_where_reads_brackets_and_negation(evaluate, clause, is_met):
+    record = {"kind": "cat", "age": 2, "note": "a = b) OR (c", "born": "2021-05-06T00:00:00Z"}
+    assert evaluate("where(args.record, args.clause, False)", record=record, clause=clause) is is_met

@@ -1,0 +1,1 @@
+"""Tasks for environments whose tools take SQL."""
