@@ -29,7 +29,6 @@ def key(dialect: str, table: str) -> str:
         "postgres": "SERIAL",
         "mysql": "INT AUTO_INCREMENT",
         "duckdb": f"INTEGER DEFAULT nextval('{table}_id')",
-        "sqlite": "INTEGER",
     }
     return f"id {counted[dialect]} PRIMARY KEY"
 

@@ -1,4 +1,4 @@
-"""Record a real database MCP server as an exam: 150 episodes to learn from and 60 others. README.md has the setup."""
+"""Record a real database MCP server as an exam. README.md has the setup."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from typing import Any
 from library import Script, setup
 
 Json = Any
-COUNTS = {"learn": 150, "exam": 60}
 CATALOGUE = {
     "postgres": (
         "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY table_name",
@@ -27,7 +26,6 @@ CATALOGUE = {
     ),
     "mysql": ("SHOW TABLES", "DESCRIBE {}"),
     "duckdb": ("SHOW TABLES", "DESCRIBE {}"),
-    "sqlite": ("SELECT name FROM sqlite_master WHERE type = 'table'", "PRAGMA table_info({})"),
 }
 """How an agent lists and describes tables where the server has no tool for it."""
 
@@ -60,19 +58,9 @@ SERVERS = {
         lambda table: ("get_object_details", {"schema_name": "public", "object_name": table}),
     ),
     "server-postgres": Server("postgres", "query", "sql"),
-    "dbhub": Server("postgres", "execute_sql", "sql"),
     "mysql-mcp-server": Server("mysql", "execute_sql", "query"),
-    "mcp-server-mysql": Server("mysql", "mysql_query", "sql"),
-    "mcp-server-duckdb": Server("duckdb", "query", "query"),
     "mcp-server-motherduck": Server(
         "duckdb", "execute_query", "sql", ("list_tables", {}), lambda table: ("list_columns", {"table": table})
-    ),
-    "mcp-alchemy": Server(
-        "postgres",
-        "execute_query",
-        "query",
-        ("all_table_names", {}),
-        lambda table: ("schema_definitions", {"table_names": [table]}),
     ),
 }
 
@@ -110,6 +98,7 @@ def main() -> None:
     parser.add_argument("server", choices=SERVERS)
     parser.add_argument("--command", required=True, help="starts the MCP server on stdio")
     parser.add_argument("--client", help="runs the SQL on its standard input; without it, the server resets the world")
+    parser.add_argument("--episodes", type=int, nargs=2, default=(150, 60), metavar=("LEARN", "EXAM"))
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     server, called = SERVERS[options.server], set()
@@ -120,7 +109,7 @@ def main() -> None:
     reset += setup(server.dialect)
     options.out.mkdir(parents=True, exist_ok=True)
     with connected(options.command) as request:
-        for name, count in COUNTS.items():
+        for name, count in zip(("learn", "exam"), options.episodes):
             with gzip.open(options.out / f"{name}.jsonl.gz", "wt") as file:
                 for number in range(count):
                     if options.client:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from toolfarm.common.times import write_time
 from toolfarm.common.values import ABSENT, Json, key_text
-from toolfarm.environments.rules.sql import DATABASE_OPERATORS, database_operator
+from toolfarm.environments.rules.sql import database_operators
 from toolfarm.environments.store.state import Key, State
 
 WORK_LIMIT = 5_000_000
@@ -165,5 +165,5 @@ RUN_FUNCTIONS: dict[str, Callable[..., Json]] = {
     "known": _known,
     "step": lambda run: run.ticks + 1,
     "added": _added,
-    **{name: database_operator(name, Unanswerable) for name in DATABASE_OPERATORS},
+    **database_operators(Unanswerable),
 }

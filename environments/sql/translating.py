@@ -201,6 +201,8 @@ def _rewritten(node: Tree, schema: Schema) -> Tree:
         for part in list(node.iter_expressions()):
             if type_of(part).kind in ("decimal", "boolean"):
                 part.replace(_cast(part.copy(), "text"))
+            elif isinstance(part, exp.Binary | exp.Predicate):  # In SQLite, || binds tighter than anything.
+                part.replace(exp.Paren(this=part.copy()))
     elif isinstance(node, exp.Left | exp.Right):
         return _call(f"tf_{node.key}", node.this, node.expression)
     elif isinstance(node, exp.Pad):

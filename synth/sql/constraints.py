@@ -124,7 +124,9 @@ def _confirm(world: World, trial: Trial, schema: Schema) -> None:
         # The service's own words may follow it.
         for end in reversed([token.end() for token in tokens(spelled)][:60]):
             with contextlib.suppress(SqlError, Unsupported):
-                if isinstance(condition := parse(spelled[:end], schema.dialect), exp.Predicate | exp.Connector | exp.Not):
+                if isinstance(
+                    condition := parse(spelled[:end], schema.dialect), exp.Predicate | exp.Connector | exp.Not
+                ):
                     _settle(world, table.name, check_of(condition, table, schema.dialect), "", schema)
                     return
         name = re.split(r"\W", spelled)[0]

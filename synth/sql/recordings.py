@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -112,13 +112,14 @@ def _find_rows(recorded: list[Recorded]) -> None:
             is_named = names is None or "*" in one.text or any(name.lower() in one.text.lower() for name in names)
             votes[path] += bool(rows) * (1 + is_named) * (2 if path[0] == "content" else 1)
     best = max(votes, key=votes.__getitem__, default=None)
-    spelled = Counter(
-        cell for found in options if best in found and found[best][2] for row in found[best][1] for cell in row
-    )
-    null = next((word for word in NULLS if spelled[word]), None)
+    spelled: dict[str, set[str]] = defaultdict(set)  # A service may write NULL otherwise in a description.
+    for one, found in zip(wanted, options):
+        if best in found and found[best][2]:
+            spelled[one.verb].update(cell for row in found[best][1] for cell in row)
     for one, found in zip(wanted, options):
         if best in found:
             one.names, rows, one.is_text = found[best]
+            null = next((word for word in NULLS if word in spelled[one.verb]), None)
             one.rows = [[None if one.is_text and cell == null else cell for cell in row] for row in rows]
         elif best is not None and "\n" not in one.said.strip():
             one.rows = []

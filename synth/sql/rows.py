@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
-from toolfarm.common.values import ABSENT, Json, key_text, same
+from toolfarm.common.values import ABSENT, Json, is_number, key_text, same
 from toolfarm.environments.sql.database import UNSURE
 from toolfarm.environments.sql.failures import SqlError, Unsupported
 from toolfarm.environments.sql.lexing import literal
@@ -248,7 +248,7 @@ def _finish(contents: Contents, known: _Rows, own: list[Sighting], totals: list[
     for at, row in enumerate([next(moved) if id(row) in places else row for row in rows], 1):
         inferred = unsure.get(id(row), True)
         filled = {
-            one.name: row[one.name] if one.name in row else _filling(one, at, table, schema) for one in table.columns
+            one.name: row[one.name] if one.name in row else _filling(one, at, known, schema) for one in table.columns
         }
         contents.rows.append(
             filled | ({} if table.key else {ROW_NUMBER: at}) | ({UNSURE: inferred} if inferred else {})
@@ -274,11 +274,14 @@ def _number(rows: list[Row], key: str, start: int | None, *, is_max_plus_one: bo
     return int(top)
 
 
-def _filling(column: Column, at: int, table: Table, schema: Schema) -> Json:
-    """For a cell that was never shown."""
-    if column.name in table.key:
+def _filling(column: Column, at: int, known: _Rows, schema: Schema) -> Json:
+    """For a cell that was never shown: the column's default, or if it may not be NULL a middling number."""
+    if column.name in known.table.key:
         return -at if kind_of(column.type) in WHOLE else f"unknown-{at}"
     with contextlib.suppress(SqlError, Unsupported):
         value = constant(parse(column.default or "NULL", schema.dialect))
-        return None if value is ABSENT or (value := stored(value, column, schema.dialect)) is ABSENT else value
-    return None
+        if value is not ABSENT and (value := stored(value, column, schema.dialect)) not in (ABSENT, None):
+            return value
+    is_amount = column.required and not column.name.lower().endswith("id")
+    numbers = sorted(row[column.name] for row in known.rows[:1000] if is_amount and is_number(row.get(column.name)))
+    return numbers[len(numbers) // 2] if numbers else None

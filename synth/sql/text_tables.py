@@ -64,6 +64,8 @@ def _horizontal(lines: list[str], header: int, delimiter: str, columns: list[str
     end = header + 1
     for line in lines[end:]:
         row = _split(line, delimiter)
+        if len(row) > len(columns) and delimiter == ",":  # Some services quote nothing, not even decimal(6,2).
+            row = re.split(r",(?![^(]*\))(?! )", line.removesuffix("\r"))
         if _RULE.fullmatch(line):
             if start < header and not rules and cells:  # In a box, all above the first inner rule is the header.
                 columns, cells = ["\n".join(parts) for parts in zip(columns, *cells)], []

@@ -125,6 +125,12 @@ EXAMPLES = {
     '[shape(fresh("T-[0-9]{4}")), kind(fresh("[1-9][0-9]", True)), now("%Y-%m-%d %H:%M", 86400)]': [
         *("a-9999", "number", "1970-01-02 00:00")
     ],
+    '[sql_verb("WITH a AS (SELECT 1) DELETE FROM b"), sql_verb("-- x\\nselect 1"), sql_verb("hello")]': [
+        "delete",
+        "select",
+        "",
+    ],
+    'written({"columns": ["a", "b"], "cells": [[1, None]]}, {"format": "table", "csv": ";"})': "a;b\n1;",
 }
 
 JSON = st.recursive(
@@ -156,7 +162,7 @@ def test_every_operator_has_a_signature_that_its_function_accepts():
 
 
 def test_every_operator_has_an_example():
-    tested = " ".join(EXAMPLES)
+    tested = " ".join(EXAMPLES) + " sql( sql_read( sql_tables( sql_table("  # These need a database: see tests/sql.
     names = [*FUNCTIONS, *RUN_FUNCTIONS]
     assert [name for name in names if not re.search(rf"(?<!\w){re.escape(name)}[( ]", tested)] == []
 

@@ -134,6 +134,29 @@ def test_tasks_name_rows_as_a_person_would(tmp_path):
     assert not any(word in task.instruction for task in tasks for word in ("SELECT", "WHERE", " id "))
 
 
+def test_tools_that_list_describe_and_only_read_follow_the_episode_s_tables(tmp_path):
+    def columns(*names):
+        return text_result(json.dumps([{"field": name, "type": kind} for name, kind in names]))
+
+    owners = columns(("id", "INTEGER"), ("name", "TEXT"), ("town", "TEXT"))
+    pets = columns(("id", "INTEGER"), ("owner_id", "INTEGER"), ("kind", "TEXT"), ("meals", "INTEGER"))
+    calls = [
+        Call("tables", {}, text_result("Tables: owners, pets"), "pets"),
+        Call("columns", {"of": "owners"}, owners, "pets"),
+        Call("columns", {"of": "pets"}, pets, "pets"),
+        Call("look", {"sql": "DELETE FROM pets"}, text_result("DELETE is not allowed", is_error=True), "pets"),
+        *(Call("look", call.arguments, call.result, "pets") for call in served(RECORDED[0])),
+        *served(["CREATE TABLE toys (id INTEGER)"]),
+    ]
+    episode = build([Trace("1", calls)], tmp_path / "farm", forecast=False).episode()
+    episode.call("run", {"sql": "CREATE TABLE vets (licence TEXT, fee REAL)"})
+    assert result_text(episode.call("tables").result) == "Tables: owners, pets, vets"
+    described = episode.call("columns", {"of": "vets"}).result
+    assert result_text(described) == result_text(columns(("licence", "TEXT"), ("fee", "REAL")))
+    assert result_text(episode.call("look", {"sql": "DROP TABLE owners"}).result) == "DROP is not allowed"
+    assert [(one["table"], one["key"]) for one in episode.diff()] == [("sql_schema", "vets")]
+
+
 def test_a_query_language_beside_other_tools_is_no_database():
     calls = [Call("query", {"q": "SELECT Id FROM Account"}, text_result("[]"))]
     calls += [Call("create_account", {"name": "Acme"}, text_result("{}"))] * 2
