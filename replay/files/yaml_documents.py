@@ -24,7 +24,7 @@ _Loader.add_constructor("tag:yaml.org,2002:binary", lambda _, node: {"base64": n
 # vcrpy's cassettes may hold these.
 _Loader.add_constructor("tag:yaml.org,2002:python/unicode", lambda _, node: node.value)
 _Loader.add_constructor("tag:yaml.org,2002:python/str", lambda _, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node))
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_constructors["tag:yaml.org,2002:seq"])
 
 
 def looks_like_yaml(head: str) -> bool:
