@@ -156,7 +156,7 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
 
     advance("Adding records", 0, 0)
     imported = import_export(inputs.export, learned, training.traces)
-    forecast = _forecast(out, inputs, marked, worlds, learned, imported.tables, advance)
+    forecast = _forecast(out, inputs, marked, worlds, learned, [each["table"] for each in imported.tables], advance)
     grown = grow_tables(learned, options.grow, training.traces)
 
     advance("Drawing the graph", 0, 0)

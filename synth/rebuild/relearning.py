@@ -13,6 +13,7 @@ import networkx as nx
 from toolfarm.common.words import free_name
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Model
+from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.report import counted
@@ -109,7 +110,7 @@ class Relearner:
         def service(call: Played) -> str:
             return traces[call.episode].calls[call.position].service
 
-        reasons = {}
+        reasons: dict[str, str] = {}
         if any(not call.right and service(call) not in settled for call in calls):
             before = judge.play(model, rows).calls
             self.done.records = add_new_rows(model, rows, traces, new)
@@ -156,7 +157,7 @@ def _first_world(farm: Farm) -> tuple[Model, dict[str, dict[Key, Row]]]:
 def _named_as_before(model: Model, earlier: Model) -> Model:
     """Among all services, an operation may have needed a longer name than it gets alone."""
     names = {repr((one.service, one.tool, one.selector)): name for name, one in earlier.operations.items()}
-    operations = {}
+    operations: dict[str, Operation] = {}
     for one in model.operations.values():
         name = names.get(repr((one.service, one.tool, one.selector)))
         name = name or free_name(one.name, {*earlier.operations, *operations})

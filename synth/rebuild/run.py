@@ -68,7 +68,7 @@ def rebuild(
     """
     farm, advance = farm if isinstance(farm, Farm) else Farm.open(farm), progress or (lambda *_: None)
     report, old = farm.report(), farm.traces()
-    given = {"grow": grow, "continuity": continuity, "start": start, "budget": budget}
+    given: JsonObject = {"grow": grow, "continuity": continuity, "start": start, "budget": budget}
     before = _options(report)
     options = dataclasses.replace(before, **{name: value for name, value in given.items() if value is not None})
     export = read_export([state] if isinstance(state, str | os.PathLike) else state) or _own_export(farm, report)
@@ -123,7 +123,7 @@ def _options(report: JsonObject) -> Options:
         )
     # The first release kept no options, but its report shows them.
     is_stated = any("as --continuity says" in note for note in report["notes"])
-    continuity = next(iter(report["continuity"].values())) if is_stated else "auto"
+    continuity: Continuity = next(iter(report["continuity"].values())) if is_stated else "auto"
     return Options(max(report["synthetic"].values(), default=0), continuity)
 
 

@@ -48,7 +48,7 @@ class Recordings:
         for trace, calls in zip(traces, marked):
             trace.calls = [one if one.damaged else call for call, one in zip(trace.calls, calls)]
         continuous = frozenset(service for service, kind in worlds.assumed.items() if kind == "continuous")
-        return cls(traces, continuous, imported=frozenset(report.get("state", ())))
+        return cls(traces, continuous, imported=frozenset(each["table"] for each in report.get("state", ())))
 
     def sealing(self, share: float = SEALED_SHARE, seen: Collection[str] = ()) -> Recordings:
         """With the episodes sealed that the build's trial set aside first, of those that no author has `seen`."""

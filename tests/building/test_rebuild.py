@@ -93,6 +93,7 @@ def test_the_export_and_the_redaction_are_remembered(tmp_path):
     export.unlink()
     with pytest.raises(FarmError, match="1 --redact pattern"):
         toolfarm.rebuild(tmp_path / "farm")
+    assert run("check", tmp_path / "farm", "--json")["calls"] > 0.9
     assert "again: nothing was added" in run("rebuild", tmp_path / "farm", "--redact", "hush-\\d+")
     assert said(toolfarm.Farm.open(tmp_path / "farm").episode(), "get_ticket", id=101)["owner"] == "ada"
 
