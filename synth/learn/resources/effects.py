@@ -42,7 +42,10 @@ class _Target(NamedTuple):
     """An argument names it, or the result shows it."""
 
 
-def fit_effects(service: Service, history: History, below: dict[Resource, list[Link]], tool: Tool) -> list[Effect]:
+def fit_effects(
+    service: Service, history: History, below: dict[Resource, list[Link]], tool: Tool, is_first: bool
+) -> list[Effect]:
+    """The first time, only the main record is looked at: what else changed may be the work of any other write."""
     creations = [effect for effect in tool.effects if effect.kind == "create"]
     tool.effects = list(creations)
     for effect in creations:
@@ -55,7 +58,7 @@ def fit_effects(service: Service, history: History, below: dict[Resource, list[L
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
     changes = []
-    for target in found:
+    for target in [one for one in found if one is main or not is_first]:
         is_variable = target.node[0] == "var" and not target.many
         name = (
             target.node[1]

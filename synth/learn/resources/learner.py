@@ -19,6 +19,7 @@ from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.insertions import find_insertions, find_upserts
 from toolfarm.synth.learn.resources.lookups import Link, links
 from toolfarm.synth.learn.resources.places import find_resources
+from toolfarm.synth.learn.resources.polling import fit_polling
 from toolfarm.synth.learn.resources.refusals import Lender, fit_refusals
 from toolfarm.synth.learn.resources.relations import find_link_writes
 from toolfarm.synth.learn.resources.responses import Responder
@@ -43,13 +44,15 @@ def learn_resources(
     service = Service({op: describe_tool(op) for op in ops}, traces, Choices(reversed_))
     _find_structure(service, stated)
     _settle(service)
-    _fit_writes(service)
+    _fit_writes(service, is_first=True)
     derive_columns(service, _below(service))
     _settle(service)
-    _fit_writes(service)
+    _fit_writes(service, is_first=False)
     fit_sequences(service)
 
     history, below = History(service), _below(service)
+    for tool in service.tools.values():
+        fit_polling(service, history, tool)
     views = Views({effect.resource for _, effect in service.effects() if effect.kind == "delete"})
     responders = [Responder(service, history, below, views, tool) for tool in service.tools.values()]
     refusals = {one.tool: fit_refusals(one, below) for one in responders}
@@ -70,7 +73,7 @@ def learn_resources(
         }
         for resource in service.resources
     }
-    for spec, found in arrival_tables(service):
+    for spec, found in (*arrival_tables(service), *service.series.values()):
         tables[spec.name], rows[spec.name] = spec, found
     if service.counters:
         tables[COUNTERS], rows[COUNTERS] = TableSpec(COUNTERS, ("name", "scope"), incidental=True), service.counters
@@ -112,12 +115,12 @@ def _settle(service: Service) -> None:
     track(service)
 
 
-def _fit_writes(service: Service) -> None:
+def _fit_writes(service: Service, is_first: bool) -> None:
     """Better effects give a better estimate of the state, and that gives better examples the next time."""
     history, below = History(service), _below(service)
     for tool in service.tools.values():
         if tool.op.writes and tool.successes:
-            tool.effects = fit_effects(service, history, below, tool)
+            tool.effects = fit_effects(service, history, below, tool, is_first)
     track(service)
     _settle(service)
 
@@ -136,7 +139,14 @@ def _table(service: Service, resource: Resource, below: list[Link]) -> TableSpec
     counts = [times for key, times in met.items() if key in rows]
     unseen = _unseen(service, resource, below) - met.keys() if len(resource.key) == 1 else set()
     is_complete = not resource.id or (counts.count(1) < NOVELTY * max(1, sum(counts)) and not unseen)
-    return TableSpec(resource.name, resource.key, complete=is_complete, references=references, unseen=frozenset(unseen))
+    return TableSpec(
+        resource.name,
+        resource.key,
+        complete=is_complete,
+        references=references,
+        unseen=frozenset(unseen),
+        marks=tuple(sorted(resource.marks)),
+    )
 
 
 def _unseen(service: Service, resource: Resource, below: list[Link]) -> set[Key]:

@@ -26,6 +26,7 @@ from toolfarm.synth.learn.resources.schema import (
     value_at,
 )
 from toolfarm.synth.learn.resources.selections import Selection, filtered_by_names, fit_selection, shown_keys
+from toolfarm.synth.learn.resources.series import fit_series
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock, spread_out
 from toolfarm.synth.learn.resources.views import Views
@@ -143,7 +144,7 @@ class Responder:
     def respond(self, events: Sequence[Event], sources: Mapping[str, Node] | None = None) -> Node:
         """`sources` are for a refusal, which comes before the call has selected or changed anything."""
         states = self.service.after if sources is None else self.service.before
-        examples = spread_out([Example(event, states[event], self.names[event], event.value) for event in events])
+        examples = [Example(event, states[event], self.names[event], event.value) for event in events]
         return self._value((), examples, dict(self.sources if sources is None else sources), sources is None)
 
     def _value(self, path: Path, examples: list[Example], sources: dict[str, Node], is_success: bool) -> Node:
@@ -162,11 +163,21 @@ class Responder:
             column = referent.resource.columns[name]
             stored = get(call("view", var(referent.name), lit(f"value={name}" + "?" * (ABSENT in values))), "value")
             return stored if column.derived is None else value_of(column, var(referent.name))
+        if is_success and (series := fit_series(self.service, self.tool, examples)):
+            return series
         inner = [own for own in (*self.records, *self.tool.attached) if own[: len(path)] == path and own != path]
         has_list = any(
-            type(item) is list and item for value in filled[:5] if type(value) is dict for item in value.values()
+            type(item) in (list, dict) and item
+            for value in filled[:5]
+            if type(value) is dict
+            for item in value.values()
         )
-        if is_success and (inner or has_list) and all(type(value) is dict for value in values) and not is_map(filled):
+        if (
+            is_success
+            and (inner or (has_list and not path))
+            and all(type(value) is dict for value in values)
+            and not is_map(filled)
+        ):
             orders = list(dict.fromkeys(map(tuple, values)))
             parts: list[Node] = []
             for name in merge_orders(orders, list(dict.fromkeys(name for order in orders for name in order))):
@@ -176,11 +187,12 @@ class Responder:
         if is_list and (listed := self._names_listed(path, examples)):
             return listed
         if not self.tool.op.writes and any(map(is_clock, values)):
+            examples = spread_out(examples)
             examples = [replace(one, is_stale=list(leaves(one.event.value)).count(one.wanted) > 1) for one in examples]
         tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
         tests += [one.condition for one in self.tool.effects if one.condition]
         question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
-        return explain(question, examples)[0]
+        return explain(question, spread_out(examples))[0]
 
     def _names_listed(self, path: Path, examples: list[Example]) -> Node | None:
         """A listing that shows only each record's id or name."""

@@ -40,7 +40,7 @@ def write_operation(
         else:
             ending = ("return", "miss", 0, branch.value)
         guards.append(("when", branch.condition.node, [*[("doubt",)] * branch.is_guess, ending], []))
-    effects = [statement for effect in tool.effects for statement in _statements(effect)] + tool.counting
+    effects = [statement for effect in tool.effects for statement in _statements(effect)] + tool.counting + tool.polling
     unexplained = [
         argument(path) for one in responder.selections for path in one.unexplained if path not in tool.required
     ]

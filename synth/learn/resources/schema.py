@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, JsonObject, Path, key_text
 from toolfarm.common.words import free_name
 from toolfarm.environments.rules.syntax import ARGS, Block, Node, get
-from toolfarm.environments.store.state import Key, Row, State
+from toolfarm.environments.store.state import Key, Row, State, TableSpec
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 
 
@@ -49,6 +49,8 @@ class Resource:
     """The columns that say which parent a record belongs to."""
     key: tuple[str, ...] = ()
     observations: list[Observation] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
+    """The columns that reading changes."""
     is_link: bool = False
     """Its records have no id of their own. Their key is the ids of what they link."""
     samples: dict[str, list[Json]] = field(default_factory=dict)
@@ -176,6 +178,8 @@ class Tool:
     effects: list[Effect] = field(default_factory=list)
     counting: Block = field(default_factory=list)
     """Statements that advance the id sequences, after its effects."""
+    polling: Block = field(default_factory=list)
+    """For a read that advances the record that it shows: the statements that do."""
     unlinks: Referent | None = None
     """The record of a link table that it removes."""
     members: tuple[Referent, Column] | None = None
@@ -234,6 +238,8 @@ class Service:
     """By episode, record and column: each call's index, whether it added or removed an item, and the item."""
     inverses: dict[Op, Column] = field(default_factory=dict)
     """Listings of the records whose list in this column holds the record that the caller names."""
+    series: dict[str, tuple[TableSpec, dict[Key, Row]]] = field(default_factory=dict)
+    """Tables of the points that reads show in objects keyed by date or number."""
     counters: dict[Key, Row] = field(default_factory=dict)
     """Where each id sequence that needs a counter starts."""
     excluded: set[tuple[Resource, Key]] = field(default_factory=set)

@@ -16,7 +16,7 @@ from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS, select
 from toolfarm.environments.rules.run import Run, Unanswerable
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var, walk
 from toolfarm.environments.store.state import State
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
@@ -406,6 +406,8 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     if cost > 0.6 and type(sample) is str and type(wanted) is str and any(str(value) in wanted for value in values):
         found, more = _plain(replace(question, old=None, hints=[]), examples)
         node, cost = (found, more) if found[:2] == ("call", "text") and more < cost else (node, cost)
+    if not likeness and question.old in walk(node):
+        prior = max(prior, 0.1)
     if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
         prior = max(prior, 0.35 - 0.2 * likeness)
     return node, cost + prior if cost < 0.9 + sum(one.weight for one in examples) / 2 else math.inf
