@@ -106,7 +106,8 @@ def _sources(tool: Tool, made: Resource | None = None) -> dict[str, Node]:
     """The values at hand. The record that an upsert looks for is not there when it makes one."""
     sources: dict[str, Node] = {}
     for referent in [one for one in reversed(tool.referents) if one.name != "existing" or one.resource is not made]:
-        sources |= scalar_sources(referent.resource, var(referent.name)) if not referent.many else {}
+        own = {} if referent.many else scalar_sources(referent.resource, var(referent.name))
+        sources |= {f"{referent.name} {name}" if name in sources else name: own[name] for name in own}
     for effect in tool.effects:
         sources |= {f"{effect.resource.name} {name}": var(generated_name(effect, name)) for name in effect.generated}
     return sources

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from toolfarm.common.values import Json, Path, key_text, leaves
@@ -78,7 +79,7 @@ def find_insertions(service: Service) -> None:
         if resource and tool.successes and not tool.effects and not tool.places and _says_create(tool, resource):
             _add(tool, resource, {})
         if len(tool.effects) > 1:
-            tool.effects.sort(key=lambda effect, tool=tool: _turn(tool, effect))  # type: ignore[misc]
+            tool.effects = sorted(tool.effects, key=partial(_turn, tool))
 
 
 def _are_many(service: Service, tool: Tool, resource: Resource) -> bool:

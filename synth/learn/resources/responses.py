@@ -47,7 +47,8 @@ class Responder:
         self.selections: list[Selection] = []
         self.records: dict[Path, Node] = {}
         for referent in [one for one in tool.referents if not one.many]:
-            self.sources |= scalar_sources(referent.resource, self._current(referent.resource, var(referent.name)))
+            own = scalar_sources(referent.resource, self._current(referent.resource, var(referent.name)))
+            self.sources |= {f"{referent.name} {name}" if name in self.sources else name: own[name] for name in own}
         for effect in tool.effects:
             if effect.kind == "create":
                 self.sources |= scalar_sources(effect.resource, var(effect.name))

@@ -273,8 +273,10 @@ def _natural_key(service: Service, tool: Tool) -> list[Referent]:
         earlier = [
             other.row
             for other in place.resource.observations
-            if other.key == one.key and other.event is not one.event and other.event.trace == one.event.trace
+            if other.key == one.key and (other.event.clean or other.event.trace == one.event.trace)
+            if other.event.clean or other.event.index < one.event.index
         ]
+        made |= {} if earlier else {one.event: one.row}
         bound = {
             name: path
             for name, path in bound.items()
@@ -285,7 +287,7 @@ def _natural_key(service: Service, tool: Tool) -> list[Referent]:
         if one.row.keys() >= bound.keys():
             holders[repr([one.event.clean or -one.event.trace, *(one.row[name] for name in bound)])].add(one.key)
     if len(made) == len(found) or not bound or sum(len(keys) > 1 for keys in holders.values()) > len(holders) / 10:
-        tool.effects[0].made |= {one.event: one.row for one in found if place.resource.id not in bound}
+        made |= {one.event: one.row for one in found if place.resource.id not in bound}
         return []
     (column, path), *rest = bound.items()
     return [Referent(path, place.resource, column, False, False, variable_for(tool, "existing"), dict(rest))]

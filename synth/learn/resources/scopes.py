@@ -74,7 +74,8 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
             is_itself = role is not None and role.resource is resource and role.column in columns
             if role is None or is_itself or path != tool.argument_for(role):
                 continue
-            if role.resource is None and (place.op.writes or priors.is_option(path[-1]) or "search" in place.op.name):
+            is_free = place.op.writes or priors.is_option(path[-1]) or "search" in place.op.name
+            if role.resource is None and is_free and not _scopes_parent(tool, role):
                 continue
             if type(value_at(found[0].event.args, path)) is list:
                 continue
@@ -84,7 +85,13 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
             said[role] += [(one, value_at(one.event.args, path)) for one in found]
     for tool in creators:
         for role, path in ((role, path) for path, role in tool.roles.items() if path in tool.required):
-            if role in said and role.resource is None and tool.subject and tool.subject.resource is resource:
+            if (
+                role in said
+                and role.resource is None
+                and not _scopes_parent(tool, role)
+                and tool.subject
+                and tool.subject.resource is resource
+            ):
                 said[role] += [(one, value_at(one.event.args, path)) for one in shown_at(service, tool.subject)]
     varying, is_scoped = varying_columns(resource), False
     freed = {
@@ -128,6 +135,12 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
         _inherit(service, resource)
 
 
+def _scopes_parent(tool: Tool, role: Role) -> bool:
+    """Whether the argument says where to find another record that the call names."""
+    named = [own.resource for own in tool.roles.values() if own.resource]
+    return any(one.columns[name].role == role for one in named for name in one.scope)
+
+
 def _visible_column(resource: Resource, columns: list[str], role: Role, path: Path, found: list[Observation]) -> str:
     """The column that shows the argument, if that is no coincidence of small numbers."""
     values = {key_text(value_at(one.event.args, path)) for one in found}
@@ -161,8 +174,11 @@ def _clashes(values: _Said, varying: set[str], can_be_made: bool, freed: set[tup
             continue
         for trace in (one.event.trace, -1)[: 1 + (one.event.clean or not can_be_made)]:
             other, earlier = first.setdefault((trace, one.key), (one, value))
-            if not alike(earlier, value):
-                clashes[one.key] = is_same_record(one.row, other.row, varying)
+            is_same = not alike(earlier, value) and is_same_record(one.row, other.row, varying)
+            # Two episodes may give one new id to different records.
+            is_comparable = trace >= 0 or one.event.clean or other.event.clean
+            if not alike(earlier, value) and (is_comparable or (is_same and one.row == other.row)):
+                clashes[one.key] = is_same
     same = sum(clashes.values())
     return same, len(clashes) - same, len({key for _, key in first})
 

@@ -1,0 +1,86 @@
+"""The resource learner, from few recordings, and the loop that chooses among proposals."""
+
+import random
+
+import pytest
+from learning.exams import record, sit
+from learning.resource_services import Access, Ledger, Rainfall, Renders, Studio, notebook
+
+import toolfarm
+from toolfarm.errors import FarmError
+from toolfarm.synth.learn.hypothesis import combine
+from toolfarm.synth.learn.judge import Judge
+from toolfarm.synth.learn.resources.learner import learn_resources
+from toolfarm.synth.learn.schema.infer import read_dataset
+
+NOUNS = ["ticket", "order", "page", "limit", "result", "query", "item", "count", "user", "report", "key", "version"]
+
+
+def hypothesis_of(make, count=None):
+    traces = record(make, count or make.episodes, "learn")
+    dataset = read_dataset(traces, traces[0].tools)
+    return learn_resources(dataset.ops, dataset.traces)
+
+
+def mistakes(hypothesis, make):
+    verdict = Judge(record(make, 20, "exam")).play(hypothesis.model, hypothesis.rows)
+    return [(call.operation, call.difference) for call in verdict.wrong]
+
+
+@pytest.mark.parametrize("make", [Studio, Access, Renders, Rainfall, Ledger])
+def test_the_rules_alone_answer_new_episodes(make):
+    assert mistakes(hypothesis_of(make), make) == []
+
+
+def test_what_is_derived_is_not_stored():
+    rows = hypothesis_of(Studio).rows
+    card = next(iter(rows["cards"].values()))
+    assert not card.keys() & {"link", "remark_count"}
+    assert type(card["maker"]) is int
+
+
+@pytest.mark.parametrize("noun", ["ticket", "order", *random.Random(14).sample(NOUNS[2:], 6)])
+def test_renaming_a_noun_changes_nothing(noun):
+    hypothesis = hypothesis_of(notebook(noun))
+    assert mistakes(hypothesis, notebook(noun)) == []
+    assert hypothesis.model.tables["notes"].key == (f"_{noun}_id", "id")
+
+
+def test_sessions_on_one_instance_give_a_farm_of_the_world_before_them(tmp_path):
+    instance = Studio(random.Random(0))
+    farm = toolfarm.build(record(lambda _: instance, 30, "session"), tmp_path / "farm")
+    episode, fresh = farm.episode(), Studio(random.Random(0))
+    for name, arguments in [
+        ("list_cards", {"wall": "south", "per_page": 10}),
+        ("create_card", {"wall": "north", "heading": "never recorded"}),
+        ("add_remark", {"wall": "north", "number": 1, "text": "nor this"}),
+        ("get_card", {"wall": "north", "number": 1}),
+    ]:
+        shown, real = episode.call(name, arguments).value, fresh.perform(name, arguments)
+        assert shown.keys() == real.keys()
+        assert {key: shown[key] for key in real.keys() - {"cards"}} == {
+            key: real[key] for key in real.keys() - {"cards"}
+        }
+
+
+def test_polling_is_in_no_diff(tmp_path):
+    episode = sit(Renders, tmp_path / "farm", episodes=3).farm.episode()
+    episode.call("create_render", {"scene": "dawn"})
+    answers = [episode.call("get_render", {"render_id": 1}) for _ in range(5)]
+    assert [one.value["status"] for one in answers] == ["waiting", "drawing", "drawing", "ready", "ready"]
+    assert not any(one.changes for one in answers)
+
+
+def test_tables_of_one_name_are_kept_apart_when_hypotheses_are_combined():
+    first, second = hypothesis_of(notebook("ticket")), hypothesis_of(notebook("order"))
+    both = combine([first.part(["get_ticket", "list_notes"]), second.part(["get_order", "add_note"])])
+    assert {"notes", "notes_2"} <= both.model.tables.keys()
+    assert "notes_2" in both.model.operations["add_note"].writes
+    assert both.rows["notes_2"] == second.rows["notes"]
+
+
+def test_with_no_budget_the_first_hypothesis_is_written(tmp_path):
+    farm = toolfarm.build(record(Studio, 8, "learn"), tmp_path / "farm", budget=0)
+    assert farm.episode().call("create_card", {"wall": "north", "heading": "new"}).value["heading"] == "new"
+    with pytest.raises(FarmError, match="budget"):
+        toolfarm.build(record(Studio, 1, "learn"), tmp_path / "other", budget=-1)
