@@ -58,7 +58,7 @@ def fit_effects(
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
     changes = []
-    for target in [one for one in found if one is main or not is_first]:
+    for target in [one for one in found if not is_first or (main and one.is_named and one.resource is main.resource)]:
         is_variable = target.node[0] == "var" and not target.many
         name = (
             target.node[1]
@@ -178,7 +178,13 @@ def _is_generated(resource: Resource, column: Column, examples: list[Example], n
     is_varied = len({*map(key_text, values)}) > 1 or column.name in resource.naming
     is_counted = all(type(value) is int or (type(value) is str and value[-1:].isdigit()) for value in values)
     is_random = all(type(value) is str and _RANDOM.fullmatch(value) for value in values)
+    is_counted = is_counted and (column.name in resource.naming or _spread(values) < 2 * len(values) + 20)
     return is_varied and (is_counted or is_random) and not any(map(is_clock, values))
+
+
+def _spread(values: list[Json]) -> int:
+    numbers = [value for value in values if type(value) is int]
+    return max(numbers, default=0) - min(numbers, default=0)
 
 
 def _targets(service: Service, tool: Tool, below: dict[Resource, list[Link]]) -> Iterator[_Target]:
@@ -280,6 +286,9 @@ def _fit_update(service: Service, history: History, tool: Tool, effect: Effect, 
         old = get(var(effect.name), name)
         question = _question(service, tool, resource, column, sources if name in changed else {})
         question.old, question.trusts_names = old, trusts_names
+        question.tests = [
+            one.condition for one in tool.effects if one.condition and variables(one.condition) == {"args"}
+        ]
         question.hints = list(_hints(service, tool, resource, column)) if trusts_names else []
         own = {path for one in tool.referents if var(one.name) == effect.target for path in one.scope.values()}
         if name in changed or _may_be_set(tool, column, by_column.get(name, [])) or question.hints:

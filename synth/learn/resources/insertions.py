@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from toolfarm.common.values import Json, Path, key_text, leaves
+from toolfarm.common.values import Json, Path, is_number, key_text, leaves
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.filters import alike
-from toolfarm.environments.rules.syntax import call, var
+from toolfarm.environments.rules.syntax import Node, call, lit, var
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.roles import Memory
-from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, is_identifier, value_at
+from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, argument, is_identifier, value_at
 from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.values import information
 
 _TOKEN = re.compile(r"\w[\w\-]*")
+_EXTRA: tuple[Path, ...] = ((),)
 _CONVINCING = 6
 """Bits of agreement between a call and a record that make it the call's."""
 
@@ -59,13 +60,24 @@ def find_insertions(service: Service) -> None:
     made: dict[tuple[Tool, Resource, tuple[Path, ...]], dict[Event, Row]] = defaultdict(dict)
     for trace in service.traces:
         taken: set[tuple[Resource, Key]] = set()
-        for _, event, newcomer in sorted(_matches(service, trace, old), key=lambda one: one[0]):
+        newcomers, makers = _newcomers(service, trace, old), dict[tuple[Resource, str], Event]()
+        for _, event, newcomer in sorted(_matches(service, trace, newcomers), key=lambda one: one[0]):
             tool, resource = service.tools[event.op], newcomer.resource
             own = made[tool, resource, _parents(tool, event, newcomer)]
             if (resource, newcomer.key) not in taken and event not in own:
                 taken.add((resource, newcomer.key))
                 own[event] = newcomer.row
-    for (tool, resource, _), rows in sorted(made.items(), key=lambda one: -len(one[1])):
+                makers[resource, _numbered(newcomer.key, 0)] = event
+        # A record that no call accounts for, with the id after one that a call made, came with that one.
+        for (resource, key), newcomer in newcomers.items():
+            if (resource, key) not in taken and (event := makers.get((resource, _numbered(key, -1)))):
+                made[service.tools[event.op], resource, _EXTRA][event] = newcomer.row
+    for (tool, resource, parents), rows in sorted(made.items(), key=lambda one: (one[0][2] == _EXTRA, -len(one[1]))):
+        if parents == _EXTRA:
+            if len(rows) > 2 and (condition := _condition(tool, rows)):
+                _add(tool, resource, rows)
+                tool.effects[-1].condition = condition
+            continue
         is_first = not any(effect.resource is resource for effect in tool.effects)
         is_said = is_first and _says_create(tool, resource)
         is_likely = is_said or (len(rows) >= max(2, len(tool.successes) / 5) and not _are_many(service, tool, resource))
@@ -114,9 +126,32 @@ def _turn(tool: Tool, effect: Effect) -> int:
     )
 
 
-def _matches(
+def _numbered(key: Key, step: int) -> str:
+    prefix = key.rstrip("0123456789")
+    return f"{prefix}{int(key[len(prefix) :]) + step}" if prefix != key and len(key) < 30 else f"{key} {step}"
+
+
+def _condition(tool: Tool, making: Collection[Event]) -> Node | None:
+    """A test of one argument that tells these calls from the others whose new records were seen."""
+    others = {event for effect in tool.effects for event in effect.made} - {*making}
+    for path in tool.arguments:
+        own, rest = ([value_at(event.args, path) for event in events] for events in (making, others))
+        if all(own) and not any(rest):
+            return call("bool", argument(path))
+        if all(map(is_number, own + rest)) and rest:
+            # A later page may hide the record, so a few of the others may have made one too.
+            below = [value for value in rest if value < min(own)]
+            if len(below) > 0.9 * len(rest):
+                limits = (round(min(own) - 0.5, -places) for places in (3, 2, 1, 0))
+                limit = next((one for one in limits if max(below) <= one < min(own)), max(below))
+                return call(">", argument(path), lit(int(limit) if limit == int(limit) else limit))
+    return None
+
+
+def _newcomers(
     service: Service, trace: list[Event], old: set[tuple[Resource, Key]]
-) -> Iterator[tuple[tuple[float, int, str], Event, _Newcomer]]:
+) -> dict[tuple[Resource, Key], _Newcomer]:
+    """The records that an episode shows, that were not there at its start and that no result showed being made."""
     newcomers: dict[tuple[Resource, Key], _Newcomer] = {}
     known = {
         (effect.resource, effect.resource.key_of(effect.made[event]))
@@ -129,6 +164,13 @@ def _matches(
             if one.resource.id and (record := (one.resource, one.key)) not in old and record not in known:
                 row = newcomers.setdefault(record, _Newcomer(*record, event.index, {})).row
                 row |= {name: value for name, value in one.row.items() if name not in row}
+    return newcomers
+
+
+def _matches(
+    service: Service, trace: list[Event], newcomers: dict[tuple[Resource, Key], _Newcomer]
+) -> Iterator[tuple[tuple[float, int, str], Event, _Newcomer]]:
+    """Each call and record that may belong together, with a rank that puts the likeliest first."""
     holding: dict[str, list[tuple[Resource, Key]]] = defaultdict(list)
     for record, newcomer in newcomers.items():
         for text in {key_text(value).lower() for value in newcomer.row.values() if type(value) in (str, int, float)}:
@@ -143,7 +185,8 @@ def _matches(
         }
         bits: Counter[tuple[Resource, Key]] = Counter()
         for path, value in said.items():
-            for record in holding.get(key_text(value).lower(), ())[:50]:
+            texts = {key_text(value).lower(), *([] if type(value) is str else [key_text(-value)])}
+            for record in [record for text in sorted(texts) for record in holding.get(text, ())[:50]]:
                 bits[record] += 1 if path in naming else int(information([value]))
         for token in sorted(_tokens(event.value) - {key_text(value) for value in said.values()}):
             for record in holding.get(token.lower(), ())[:50] if not tool.places else ():
@@ -156,10 +199,19 @@ def _matches(
                 for one in tool.referents
             )
             is_made = any(effect.resource is record[0] for effect in tool.effects) or verb_of(tool.op) in priors.UNLINKS
+            for name, column in record[0].columns.items():
+                own = [said[path] for path in said if column.role and tool.roles.get(path) == column.role]
+                total *= (
+                    not own
+                    or column.many
+                    or not newcomer.row.get(name)
+                    or any(alike(newcomer.row[name], one) for one in own)
+                )
             if record[0].is_link:
                 # Its key is all that it says, so one value in common is no sign.
                 own = [newcomer.row.get(name) for name in record[0].key]
-                matched = sum(any(alike(part, value) for value in said.values()) for part in own)
+                given = [*said.values(), *(-value for value in said.values() if is_number(value))]
+                matched = sum(any(alike(part, value) for value in given) for part in own)
                 total = _CONVINCING + matched if matched >= max(2, min(len(own) - 1, len(said))) else 0
             if total >= _CONVINCING and newcomer.first_shown >= event.index and not is_named and not is_made:
                 yield (-total, event.index, newcomer.key.zfill(40)), event, newcomer

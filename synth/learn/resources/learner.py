@@ -12,6 +12,7 @@ from toolfarm.environments.store.state import Key, TableSpec
 from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
 from toolfarm.synth.learn.resources.arrivals import arrival_tables, find_arrivals
+from toolfarm.synth.learn.resources.attachments import attach_to_parents
 from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.effects import fit_effects
@@ -26,7 +27,7 @@ from toolfarm.synth.learn.resources.responses import Responder
 from toolfarm.synth.learn.resources.roles import Memory, add_referents, find_creations, find_naming_columns, find_roles
 from toolfarm.synth.learn.resources.rules import write_operation
 from toolfarm.synth.learn.resources.schema import Choices, Resource, Service, is_identifier, value_at
-from toolfarm.synth.learn.resources.scopes import attach_to_parents, find_scopes
+from toolfarm.synth.learn.resources.scopes import find_scopes
 from toolfarm.synth.learn.resources.sequences import COUNTERS, fit_sequences
 from toolfarm.synth.learn.resources.tools import describe_tool
 from toolfarm.synth.learn.resources.views import Views

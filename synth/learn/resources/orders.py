@@ -77,7 +77,8 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
     rows = [row for one in listings[:20] for row in one.rows]
     for name in dict.fromkeys([*resource.naming[1:], *resource.columns]):
         values = [row[name] for row in rows if type(row.get(name)) in (str, int, float, bool)]
-        if len(set(values)) > 1 and resource.columns[name].derived is None:
+        varies = any(len({key_text(row.get(name)) for row in one.shown_rows}) > 1 for one in listings)
+        if len(set(values)) > 1 and (varies or not listings) and resource.columns[name].derived is None:
             is_text = type(values[0]) is str
             if is_text and 2 < len(set(values)) <= 10 and not read_time(values[0]):
                 shown = [[row.get(name) for row in one.shown_rows] for one in listings]

@@ -21,14 +21,10 @@ def link_paths(place: Place) -> list[Path]:
     paths = list(_id_paths(first, ()))
     if len(paths) < 2 and all(priors.key_likeness(name, context) < 2 and name != "name" for name in first):
         # With no id at all, as for the entries of a log, a record is known by what it says.
-        paths = [(name,) for name, value in first.items() if type(value) is str and read_time(value) is None]
+        paths = [(name,) for name, value in first.items() if type(value) in (str, int) and read_time(value) is None]
         columns = {repr([value.get(path[0]) for _, value in place.objects]): path for path in reversed(paths)}
         paths = [path for path in paths if path in columns.values()]
-        paths = (
-            []
-            if any(priors.key_likeness(path[0], context) >= 1 for path in paths if words(path[0])[-1:] != ("key",))
-            else paths
-        )
+        paths = [] if any(priors.key_likeness(path[0], context) == 1 for path in paths) else paths
     paths = [path for path in paths if all(type(value_at(value, path)) in (str, int) for _, value in place.objects)]
     keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
     has_own = any(len(path) == 1 and priors.is_generic(path[0]) for path in paths)

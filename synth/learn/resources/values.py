@@ -400,6 +400,7 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
         candidates += [(node, cost + 0.5 - min(0, prior)) for node, cost in _fixed_forms(examples)]
     if examples and path not in tool.required and question.old is not None:
         candidates.append((question.old, 0.4 - min(0, prior)))
+    candidates += _with_fixed_charge(question, candidates, examples)
     if examples and all(one.wanted is ABSENT for one in examples):
         candidates = [(lit(ABSENT), 0.5)]
     node, cost = _cheapest(question, candidates, examples)
@@ -411,6 +412,18 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
         prior = max(prior, 0.35 - 0.2 * likeness)
     return node, cost + prior if cost < 0.9 + sum(one.weight for one in examples) / 2 else math.inf
+
+
+def _with_fixed_charge(question: Question, candidates: list[Form], examples: Sequence[Example]) -> list[Form]:
+    """A change by an amount, and by the same sum each time besides."""
+    found = []
+    numeric = [one for one in examples if is_number(one.wanted)]
+    for node, cost in [one for one in candidates if len(numeric) > 3 and question.old in walk(one[0])]:
+        compiled = expression(node)
+        values = [(one.wanted, evaluate(compiled, one.state, one.names)) for one in numeric]
+        if left := [round(wanted - value, 8) for wanted, value in values if is_number(value)]:
+            found.append((call("+", node, lit(max(left, key=left.count))), cost + 0.6))
+    return found
 
 
 def _fixed_forms(examples: Sequence[Example]) -> Iterator[Form]:
