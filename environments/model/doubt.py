@@ -55,10 +55,10 @@ def reach(limits: Limits, at: Situation, *, guessed: bool, understood: bool, ref
     for table in () if understood else limits.may_change:
         one = found.setdefault(table, Reach())
         one.keys += _named(table, at)
-        if table == ANY or (table in limits.may_add and not any(change.table == table for change in at.changes)):
-            one.more = True
-        one.all = not one.keys and not one.more
-    return found
+        # A rule that made some change has at least told which records the call is about.
+        one.more = table == ANY or (table in limits.may_add and not at.changes)
+        one.all = not (one.keys or one.more or at.changes)
+    return {name: one for name, one in found.items() if one.keys or one.more or one.all}
 
 
 def _named(table: str, at: Situation) -> Iterator[Key]:

@@ -223,6 +223,11 @@ def _is_shown(change: Change, one: Played) -> bool:
     return bool(new) and all(key_text(leaf) in said for leaf in leaves(new))
 
 
+def _threshold(ground: Ground, wrong: int) -> float:
+    """Giving up one kind of argument is cheap, where the alternative is to doubt the whole branch."""
+    return _TELLING / 3 if ground[0] == "value" and wrong > 2 else _TELLING
+
+
 def _blame(answers: list[_Answer]) -> set[Ground]:
     resting: dict[Ground, set[int]] = defaultdict(set)
     suspects = {ground for answer in answers if not answer.played.right for ground in answer.grounds}
@@ -234,9 +239,10 @@ def _blame(answers: list[_Answer]) -> set[Ground]:
     while True:
         counts = Counter(ground for number in sorted(wrong) for ground in dict.fromkeys(answers[number].grounds))
         rates = {ground: count / (len(resting[ground]) + 2) for ground, count in counts.items() if count > 1}
+        rates = {ground: rate for ground, rate in rates.items() if rate >= _threshold(ground, counts[ground])}
         # Among equals the first wins, and a rule's own parts come first.
         worst = max(rates, key=rates.__getitem__, default=None)
-        if worst is None or rates[worst] < _TELLING:
+        if worst is None:
             return blamed
         blamed.add(worst)
         covered = resting.pop(worst)

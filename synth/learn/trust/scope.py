@@ -12,11 +12,11 @@ from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.model import STEP, Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import call, lit, walk
-from toolfarm.environments.store.state import Base
 from toolfarm.replay.definitions import Tools
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.trust import subjects
 from toolfarm.synth.learn.trust.conditions import Evidence, conditions_of
+from toolfarm.synth.learn.trust.coverage import Coverage
 from toolfarm.synth.learn.trust.playing import Played
 
 _ENOUGH = 400
@@ -35,7 +35,7 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
             for field, value in (after or {}).items() if before else ():
                 if before is not None and before.get(field) != value:
                     written[table][field] |= set() if type(value) in (dict, list) else {spelled(value)}
-    drafts = {}
+    drafts, coverage = {}, Coverage([one for played in calls.values() for one in played if not one.call.damaged])
     for name, operation in model.operations.items():
         definition = definitions.get((operation.service, operation.tool), {})
         played = [one for one in calls[name] if not one.call.damaged]
@@ -57,7 +57,7 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
         )
         limits = drafts[name] = Limits()
         limits.answering, limits.refusing = conditions_of(evidence)
-        limits.covered = _covered(played)
+        limits.covered = coverage.covered(played)
         if is_write:
             _add_reach(limits, model, operation, played, about)
     return drafts
@@ -69,41 +69,6 @@ def _refusals(played: Sequence[Played]) -> dict[str, list[Situation]]:
         if one.refused and one.right:
             found[ending_of(one.run)].append(one.at)
     return found
-
-
-def _covered(played: Sequence[Played]) -> list[str]:
-    """The endings to which it is no matter that some records were never seen."""
-    # Where a record's being there has led to a refusal, one that was never seen may too.
-    clashes = {
-        table for one in played if one.refused for table, asked in one.reads.asked.items() if any(asked.values())
-    }
-    verdicts: dict[str, bool] = {}
-    for one in played:
-        if one.run.partial and one.returned.kind == "answer":
-            verdicts[ending_of(one.run)] = verdicts.get(ending_of(one.run), True) and _is_covered(one, clashes)
-    return sorted(ending for ending, is_covered in verdicts.items() if is_covered)
-
-
-def _is_covered(one: Played, clashes: set[str]) -> bool:
-    """Whether it only searched for one record and found it, or made sure that a record which it adds is new."""
-    reads, base = one.reads, one.before.base
-    partial = {table for table in reads.tables() if not base.specs[table].complete}
-    added = {change[:2] for change in one.at.changes if change.before is None and change.table not in clashes}
-    lacking = {(table, key) for table in partial for key, row in reads.asked.get(table, {}).items() if row is None}
-    return (
-        not partial & reads.scanned
-        and {(table, key) for table, key in lacking if key} <= added
-        and all(
-            len(found) == 1 and type(one.value) is not list and _is_unique(base, table, path)
-            for table in partial
-            for path, _, found in reads.searched.get(table, ())
-        )
-    )
-
-
-def _is_unique(base: Base, table: str, path: str) -> bool:
-    sizes = [len(keys) for value, keys in base.index(table, path).items() if value]
-    return len(sizes) >= _WELL_KNOWN and sum(sizes) <= 1.02 * len(sizes)
 
 
 def _without_changes(at: Situation) -> Situation:
