@@ -12,18 +12,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from toolfarm.common.values import KEY_SEPARATOR, is_number, key_text, leaves
+from toolfarm.common.values import KEY_SEPARATOR, key_text, leaves
 from toolfarm.environments.model import doubt
-from toolfarm.environments.model.branches import ending_of, is_ending, noted
+from toolfarm.environments.model.branches import ending_of, is_ending
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.model import digest
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import helpers_used, operator_of, tables_read, walk
+from toolfarm.environments.rules.syntax import tables_read
 from toolfarm.environments.store.state import Change, Key
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.trust.bounds import Bound
 from toolfarm.synth.learn.trust.conditions import condition
+from toolfarm.synth.learn.trust.freedoms import freedoms_of
 from toolfarm.synth.learn.trust.playing import Played
 
 Ground: TypeAlias = tuple[Any, ...]
@@ -76,7 +77,7 @@ def settle(
     endings = [tally for ground, tally in tallies.items() if ground[0] == "part" and is_ending(ground[2])]
     bound = Bound.fitted((len(tally.right), tally.wrong) for tally in endings)
 
-    freedoms = {name: _freedoms(operation) for name, operation in operations.items()}
+    freedoms = {name: freedoms_of(operation) for name, operation in operations.items()}
 
     def is_sure(ground: Ground) -> bool:
         tally = tallies.get(ground, Tally())
@@ -88,7 +89,8 @@ def settle(
             return bound.is_sure(right - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
         # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
         right = len(tally.right) + tally.repeats
-        return len(tally.right) >= (1 if ground[0] == "part" else 2) and right >= 10 * tally.wrong
+        fitted = freedoms[ground[1]].get(ground[2].partition(" ")[2], 0) if ground[0] == "effect" else 0
+        return len(tally.right) >= (1 if ground[0] == "part" else 2 + fitted) and right >= 10 * tally.wrong
 
     calls: dict[str, list[Played]] = defaultdict(list)
     for answer in answers:
@@ -132,19 +134,6 @@ def settle(
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)
     return tallies
-
-
-def _freedoms(operation: Operation) -> dict[str, int]:
-    """For each ending, the calls that its answer's fitted numbers and special cases could explain away."""
-    found = {}
-    for node in walk(noted(operation.rule)):
-        if node[0] == "noted" and is_ending(node[1]):
-            parts = list(walk(node[2], {*helpers_used(node[2])}))
-            sums = [part[2:] for part in parts if operator_of(part) in ("+", "-", "*", "/")]
-            numbers = sum(term[0] == "lit" and is_number(term[1]) for terms in sums for term in terms)
-            cases = sum(part[0] == "if" and operator_of(part[1]) in ("==", "!=", "in") for part in parts)
-            found[node[1]] = 2 * (numbers + cases)
-    return found
 
 
 def _writes_to(one: Played, subject: tuple[Any, ...]) -> bool:
@@ -205,6 +194,10 @@ def _read(one: Played, causes: Mapping[str, Mapping[Key, list[Ground]]]) -> tupl
                 read |= dict.fromkeys(grounds)
                 row = one.before.get(table, key)
                 is_plain = row is None or spec.incidental or key.rpartition(KEY_SEPARATOR)[2] in text
+                # A write that carries a value on without showing it, as a counter's is, tells nothing of it.
+                own = next((change for change in one.at.changes if change[:2] == (table, key)), None)
+                if spec.incidental and own is not None and not _is_shown(own, one):
+                    continue
                 if is_asked or is_plain or _mentions(text, row):
                     shown |= dict.fromkeys(grounds)
     return list(read), list(shown)
