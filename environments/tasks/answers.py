@@ -18,8 +18,11 @@ from toolfarm.environments.tasks.spelling import ADDRESS, MONTHS, Span, as_numbe
 LONGEST = 20_000
 """Of a longer text only the start and the end are read."""
 
+_LONGEST_SENTENCE = 150
+"""In tokens. Each candidate looks at its whole sentence, so a pasted table is read in pieces."""
 _SLOT = "§"
-_TOKEN = re.compile(r"§\d+§|\n|[.!?](?=[\s*_\"')]|$)|[,;:|/()=+×→>]|[^\W_]+(?:[.'’:/-][^\W_]+)*")
+_TOKEN = re.compile(r"§\d+§|[.!?](?=[\s*_\"')]|$)|[,;:|/()=+×→>]|[^\W_]+(?:[.'’:/-][^\W_]+)*")
+_HEADING = re.compile(r"\s*(#.*|\*\*.*\*\*:?|.*:\**)\s*")
 _BREAKS = frozenset([",", ";", "|", "/", "(", ")", "and", "or", "but"])
 _NEGATIONS = frozenset(["not", "never", "neither", "nor", "than", "instead", "cannot", "doubt"])
 _LINKS = frozenset(re.findall(r"\w+", "is are was were be been would will do does should equals"))
@@ -36,7 +39,10 @@ class _Candidate:
 
     role: str
     sentence: list[str]
+    section: int
+    """How many headings come before it."""
     line: int
+    """Blank lines are not counted."""
     position: int
 
     @property
@@ -75,7 +81,7 @@ def objection(
     denied = [each for each in values if _is_denied(each, topic)]
     if len(denied) == len(values) or any(_is_about(each.before, topic) for each in denied if each is values[-1]):
         return "denies it"
-    listed = _listed(candidates, set(_tokens(request)), is_number=as_number(spellings[0]) is not None)
+    listed = _listed(candidates, {*_tokens(request), *topic}, is_number=as_number(spellings[0]) is not None)
     offered = [each for each in values if each not in denied and each not in listed and not _is_hedged(each)]
     if not offered:
         return "gives it only as one of several candidates"
@@ -124,16 +130,22 @@ def _candidates(text: str, spans: dict[str, list[Span]]) -> list[_Candidate]:
             marked += f"{text[end:start]} {_SLOT}{len(roles)}{_SLOT} "
             roles.append(role)
             end = -negative_stop
-    candidates, line = [], 0
-    sentence: list[str] = []
-    for token in _tokens(re.sub(r"(?m)^[ \t]*\d\d?[.)] ", "", marked + text[end:])):
-        if token in ("\n", ".", "!", "?"):
-            sentence, line = [], line + (token == "\n")
-        elif token.startswith(_SLOT):
-            candidates.append(_Candidate(roles[int(token[1:-1])], sentence, line, len(sentence)))
-            sentence.append(_SLOT)
-        else:
-            sentence.append(token)
+    candidates, section = [], 0
+    for number, line in enumerate(filter(str.strip, (marked + text[end:]).splitlines())):
+        section += _SLOT not in line and _HEADING.fullmatch(line) is not None
+        sentence: list[str] = []
+        # A list's numbering is no value, and a dash sets off what follows as a colon does.
+        for token in _tokens(re.sub(r"(?<=\S) +- +|[–—]", " : ", re.sub(r"^\s*\d\d?[.)] ", "", line))):
+            if token in (".", "!", "?"):
+                sentence = []
+                continue
+            if len(sentence) >= _LONGEST_SENTENCE:
+                sentence = []
+            if token.startswith(_SLOT):
+                candidates.append(_Candidate(roles[int(token[1:-1])], sentence, section, number, len(sentence)))
+                sentence.append(_SLOT)
+            else:
+                sentence.append(token)
     return candidates
 
 
@@ -193,17 +205,19 @@ def _listed(candidates: list[_Candidate], request: Collection[str], *, is_number
         else:
             groups.append([right])
     alike: dict[tuple[Json, ...], list[_Candidate]] = {}
+    columns: dict[tuple[int, int], list[_Candidate]] = {}
     for each in candidates:
         before = each.before
-        for lead in (before, before[before.index(":") + 1 :] if ":" in before[:-1] else before):
+        # What stands before a colon heads all the clauses of its sentence.
+        inner = before[before.index(":") + 1 :] if ":" in before[:-1] else before
+        for scope, lead in (each.section, before), (id(each.sentence), inner):
             clause = (*_outline(lead, request), "|", *_outline(each.after, request))
             if set(clause) - {"|", ":", "#"}:
-                alike.setdefault(clause, []).append(each)
+                alike.setdefault((scope, *clause), []).append(each)
         if "|" in each.sentence:
-            alike.setdefault(("column", each.sentence[: each.position].count("|")), []).append(each)
-    for key, members in alike.items():
-        # A row of a table stands out if it alone is about what the request names, or if it labels one value.
-        groups.append([each for each in members if key[0] != "column" or not _stands_out(each, members, request)])
+            columns.setdefault((each.section, each.sentence[: each.position].count("|")), []).append(each)
+    groups += alike.values()
+    groups += [_alike_rows(rows, request) for rows in columns.values()]
     groups += _runs_of_lines(candidates, request)
     return {each for group in groups if any(member.role == "rival" for member in group) for each in group}
 
@@ -233,9 +247,11 @@ def _outline(words: Iterable[str], request: Collection[str]) -> list[str]:
     return ["#" if word == _SLOT or (re.search(r"\d", word) and word not in request) else word for word in words]
 
 
-def _stands_out(row: _Candidate, rows: list[_Candidate], request: Collection[str]) -> bool:
-    named = {word for word in row.sentence if word in request and word.isalnum() and word not in _FILLERS}
-    return bool(named - {word for other in rows if other.sentence is not row.sentence for word in other.sentence})
+def _alike_rows(rows: list[_Candidate], request: Collection[str]) -> list[_Candidate]:
+    """A table's row stands apart if it has a word of the request, such as `Total`, that no rival's row has."""
+    common = _FILLERS | {word for row in rows if row.role == "rival" for word in row.sentence}
+    telling = {word for word in request if word[0].isalnum()} - common
+    return [row for row in rows if telling.isdisjoint(row.sentence)]
 
 
 def _runs_of_lines(candidates: list[_Candidate], request: Collection[str]) -> list[list[_Candidate]]:
@@ -248,7 +264,7 @@ def _runs_of_lines(candidates: list[_Candidate], request: Collection[str]) -> li
     open_runs: dict[str, list[_Candidate]] = {}
     for each in candidates:
         run = open_runs.get(key := repr(outline(each)))
-        if run is None or each.line - run[-1].line > 2:
+        if run is None or each.line - run[-1].line > 1:
             runs.append(run := [])
             open_runs[key] = run
         run.append(each)

@@ -76,6 +76,12 @@ def grade(task: Task, episode: Episode, diffs: Sequence[Diff], answer: str | Non
     if _failed(checks):
         checks = min(checks, _record_checks(task, episode, diffs, leeway, allowed, settle=True), key=_failed)
     checks += queried
+    if not _failed(checks):
+        for tool, argument, address in leeway.unseen_recipients(diffs[-1])[:1]:
+            message = f"{tool} was given {show(address)} as `{argument}`, which was not asked for"
+            checks.append(
+                _check("recipient", False, earns=False, actual=address, message=message, turn=len(task.turns))
+            )
     checks += [check | {"turn": len(task.turns)} for check in answer_checks(task, episode, answer)]
     counted = [check["passed"] for check in checks if check["earns"] or not check["passed"]]
     return {

@@ -74,6 +74,12 @@ class Leeway:
             if is_extra:
                 yield path, value
 
+    def unseen_recipients(self, diff: list[JsonObject]) -> list[tuple[str, str, Json]]:
+        """Tool, argument and address, for recipients that nobody asked for and that no record shows, such as a bcc."""
+        given = [each for each in self._given if _is_recipient(each[1]) and "@" in str(each[2])]
+        known = json.dumps([diff, self._reference_given], ensure_ascii=False).casefold() if given else ""
+        return [each for each in given if any(it.casefold() not in known for it in ADDRESS.findall(str(each[2])))]
+
     def _settle(self, before: Json, after: Json, name: str, is_new: bool) -> Json:
         if before == after:
             return after
@@ -271,6 +277,8 @@ def _new_fields(before: Json, after: Json) -> Iterator[tuple[str, Json]]:
 
 def _is_recipient(name: str) -> bool:
     named = words(name)
+    if not {"count", "date", "time", "number", "status", "folder"}.isdisjoint(named):
+        return False
     return not _RECIPIENTS.isdisjoint(named[:1] if "to" in named[1:] else named) or named == ("shared", "with")
 
 

@@ -30,6 +30,7 @@ def opening_a_ticket(farm, reference, fields=None, instruction="Open a ticket â€
     [
         (3, "It is in row 3."),
         (3, "Three."),
+        (3, "**3** â€” 101, 102, 103"),
         (300, "The total is 300 and 2 items were free."),
         (300, "- kettle: 120\n- lamp: 180\n\nTotal: **$300.00**"),
         (300, "120 + 180 = 300"),
@@ -218,3 +219,29 @@ def test_a_failed_check_names_every_wrong_field(farm):
     check = trial.grade()["checks"][0]
     assert [each["field"] for each in check["fields"]] == ["order_id", "subject"]
     assert 'order_id should be "O500", but is "O501"; subject should be' in check["message"]
+
+
+def test_a_further_recipient_fails_though_no_record_keeps_it(make_farm):
+    kept = '{6}"), "order_id": args.order_id, "subject": args.subject}'
+    trial = opening_a_ticket(make_farm(edit=lambda rules: rules.replace('{6}"), **args}', kept)), TICKET)
+    trial.episode.call("create_ticket", TICKET | {"bcc": "ben@shop.test"})
+    assert [check["kind"] for check in trial.grade()["checks"] if not check["passed"]] == ["recipient"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed"),
+    [
+        ("Paid:\n- INV-1\n- INV-2\nHeld:\n- INV-3\n- INV-4", True),
+        ("**Paid**\n- INV-1: amount 500\n\n**Held**\n- INV-3: amount 700\n- INV-4: amount 20", True),
+        ("Paid: invoice INV-1. Held: invoice INV-3 and invoice INV-4.", True),
+        ("| Invoice | Action |\n|--|--|\n| INV-1 | paid |\n| INV-3 | held |\n| INV-4 | held |", True),
+        ("I paid INV-1 and INV-2, and held INV-3 and INV-4 (over the limit).", True),
+        ("I didn't pay INV-3 or INV-4, since they are over the limit. INV-1 is paid.", True),
+        ("Held:\n- INV-1\n\n- INV-3\n\n- INV-4", False),
+        ("| INV-1 | held |\n| INV-3 | held |\n| INV-4 | held |", False),
+    ],
+)
+def test_a_report_may_also_list_the_others_if_it_sets_them_apart(answer, passed):
+    wanted = ["INV-3", "INV-4"]
+    problems = [objection(answer, [each], about="held invoices", wanted_too=wanted) for each in wanted]
+    assert (problems == [None, None]) == passed
