@@ -1,6 +1,6 @@
 """CPU time to build 50 and 500 plain CRUD tools, with the same number of calls for each.
 
-    .venv/bin/python benchmarks/speed/many_tools.py [TOOLS...]
+.venv/bin/python benchmarks/speed/many_tools.py [TOOLS...]
 """
 
 import json
@@ -51,6 +51,10 @@ def episode(noun, number):
 
 
 def main():
+    with (
+        tempfile.TemporaryDirectory() as scratch
+    ):  # Loads the builder, which would otherwise count as the first size's.
+        toolfarm.build([episode(NOUNS[0], 0)], Path(scratch, "farm"))
     print("| tools | calls | CPU seconds | right on new episodes |\n|---|---|---|---|")
     for tools in map(int, sys.argv[1:] or (50, 500)):
         nouns = NOUNS[: tools // 5]

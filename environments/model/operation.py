@@ -41,6 +41,11 @@ class Operation:
     replay: ReplayTable = field(default_factory=ReplayTable)
 
     @cached_property
+    def consults(self) -> frozenset[str]:
+        """The tables that its rule reads."""
+        return frozenset(tables_read(self.rule))
+
+    @cached_property
     def reads(self) -> frozenset[str]:
         return frozenset(tables_read(self.rule) | {*self.shows})
 
@@ -81,7 +86,7 @@ class Operation:
     def forget(self) -> None:
         """Drop the recordings, and all that was worked out from the rule, which may have been replaced."""
         self.replay, self.limits = ReplayTable(), None
-        for name in ("reads", "writes", "depends", "run", "encoders"):
+        for name in ("consults", "reads", "writes", "depends", "run", "encoders"):
             vars(self).pop(name, None)
 
     def text(self) -> str:

@@ -100,6 +100,7 @@ def identifier(text: str) -> str:
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"t_{name}".rstrip("_")
 
 
+@lru_cache(maxsize=1 << 12)
 def is_session(name: str) -> bool:
     """Whether a tool only opens or closes the way for others, as a login does."""
     return bool(

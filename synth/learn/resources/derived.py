@@ -278,7 +278,9 @@ def _derive_total(service: Service, resource: Resource, column: Column, cases: l
             continue
         wrong, exact = misfit(list(_values(node, cases)))
         is_supported = wrong < stored or exact > max(zero, 0.7) or (hint >= 1 and (is_count or exact >= zero))
-        if is_supported and wrong <= (max(len(cases) / 20, stored * (1 if hint > 1 else 0.2)) if hint > 0 else len(cases) / 100):
+        if is_supported and wrong <= (
+            max(len(cases) / 20, stored * (1 if hint > 1 else 0.2)) if hint > 0 else len(cases) / 100
+        ):
             best = min(best, (wrong - exact - 0.2 * hint, node), key=lambda one: one[0])
     if best[1] is not None:
         _store_offsets(service, resource, column, best[1])

@@ -192,9 +192,10 @@ def _targets(service: Service, tool: Tool, below: dict[Resource, list[Link]]) ->
     for referent in reversed(tool.referents):
         yield _Target(referent.resource, var(referent.name), referent.many, True)
     taken = {one.resource for one in tool.referents} | {one.resource for one in tool.effects if one.kind == "create"}
+    nouns = {*nouns_of(tool.op)}
     for resource in service.resources:
         is_shown = any(place.resource is resource and not place.many for place in tool.places)
-        is_said = bool(resource.nouns & {*nouns_of(tool.op)}) or is_shown
+        is_said = bool(resource.nouns & nouns) or is_shown
         if resource in taken or not (is_said or not resource.id):
             continue
         keys = {one.key for place in tool.places if place.resource is resource for one in shown_at(service, place)}

@@ -49,9 +49,9 @@ def fit_polling(service: Service, history: History, tool: Tool) -> None:
 def _runs(service: Service, history: History, tool: Tool, resource: Resource) -> list[list[Observation]]:
     """Each record's polls, from the write before them up to the next one."""
     runs = []
-    for (trace, owner, key), shown in history.shown.items():
-        writes = [one.index for one in history.named.get((trace, owner, key), ()) if one.op is not tool.op]
-        own = [one for one in shown if owner is resource and (one.event.op is tool.op or one.event.wrote)]
+    for record in dict.fromkeys((one.event.trace, resource, one.key) for one in resource.observations):
+        writes = [one.index for one in history.named.get(record, ()) if one.op is not tool.op]
+        own = [one for one in history.shown[record] if one.event.op is tool.op or one.event.wrote]
         for _, run in groupby(own, key=lambda one, writes=writes: sum(at <= one.event.index for at in writes)):  # type: ignore[misc]
             runs.append(list(run))
     return runs

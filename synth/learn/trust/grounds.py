@@ -18,7 +18,6 @@ from toolfarm.environments.model.branches import ending_of, is_ending
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.model import digest
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import tables_read
 from toolfarm.environments.store.state import Change, Key
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
@@ -107,7 +106,7 @@ def settle(
         ground = ("apart", writer.name, reader.name)
         if ground in blamed:
             return True
-        if reader.service != writer.service or reader is writer or writer.writes & tables_read(reader.rule):
+        if reader.service != writer.service or reader is writer or writer.writes & reader.consults:
             return False
         # A read without a sure rule, or without arguments, is little more than a recording. A login bears on all.
         is_bare = reader.name in reads and not any(one.args for one in reads[reader.name])

@@ -9,7 +9,7 @@ from toolfarm.environments.model.limits import Loan
 from toolfarm.environments.model.model import Model, attempt
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.run import Run
-from toolfarm.environments.rules.syntax import tables_read, walk
+from toolfarm.environments.rules.syntax import walk
 from toolfarm.synth.learn.trust.playing import Played
 
 _LENDERS = 3
@@ -25,11 +25,11 @@ def loans_for(model: Model, operation: Operation, calls: Mapping[str, Sequence[P
     names = {name for one in successes for name in one.args}
     ranked = []
     for lender in model.operations.values():
-        refused = [one for one in calls[lender.name] if one.refused and one.right]
+        is_sibling = lender.consults & operation.tables
+        refused = [one for one in calls[lender.name] if one.refused and one.right] if is_sibling else []
         if refused and lender is not operation and lender.service == operation.service:
             theirs = {name for one in refused for name in one.args}
-            if tables_read(lender.rule) & operation.tables:
-                ranked.append((len(theirs - names) - 2 * len(theirs & names), lender, refused))
+            ranked.append((len(theirs - names) - 2 * len(theirs & names), lender, refused))
     loans: list[Loan] = []
     for _, lender, refused in sorted(ranked, key=lambda one: one[0])[: 2 * _LENDERS]:
         order = [node[1] for node in walk(noted(lender.rule)) if node[0] == "noted" and is_ending(node[1])]
