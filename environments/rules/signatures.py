@@ -147,7 +147,7 @@ time(seconds: number, format: text) -> any: a format is strftime's with %3 for m
 is_iso(t: text) -> flag
 3 sql(schema: text, statement: text, parameters?) -> object: runs SQL on the database with that schema table; gives
     error, or else rows, cells, columns, count, changed and last_id
-3 sql_read(schema: text, statement: text, parameters?) -> object: the same, but the call is a miss if it would write
+3 sql_read(schema: text, statement: text, parameters?) -> object: the same, but a write changes nothing
 sql_verb(statement: text) -> text: select, insert, create and so on
 sql_tables(schema: text) -> list: the database's tables, each with its name and columns
 sql_table(schema: text, name: text) -> object: one of them, or else its error

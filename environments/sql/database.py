@@ -32,6 +32,22 @@ class Call(Protocol):
     def noise(self, size: int, position: int) -> bytes: ...
 
 
+class Trial:
+    """A call whose writes are thrown away."""
+
+    def __init__(self, call: Call) -> None:
+        self.after, self.doubt, self._call = call.after.fork(), False, call
+
+    def writable(self, table: str, key: Key) -> State:
+        return self.after
+
+    def mint(self, value: Json) -> Json:
+        return value
+
+    def noise(self, size: int, position: int) -> bytes:
+        return self._call.noise(size, position)
+
+
 @dataclass
 class Result:
     columns: list[str] = field(default_factory=list)

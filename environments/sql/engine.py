@@ -7,10 +7,10 @@ from collections.abc import Callable
 from itertools import chain, repeat
 
 from toolfarm.common.values import Json, JsonObject
-from toolfarm.environments.sql.database import Database, Result
+from toolfarm.environments.sql.database import Database, Result, Trial
 from toolfarm.environments.sql.ddl import define
 from toolfarm.environments.sql.doubts import is_doubtful, note_reads
-from toolfarm.environments.sql.failures import SqlError, Unsupported, describe
+from toolfarm.environments.sql.failures import MISNAMED, SqlError, Unsupported, describe
 from toolfarm.environments.sql.introspection import column_facts, inspect, table_facts
 from toolfarm.environments.sql.lexing import DEFINITIONS, READS, TRANSACTIONS, WRITES, bind, statements, tokens, verb
 from toolfarm.environments.sql.parsing import parse
@@ -80,6 +80,9 @@ def _query(database: Database, text: str, action: str) -> Result:
             result.columns = [one.name for one in translation.fields]
             result.types = [one.type for one in translation.fields]
             result.rows = [list(map(_typed, row, result.types)) for row in rows]
+        order = database.settings.get("orders", {}).get(result.columns[0]) if names else None
+        if order and not translation.is_ordered:
+            result.rows.sort(key=lambda row: order.index(row[0]) if row[0] in order else len(order))
         if activity.target:
             Writer(sandbox, translation.omitted).finish(result)
         return result
@@ -111,10 +114,13 @@ def outcome(database: Database, text: str, parameters: Json = None) -> JsonObjec
 
 
 def read_only(database: Database, text: str, parameters: Json = None) -> JsonObject:
-    """The value of the rule language's `sql_read`."""
-    if verb(text) in (*WRITES, *DEFINITIONS):
-        raise Unsupported("it only reads")
-    return outcome(database, text, parameters)
+    """The value of the rule language's `sql_read`. A write is only checked for wrong names."""
+    if verb(text) not in (*WRITES, *DEFINITIONS):
+        return outcome(database, text, parameters)
+    found = outcome(Database(Trial(database.call), database.schema_table), text, parameters)
+    is_misnamed = found.get("error", {}).get("kind") in MISNAMED
+    database.call.doubt |= is_misnamed and not database.settings.get("listed")
+    return found if is_misnamed else present(Result(), text, database)
 
 
 def failed(error: SqlError, text: str, database: Database) -> JsonObject:

@@ -23,6 +23,9 @@ class SqlError(Exception):
         self.kind, self.facts = kind, facts
 
 
+MISNAMED = ("no_table", "no_alias", "no_column", "no_target_column", "no_update_column", "no_qualified_column")
+"""The kinds of error that a database finds before it runs anything."""
+
 # By kind: the code, the SQLSTATE, the message, and the detail.
 _SQLITE = {
     "no_table": (1, "", "no such table: {table}"),

@@ -21,6 +21,7 @@ from toolfarm.synth.data.exports import Sheet
 from toolfarm.synth.sql.constraints import recover_constraints
 from toolfarm.synth.sql.recognition import SqlTool, likely_dialects
 from toolfarm.synth.sql.recordings import Recorded, read_episodes
+from toolfarm.synth.sql.refining import learn_orders, refine_cells
 from toolfarm.synth.sql.restoring import Export, export_notes, own_export, restore_rows
 from toolfarm.synth.sql.rows import recover_rows
 from toolfarm.synth.sql.rules import companion_rule, statement_rules
@@ -68,6 +69,8 @@ def learn_database(service: Service, traces: Sequence[Trace], export: Sequence[S
     world, episodes = best.world, best.episodes
     recover_constraints(world, episodes, best.evidence)
     trials = _with_collation(world, episodes)
+    if learn_orders(world, trials) | refine_cells(world, trials):
+        trials = list(world.play(episodes))
     world.settings |= _spelling(trials)
     settings = world.initial()
     for trial in trials:  # The settings are rows of the initial state, and have changed.
@@ -121,8 +124,10 @@ def _clock(episodes: Sequence[Sequence[Recorded]]) -> int:
 def _with_collation(world: World, episodes: Sequence[Sequence[Recorded]]) -> list[Trial]:
     """PostgreSQL sorts texts by a locale, which shows only where their case differs."""
     trials = list(world.play(episodes))
-    if world.settings["dialect"] != "postgres" or all(
-        agrees(one) for one in trials if "order by" in one.recorded.text.lower()
+    sorting = [one for one in trials if "order by" in one.recorded.text.lower() and not agrees(one)]
+    # Only the order can be at fault where the same rows came back.
+    if world.settings["dialect"] != "postgres" or not any(
+        one.result and aligned(one) and len(one.result.rows) > 1 for one in sorting
     ):
         return trials
     world.settings["collation"] = "english"

@@ -9,8 +9,22 @@ from typing import NamedTuple
 
 from toolfarm.common.values import Json, JsonObject, same
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import ARGS, Block, Node, call, get, join, lit, negate, rewrite, var, walk
+from toolfarm.environments.rules.syntax import (
+    ARGS,
+    Block,
+    Node,
+    call,
+    databases,
+    get,
+    join,
+    lit,
+    negate,
+    rewrite,
+    var,
+    walk,
+)
 from toolfarm.environments.sql import engine
+from toolfarm.environments.sql.failures import MISNAMED
 from toolfarm.environments.sql.lexing import DEFINITIONS, READS, TRANSACTIONS, VERBS, WRITES
 from toolfarm.synth.sql.documents import closed
 from toolfarm.synth.sql.recognition import SqlTool
@@ -126,12 +140,14 @@ def _example(trial: Trial, world: World) -> Example | None:
     one, database = trial.recorded, world.database(trial.before)
     if trial.error is not None and one.refused:
         return Example(
-            one.document, {"args": one.call.arguments, "result": engine.failed(trial.error, one.text, database)}
+            one.document,
+            {"args": one.call.arguments, "verb": one.verb, "result": engine.failed(trial.error, one.text, database)},
         )
     if trial.result is None or one.refused or not (agrees(trial) or (one.rows is None and one.count is None)):
         return None
     return Example(
-        one.document, {"args": one.call.arguments, "result": engine.present(trial.result, one.text, database)}
+        one.document,
+        {"args": one.call.arguments, "verb": one.verb, "result": engine.present(trial.result, one.text, database)},
     )
 
 
@@ -147,7 +163,8 @@ def statement_rules(
     gates = {name: _gated([trial for trial in trials if trial.recorded.call.tool == name]) for name in tools}
     for trial in trials:
         one = trial.recorded
-        if one.text and one.verb not in gates[one.call.tool] and (example := _example(trial, world)):
+        is_passed = one.text and (one.verb not in gates[one.call.tool] or _names_its_error(trial))
+        if is_passed and (example := _example(trial, world)):
             examples[one.call.tool].append(example)
     examples.update({name: _varied(own) for name, own in examples.items()})
     everything = [example for own in examples.values() for example in own]
@@ -156,14 +173,28 @@ def statement_rules(
         own = [trial.recorded for trial in trials if trial.recorded.call.tool == name]
         taken = [verb for verb in VERBS if any(one.verb == verb and not one.refused for one in own)]
         rule: Block = [("let", "verb", call("sql_verb", text))]
-        rule += (gate := _gate(gates[name], taken, definitions[name], operation))
-        rule += [("when", negate(_among(_VERB, taken)), [_DOUBT], [])] if taken else [_DOUBT]
+        gate = _gate(gates[name], taken, definitions[name], operation)
+        # Where the database itself refuses writes, it looks for wrong names first.
+        is_late = {*taken} <= {*READS} and any(one.names["verb"] in gates[name] for one in examples[name])
+        known = [*taken, *gates[name]] if is_late else taken
+        rule += [] if is_late else gate
+        rule += [("when", negate(_among(_VERB, known)), [_DOUBT], [])] if known else [_DOUBT]
         rule += _other_arguments([one.call.arguments for one in own], tool, definitions[name])
         parameters = [call("default", get(ARGS, tool.parameters), lit([]))] if tool.parameters else []
         operator = "sql_read" if gate and {*taken} <= {*READS} else "sql"
         rule.append(("let", "result", call(operator, lit(world.schema_table), text, *parameters)))
+        operation.rule = rule
         rule.append(("when", get(_RESULT, "error"), _failures(examples[name], everything, operation, world), []))
+        rule += gate if is_late else []
         operation.rule = rule + _successes(examples[name], everything, operation, only_reads=operator == "sql_read")
+
+
+def _names_its_error(trial: Trial) -> bool:
+    """Whether the service's refusal is about the wrong name that the engine found too."""
+    if trial.error is None or trial.error.kind not in MISNAMED:
+        return False
+    facts = trial.error.facts
+    return str(facts.get("column") or facts.get("table") or facts.get("message")) in trial.recorded.said
 
 
 def _varied(examples: list[Example]) -> list[Example]:
@@ -236,7 +267,7 @@ def _failures(own: list[Example], everything: list[Example], operation: Operatio
     seen = list(dict.fromkeys(filter(None, map(kind_of, own))))
     examples = [one for one in own if kind_of(one)] + [one for one in everything if kind_of(one) not in (None, *seen)]
     error = get(_RESULT, "error")
-    kept: Block = [("keep",)] if world.settings["dialect"] != "sqlite" else []
+    kept: Block = [("keep",)] if world.settings["dialect"] != "sqlite" and databases(operation.rule, ("sql",)) else []
     if not examples:
         plain = ("dict", lit("content"), ("list", ("dict", lit("type"), lit("text"), lit("text"), get(error, "full"))))
         return [*kept, _DOUBT, *_returned("refuse", Template(plain, True), operation)]
@@ -331,14 +362,22 @@ def _shown_cases(kind: str, examples: list[Example], operation: Operation, world
     """What the layout does not explain of an initial table's description is kept with that table's definition."""
     shown = {name: contents.table.shown for name, contents in world.contents.items()}
     kept = {name for parts in shown.values() for name in parts}
+    varies = False
     if "table" in examples[0].names:
-        forms = {repr([one.names["table"][part] for part in ("name", "columns")]): one for one in reversed(examples)}
-        examples = list(forms.values())[::-1]
+        forms: dict[str, Example] = {}
+        for one in examples:
+            first = forms.setdefault(repr([one.names["table"][part] for part in ("name", "columns", "row_count")]), one)
+            varies = varies or closed(first.value) != closed(one.value)
+        examples = list(forms.values())
     template = _fitted(examples if "table" in examples[0].names else sample(examples), Fitter(shown))
     used = {part[3][1] for part in walk(template.node) if part[2:3] == (_SHOWN,) and part[1] == "get"}
     for parts in shown.values():  # Candidates that lost have left parts too.
         for name in parts.keys() - kept - used:
             del parts[name]
     known = [one for one in examples if not used or one.names["table"]["shown"]]
-    doubts = [_DOUBT] if _share(template, known) < TRUSTED else [("when", negate(_SHOWN), [_DOUBT], [])] * bool(used)
+    doubts = (
+        [_DOUBT]
+        if varies or _share(template, known) < TRUSTED
+        else [("when", negate(_SHOWN), [_DOUBT], [])] * bool(used)
+    )
     return [*doubts, *_returned(kind, template, operation)]
