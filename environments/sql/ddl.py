@@ -10,7 +10,14 @@ from typing import TypeAlias
 from sqlglot import exp
 
 from toolfarm.environments.sql.database import Database, Result, key_of
-from toolfarm.environments.sql.definitions import column_names, read_table, with_constraint, with_default, with_part
+from toolfarm.environments.sql.definitions import (
+    column_names,
+    default_text,
+    read_table,
+    with_constraint,
+    with_default,
+    with_part,
+)
 from toolfarm.environments.sql.failures import SqlError, Unsupported
 from toolfarm.environments.sql.introspection import standard_type
 from toolfarm.environments.sql.lexing import tokens
@@ -235,7 +242,7 @@ class _Definer:
                 new = dataclasses.replace(old, required=not action.args["allow_null"])
             else:
                 new = with_default(
-                    old, action.args["default"].sql(self.dialect) if action.args.get("default") else None
+                    old, default_text(action.args["default"], self.dialect) if action.args.get("default") else None
                 )
             if new.required and any(row.get(old.name) is None for row in rows):
                 raise Unsupported("the table's rows do not meet the new constraint")

@@ -45,7 +45,7 @@ def with_part(table: Table, part: Tree, text: str, schema: Schema) -> Table:
         if isinstance(kind, exp.NotNullColumnConstraint):
             column = dataclasses.replace(column, required=not kind.args.get("allow_null"))
         elif isinstance(kind, exp.DefaultColumnConstraint):
-            column = with_default(column, kind.this.sql(schema.dialect))
+            column = with_default(column, default_text(kind.this, schema.dialect))
         elif isinstance(kind, exp.ComputedColumnConstraint) or kind.args.get("expression"):
             raise Unsupported("generated columns are not supported")
         elif isinstance(kind, _SERIAL):
@@ -59,6 +59,14 @@ def with_part(table: Table, part: Tree, text: str, schema: Schema) -> Table:
 def with_default(column: Column, default: str | None) -> Column:
     is_serial = column.serial or (default or "").lower().startswith("nextval(")
     return dataclasses.replace(column, default=None if default == "NULL" else default, serial=is_serial, assumed=False)
+
+
+def default_text(node: Tree, dialect: str) -> str:
+    """Without the casts and the schema that pg_dump adds, and that PostgreSQL's descriptions spell their own way."""
+    if isinstance(node, exp.Cast) and node.this.is_string:
+        return str(node.this.sql(dialect))
+    sequence = re.match(r"(?i)nextval\((?:cast\()?'(?:public\.)?([^']*)'", text := str(node.sql(dialect)))
+    return f"nextval('{sequence[1]}'{'::regclass' * (dialect == 'postgres')})" if sequence else text
 
 
 def _declared_type(definition: Tree, text: str) -> str:

@@ -50,12 +50,13 @@ def own_export(sheets: Sequence[Sheet], statements: Sequence[str], dialect: str)
                 state = database.call.after
             except (SqlError, Unsupported):
                 waiting.append(statement)
+    made = {one.name: ";\n".join(one.ddl) for one in export.sheets if one.ddl}
     for name, table in world.database(state).schema.tables.items():
         # Whether SQLite enforces foreign keys is up to the service.
         links = (
             dataclasses.replace(one, assumed=dialect == "sqlite" and bool(one.target)) for one in table.constraints
         )
-        export.tables[name] = dataclasses.replace(table, constraints=tuple(links))
+        export.tables[name] = dataclasses.replace(table, constraints=tuple(links), ddl=table.ddl or made.get(name, ""))
     return export
 
 
