@@ -100,7 +100,8 @@ def _attach_values(service: Service, tool: Tool, parent: Referent) -> None:
         is_echo = any(all(value_at(e.args, own) == value for e, value in zip(events, values)) for own in tool.arguments)
         if is_echo or (all(value == values[0] for value in values) and (len(values) > 2 or tool.places)):
             continue
-        rows = [latest.get(_key(known, parent, event), {}) for event in events]
+        rows = [next((one.row for one in service.observations[event] if one.resource is owner), {}) for event in events]
+        rows = [latest.get(_key(known, parent, event), {}) | row for event, row in zip(events, rows)]
         name = next((one for one in (path[-1:] and [path[-1]]) if one in owner.columns), "")
         votes = [row[name] == value for row, value in zip(rows, values) if name in row]
         if not name or owner.columns[name].target or 2 * sum(votes) < len(votes):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
-from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text
+from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text, leaves
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.ordering import merge_orders
@@ -15,6 +17,10 @@ from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Re
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Places = dict[tuple[Op, Path], Place]
+_Writes = dict[int, list[tuple[int, tuple[str, ...]]]]
+"""For each episode, the index and the argument values of each write."""
+_LAST = ("\U0010ffff",)
+_BLANKS = ("", None, (list, False), (dict, False))
 _SCALARS = (str, int, float, bool)
 
 
@@ -38,8 +44,11 @@ def normalise(service: Service) -> None:
     for resource in service.resources:
         resource.places = [place for place in resource.places if place in paths]
     service.resources = [resource for resource in service.resources if resource.places]
+    writes: _Writes = defaultdict(list)
+    for event in (event for trace in service.traces for event in trace if event.wrote):
+        writes[event.trace].append((event.index, tuple(map(key_text, leaves(event.args)))))
     for resource in service.resources:
-        _add_columns(resource, paths)
+        _add_columns(resource, paths, writes)
     for trace in service.traces:
         for event in trace:
             service.observations[event] = []
@@ -134,7 +143,7 @@ def field_names(value: Json) -> set[str]:
     return {item for item in value if type(item) is str} if type(value) is list else set()
 
 
-def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
+def _add_columns(resource: Resource, paths: dict[Place, list[Path]], writes: _Writes) -> None:
     holders: dict[Path, dict[Place, Path]] = defaultdict(dict)
     for place in resource.places:
         for path in paths[place]:
@@ -143,7 +152,7 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
     columns: dict[tuple[Place, Path], Column] = {}
     for name, shown in sorted(holders.items(), key=lambda one: one[0] != (resource.id,)):
         is_id = name == (resource.id,)
-        for group in [list(shown)] if is_id else _groups(shown):
+        for group in [list(shown)] if is_id else _groups(shown, writes):
             column = resource.add_column(re.sub(r"[=?!.]", "_", "_".join(name)) or "_")
             inner = next((place.nested[shown[place]] for place in group if shown[place] in place.nested), None)
             if inner is not None:
@@ -160,7 +169,7 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]]) -> None:
     _find_omitted_nulls(resource)
 
 
-def _groups(paths: dict[Place, Path]) -> Iterator[list[Place]]:
+def _groups(paths: dict[Place, Path], writes: _Writes) -> Iterator[list[Place]]:
     """The places that show the same thing at this path: copies of the same records, or the same values."""
     kinds: dict[Json, list[Place]] = defaultdict(list)
     blank = []
@@ -174,31 +183,47 @@ def _groups(paths: dict[Place, Path]) -> Iterator[list[Place]]:
     largest = max(kinds, key=lambda kind: len(kinds[kind]), default=None)
     kinds[largest] += blank
     for kind, group in kinds.items():
-        yield from _variants(paths, group) if kind is None and len(group) > 1 else [group]
+        yield from _variants(paths, group, writes) if kind is None and len(group) > 1 else [group]
 
 
-def _variants(paths: dict[Place, Path], places: list[Place]) -> list[list[Place]]:
+def _variants(paths: dict[Place, Path], places: list[Place], writes: _Writes) -> list[list[Place]]:
     """Split the places if one record, at one time, has different values here depending on where it is shown."""
-    spans: dict[tuple[int, Json], dict[Place, tuple[Json, int, int]]] = defaultdict(dict)
     values: dict[Place, dict[Json, Json]] = {place: {} for place in places}
+    moments: dict[tuple[int, Json], list[tuple[int, Json, Place, JsonObject]]] = defaultdict(list)
     for place in places:
         for event, shown in place.objects:
             value, key = value_at(shown, paths[place]), value_at(shown, place.id_path)
-            if value is ABSENT:
-                continue
-            value = value if type(value) in _SCALARS or value is None else (type(value), bool(value))
-            values[place][key] = value
-            for trace, index in [(event.trace, event.index), (-1, 0)][: 1 + event.clean]:
-                first, start, _ = spans[trace, key].get(place, (value, index, index))
-                if first != value:
-                    return [places]
-                spans[trace, key][place] = value, start, index
-    if not any(
-        one[0] != other[0] and one[1] <= other[2] and other[1] <= one[2]
-        for found in spans.values()
-        if len({span[0] for span in found.values()}) > 1
-        for one in found.values()
-        for other in found.values()
+            if value is not ABSENT:
+                value = values[place][key] = (
+                    value if type(value) in _SCALARS or value is None else (type(value), bool(value))
+                )
+                moments[event.trace, key].append((event.index, value, place, shown))
+                moments[-1, key] += [(0, value, place, shown)] * event.clean
+    clashes: Counter[bool] = Counter()
+    for (trace, _), found in moments.items():
+        for first, second in pairwise(sorted(found, key=lambda one: one[0])):
+            if first[1] != second[1]:
+                named = {key_text(value) for value in second[3].values() if type(value) in (str, int)}
+                between = writes[trace][
+                    bisect_right(writes[trace], (first[0], _LAST)) : bisect_right(writes[trace], (second[0], _LAST))
+                ]
+                is_written = any(not given or named & {*given} for _, given in between)
+                clashes[first[2] is not second[2] and not is_written] += 1
+    # A narrow view may leave a field blank for every record.
+    blank = [
+        place for place in places if len(values[place]) > 2 and all(one in _BLANKS for one in values[place].values())
+    ]
+    blank = [place for place in blank if all(type(one) is not bool for one in values[place].values())]
+    if 0 < len(blank) < len(places) and clashes[True] > clashes[False] / 4:
+        rest = [place for place in places if place not in blank]
+        if any(one not in _BLANKS for place in rest for one in values[place].values()):
+            return [*_variants(paths, rest, writes), blank]
+    # A value that also changes with time is one column, whatever else is amiss.
+    if not clashes[True] or any(
+        len({value for _, value, own, _ in found if own is place}) > 1
+        for found in moments.values()
+        if len({one[1] for one in found}) > 1
+        for place in {one[2] for one in found}
     ):
         return [places]
     groups: list[tuple[dict[Json, Json], list[Place]]] = []

@@ -187,6 +187,10 @@ def _text_rules(resource: Resource, column: Column, cases: list[_Case]) -> Itera
     for name, node in sources.items():
         if name_likeness(name, column.name) or information(one.value for one in cases) > 12:
             yield node
+    for name in [name for name in sources if name in resource.columns and " " in str(sample_of(resource, name))][:3]:
+        sources |= {f"{name} {sign}": call("slug", sources[name], lit(sign)) for sign in "-_"}
+        sources[f"{name} joined"] = call("replace", sources[name], lit(" "), lit("_"))
+        yield from (sources[f"{name} {way}"] for way in ("-", "_", "joined"))
     texts = [one for one in cases if type(one.value) is str and one.value][:40]
     if texts and not any(" " in one.value for one in texts):
         values = [list(_values(node, texts)) for node in sources.values()]
@@ -202,7 +206,7 @@ def _derive_text(service: Service, resource: Resource, column: Column, cases: li
     for node in _text_rules(resource, column, cases):
         is_template = node[1] == "text"
         is_joined = not is_template and node[2] != ROW and len({one.value for one in cases}) > 1
-        is_free = column.role is None and column.name not in resource.naming
+        is_free = column.role is None and (column.name not in resource.naming or node[1] != "get")
         if (is_template and is_link) or (is_joined and is_free):
             limit = len(cases) * (0.4 if is_template else 0.02)
             if _wrong(node, cases, limit) <= limit:

@@ -16,7 +16,16 @@ from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, scalar_sources
 from toolfarm.synth.learn.resources.roles import shown_at
-from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, distinct_values, sample_of
+from toolfarm.synth.learn.resources.schema import (
+    Column,
+    Effect,
+    Resource,
+    Service,
+    Tool,
+    argument,
+    distinct_values,
+    sample_of,
+)
 from toolfarm.synth.learn.resources.tools import nouns_of, title_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.values import (
     EXAMPLES,
@@ -145,13 +154,17 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
                 one.names[node[1]] = one.wanted
         elif not examples and node[0] == "lit" and is_clock(question.sample):
             node = (clock([question.sample]) if _is_always_set(resource, name) else None) or lit(None)
-        elif resource.id not in effect.generated and (cost >= 1 or _is_past(examples)) and len(examples) > 1:
+        elif _is_named_by_caller(tool, effect) and (cost >= 1 or _is_past(examples)) and len(examples) > 1:
             for one in examples:
                 own = {part: effect.made[one.event].get(part, ABSENT) for part in resource.key}
                 effect.fetched.setdefault(resource.key_of(own), own).setdefault(name, one.wanted)
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node
     effect.fields = {name: effect.fields[name] for name in resource.columns if name in effect.fields}
+
+
+def _is_named_by_caller(tool: Tool, effect: Effect) -> bool:
+    return effect.fields.get(effect.resource.id) in map(argument, tool.required) and not effect.resource.is_link
 
 
 def _is_past(examples: list[Example]) -> bool:
@@ -226,6 +239,7 @@ def _main_target(tool: Tool, found: list[_Target]) -> _Target | None:
             target.node in deepest and holds_other and bool(target.resource.nouns & {*nouns}),
             target.node in deepest and holds_other and len(deepest) > 1,
             {*nouns[-1:]} <= target.resource.nouns and (target.node in required or target.node[0] != "var"),
+            target.node in deepest and bool(target.resource.nouns & {*nouns}),
             target.node in deepest,
             target.node in required,
         )

@@ -13,7 +13,7 @@ from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, members, value_of
-from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, sample_of
+from toolfarm.synth.learn.resources.schema import Resource, Tool, sample_of
 from toolfarm.synth.learn.resources.values import name_likeness
 
 EACH = var("found")
@@ -63,9 +63,9 @@ def _is_text(sample: Json) -> bool:
     return (type(sample) is str and read_time(sample) is None) or (type(sample) is list and type(sample[0]) is str)
 
 
-def argument_tests(tool: Tool, path: Path, sample: Json, fields: Fields) -> Iterator[Form]:
+def argument_tests(tool: Tool, path: Path, source: Node, sample: Json, fields: Fields) -> Iterator[Form]:
     """The tests that use an argument's value. Those that names suggest cost less than nothing."""
-    source, name, role = argument(path), path[-1], tool.roles.get(path)
+    name, role = path[-1], tool.roles.get(path)
     said = set(words(name))
     plain = " ".join(word for word in words(name) if word not in {*_BOUNDS, "by", "only", "include", "filter"}) or name
 

@@ -17,6 +17,7 @@ from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.effects import fit_effects
 from toolfarm.synth.learn.resources.history import History
+from toolfarm.synth.learn.resources.implied import fit_implied
 from toolfarm.synth.learn.resources.insertions import find_insertions, find_upserts
 from toolfarm.synth.learn.resources.lookups import Link, links
 from toolfarm.synth.learn.resources.places import find_resources
@@ -56,6 +57,7 @@ def learn_resources(
         fit_polling(service, history, tool)
     views = Views({effect.resource for _, effect in service.effects() if effect.kind == "delete"})
     responders = [Responder(service, history, below, views, tool) for tool in service.tools.values()]
+    fit_implied(service)
     refusals = {one.tool: fit_refusals(one, below) for one in responders}
     lender = Lender(refusals)
     operations = {one.tool.op.name: write_operation(one, refusals[one.tool], lender, below) for one in responders}

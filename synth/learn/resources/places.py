@@ -69,6 +69,14 @@ class _Clusters:
             )
             for cluster, _ in near.most_common(4):
                 same, other = _agreement(profile, cluster.profile)
+                own = _shape(place) - {id_}
+                overlap = max(len(own & one) / max(1, min(len(own), len(one) - 1)) for one in cluster.shapes)
+                if (
+                    overlap <= 0.5
+                    and not any("" in fields for fields in profile.values())
+                    and _noun(place) not in cluster.nouns
+                ):
+                    continue
                 # An id under another name is most likely a reference.
                 if id_ != cluster.id and not _is_renamed(id_, cluster.id, profiles):
                     continue
@@ -251,7 +259,7 @@ def _profile(place: Place, id_: str) -> _Profile:
         if last.get(key) != value:
             last[key], fields = value, profile.setdefault(key, {})
             for name, item in value.items():
-                if name != id_ and item and type(item) in (str, int, float):
+                if name != id_ and item and (type(item) is str or (type(item) in (int, float) and abs(item) > 1)):
                     fields.setdefault(name, set()).add(item)
             # A long id tells as much as any other field.
             if len(key) > 5 and priors.is_id(id_):
@@ -289,6 +297,8 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
         return False
     if place.op.writes:
         return likeness >= 3 and len(content) > 1
+    if likeness < 3 and (priors.is_section(place.path[-1]) and place.path[-1] != "data" if place.path else False):
+        return False
     return bool(content) and likeness >= (2 if holds_records and not place.path else 1)
 
 

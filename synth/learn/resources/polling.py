@@ -9,7 +9,7 @@ from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn.resources.history import History
-from toolfarm.synth.learn.resources.schema import Observation, Referent, Resource, Service, Tool
+from toolfarm.synth.learn.resources.schema import Observation, Referent, Resource, Service, Tool, distinct_values
 from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock
 
 POLLS = "_polls"
@@ -41,7 +41,7 @@ def fit_polling(service: Service, history: History, tool: Tool) -> None:
     # A status that changed for another reason stays as it is in most runs.
     stuck = Counter(key_text(run[-1].row.get(status)) for run in runs if len(run) > 2 and run[-1].row == run[-3].row)
     steps = {value: found for value, found in steps.items() if len(found) > stuck[value]}
-    if steps:
+    if any(len(found) > 1 for found in steps.values()) and len(distinct_values(referent.resource, status)) < 9:
         tool.effects = []
         tool.polling = _statements(service, tool, referent, status, steps)
 

@@ -30,11 +30,19 @@ def write_operation(
         return ("return", kind, layouts.index(layout), value)
 
     endings: Block = []
+    guards: Block = []
+    answered: list[Referent] = []
+    is_upsert = any(effect.condition for effect in tool.effects)
     for condition, events in _successes(responder, below):
         ending = returning("answer", tool.op.operation.layouts[events[0].outcome.layout], responder.respond(events))
-        endings.insert(len(endings) - 1, ending if condition is None else ("when", condition.node, [ending], []))
-    guards: Block = []
+        if condition is not None and condition.missing is not None and not condition.missing.many and not is_upsert:
+            guards.append(("when", condition.node, [ending], []))
+            answered.append(condition.missing)
+        else:
+            endings.insert(len(endings) - 1, ending if condition is None else ("when", condition.node, [ending], []))
     for branch in _with_untested(responder, refusals, lender):
+        if branch.condition.missing in answered and (branch.is_guess or not branch.layout):
+            continue
         if branch.layout:
             ending = returning("refuse", branch.layout, branch.value)
         else:
@@ -100,14 +108,17 @@ def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender)
         if (
             any(branch.condition.missing is referent for branch in branches)
             or referent.resource in is_upsert
-            or referent is tool.unlinks
+            or referent in (tool.unlinks, *tool.implied)
         ):
             continue
         used = [event for event in tool.successes if given(event, referent.argument)]
         is_found = all(responder.names[event][referent.name] for event in used)
         is_target = any(effect.target == var(referent.name) and not effect.many for effect in tool.effects)
-        is_shown = tool.subject is not None and not tool.subject.many and tool.subject.resource is referent.resource
-        if not (is_target or is_shown or (is_found and (referent.required or tool.op.writes))):
+        subject = tool.subject
+        is_shown = subject is not None and not subject.many and subject.resource is referent.resource
+        is_shown = is_shown and subject is not None and len(subject.objects) == len(tool.successes)
+        is_needed = any(referent.name in variables(list(effect.fields.values())) for effect in tool.effects)
+        if not (is_target or is_shown or (is_found and (referent.required or is_needed))):
             continue
         reason = lit(f"no recording shows how it answers when {referent.argument[-1]} names no known record")
         branch = lender.lend(tool, referent) or Branch(missing(referent), {}, reason)

@@ -177,7 +177,9 @@ class Tool:
     referents: list[Referent] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
     counting: Block = field(default_factory=list)
-    """Statements that advance the id sequences, after its effects."""
+    """Statements that follow its effects, and advance the id sequences or make implied records."""
+    implied: list[Referent] = field(default_factory=list)
+    """The records that it makes if they are missing."""
     polling: Block = field(default_factory=list)
     """For a read that advances the record that it shows: the statements that do."""
     unlinks: Referent | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -155,24 +156,37 @@ def _is_wildcard(value: Json) -> bool:
 def _slots(tool: Tool, fields: Fields, listings: list[Listing], paths: list[Path]) -> Iterator[_Slot]:
     for path in paths:
         source, values = argument(path), [value_at(one.event.args, path) for one in listings]
-        offered = tool.arguments[path].get("enum") or ()
-        wildcards = [value for value in WILDCARDS if value in [v for v in (*values, *offered) if _is_wildcard(v)]]
-        applies = [given(one.event, path) and not _is_wildcard(value) for one, value in zip(listings, values)]
-        sample = next(
-            (v for v, own in zip(values, applies) if own), SAMPLES.get(str(tool.arguments[path].get("type")), "text")
-        )
+        offered = [value for value in (*values, *(tool.arguments[path].get("enum") or ())) if _is_wildcard(value)]
+        wildcards = [value for value in WILDCARDS if value in offered]
+        prefixes = [_prefix(value) for value in values]
+        omitted = [not given(one.event, path) for one in listings]
+        applies = [not (gone or _is_wildcard(value) or own) for gone, value, own in zip(omitted, values, prefixes)]
+        usual = SAMPLES.get(str(tool.arguments[path].get("type")), "text")
+        sample = next((value for value, own in zip(values, applies) if own), usual)
         exempt = [call("not", call("exists", source))] * (path not in tool.required)
         exempt += [call("==", source, lit(value)) for value in wildcards]
-        tests = _sound(argument_tests(tool, path, sample, fields), listings, applies)
-        yield _Slot(join("or", exempt) if exempt else None, tests, path)
-        omitted = [not given(one.event, path) for one in listings]
+        for prefix in filter(None, dict.fromkeys(prefixes)):
+            exempt.append(call("starts", source, lit(prefix)))
+            rest = call("slice", source, lit(len(prefix)), lit(None))
+            tests = argument_tests(tool, (*path, "tag" if prefix == "#" else prefix), rest, "text", fields)
+            yield _Slot(call("not", exempt[-1]), _sound(tests, listings, [one == prefix for one in prefixes]), path)
+        tests = argument_tests(tool, path, source, sample, fields)
+        yield _Slot(join("or", exempt) if exempt else None, _sound(tests, listings, applies), path)
         if any(omitted) and not all(omitted):
             yield _fixed_slot(fields, listings, omitted, call("exists", source), path, path[-1])
-        for value in dict.fromkeys(v for v, own in zip(values, applies) if own) if is_choice(tool, path) else ():
+        is_few = is_choice(tool, path)
+        special = [v for v, gone, own in zip(values, omitted, prefixes) if not gone and (is_few or own or v == 0)]
+        for value in [*dict.fromkeys(value for value in special if type(value) in (str, int, bool))][:12]:
             test = call("!=", source, lit(value))
             yield _fixed_slot(fields, listings, [one == value for one in values], test, path, f"{path[-1]} {value}")
     for _ in range(2):
         yield _fixed_slot(fields, listings, [True] * len(listings), None, (), tool.op.name)
+
+
+def _prefix(value: Json) -> str:
+    """What opens a term of a search box, such as `#` or `author:`."""
+    found = re.match(r"([#!@]|[a-z]+:)(?=\w[\w.\-]*$)", value) if type(value) is str else None
+    return found[1] if found else ""
 
 
 def _fixed_slot(

@@ -21,6 +21,7 @@ from toolfarm.synth.learn.search.generated import pattern_of
 
 COUNTERS = "id_counters"
 _NUMBERED = re.compile(r"(\D*)(\d{1,15})")
+_SHARING_COST = -0.1
 _WEIGHT_COST = 0.55
 """What it costs to say that something advances a sequence, in wrong ids."""
 
@@ -32,6 +33,8 @@ class _Step:
     amounts: dict[Tool, Node]
     cost: float
     is_column: bool
+    sharer: Resource | None = None
+    """Another resource that takes its ids from the same sequence."""
 
 
 @dataclass
@@ -151,7 +154,7 @@ class _Counter:
         self.weights = np.zeros(0, int)
         self._gather()
         self.cost = self._cost(self.weights)
-        if self.cost >= 1:
+        if self.cost > 0:
             self.steps = list(self._possible_steps())
             self._gather()
             self._solve()
@@ -169,20 +172,45 @@ class _Counter:
     def _possible_steps(self) -> Iterator[_Step]:
         """Each write, each kind of new record, and each column that writes change."""
         shared: dict[tuple[object, ...], dict[Tool, Node]] = defaultdict(dict)
+        sharing: dict[Resource, dict[Tool, Node]] = defaultdict(dict)
         used = {event.op for trace in self._traces() for event in trace}
-        for tool in [tool for op, tool in self.service.tools.items() if op.writes and op in used]:
+        for tool in [tool for op, tool in self.service.tools.items() if op.writes and (op in used or tool.effects)]:
             if self._scope_node(tool, None) is None:
                 continue
             if all(tool is not maker for maker, _ in self.sequence.makers):
                 shared[tool,][tool] = lit(1)
+            for effect in tool.effects:
+                if effect.kind == "create" and self._is_interleaved(effect.resource):
+                    own, one = sharing[effect.resource].get(tool), _flag(var(effect.name))
+                    sharing[effect.resource][tool] = one if own is None else call("+", own, one)
             for effect in tool.effects if not self.sequence.scope else ():
                 for name, kind, amount in _changes(effect):
                     for group in ((effect.resource, name), (effect.resource, name, effect.kind, kind), (tool, name)):
                         own = shared[group].get(tool)
                         shared[group][tool] = amount if own is None else call("+", own, amount)
+        yield from (_Step(amounts, _SHARING_COST, False, resource) for resource, amounts in sharing.items())
         for kind_of_step, amounts in shared.items():
             is_narrow = len(kind_of_step) > 1 and isinstance(kind_of_step[0], Tool)
             yield _Step(amounts, _WEIGHT_COST + 0.05 * (len(kind_of_step) > 2) + 0.1 * is_narrow, len(kind_of_step) > 1)
+
+    def _is_interleaved(self, other: Resource) -> bool:
+        """Whether another resource's numbers never meet this one's, and fill the gaps that they leave."""
+        own, theirs = (self._numbers(resource) for resource in (self.sequence.resource, other))
+        both = own | theirs
+        is_dense = bool(own and theirs) and len(both) > 0.6 * (max(n for _, n in both) - min(n for _, n in both))
+        return other is not self.sequence.resource and is_dense and not own & theirs
+
+    def _numbers(self, resource: Resource) -> set[tuple[str, int]]:
+        rows = self.service.rows[resource.name].values()
+        found = ((self.sequence.scope_of(row), _number(row.get(self.sequence.column))) for row in rows)
+        return {(scope, number) for scope, number in found if number is not None}
+
+    def _highest(self, weights: Json) -> dict[str, int]:
+        highest = defaultdict(int, self.highest)
+        for step in [self.steps[at] for at in np.flatnonzero(weights)]:
+            for scope, number in self._numbers(step.sharer) if step.sharer else ():
+                highest[scope] = max(highest[scope], number)
+        return highest
 
     def _traces(self) -> list[list[Event]]:
         numbers = {event.trace for _, effect in self.sequence.makers for event in effect.made}
@@ -223,11 +251,11 @@ class _Counter:
         return {scope: Counter(left[rows].tolist()).most_common(1)[0][0] for scope, rows in self.firsts.items()}
 
     def _cost(self, weights: Json) -> float:
-        left, cost = self.gaps - self.matrix @ weights, 0.0
+        left, cost, highest = self.gaps - self.matrix @ weights, 0.0, self._highest(weights)
         for scope, start in self._starts(left).items():
             left[self.firsts[scope]] -= start
-            cost += 0 if start == self.highest[scope] else 0.3 if start > self.highest[scope] else 2
-        steps = sum(self.steps[at].cost + 0.2 * (weights[at] - 1) for at in np.flatnonzero(weights))
+            cost += 0 if start == highest[scope] else 0.3 if start > highest[scope] else 2
+        steps = sum(self.steps[at].cost + 0.4 * (weights[at] - 1) for at in np.flatnonzero(weights))
         # Near misses guide the search.
         return float(cost + steps + np.count_nonzero(left) + 0.1 * np.minimum(abs(left), 5).sum())
 
@@ -237,6 +265,7 @@ class _Counter:
             for at in sorted(range(len(self.steps)), key=lambda at: (-self.steps[at].cost, len(self.steps[at].amounts)))
         }
         useful = sorted(at for at in distinct.values() if self.matrix[:, at].any())[:60]
+        useful += [at for at, step in enumerate(self.steps) if step.sharer and at not in useful]
         # A search from nothing misses that many things advance it together, as the events of a history do.
         together = np.array(
             [at in useful and step.cost == _WEIGHT_COST and step.is_column for at, step in enumerate(self.steps)], int
@@ -281,7 +310,9 @@ class _Counter:
         if self._is_plain:
             return
         name = self.sequence.name
-        for scope, start in (self.highest | self._starts(self.gaps - self.matrix @ self.weights)).items():
+        for scope, start in (
+            self._highest(self.weights) | self._starts(self.gaps - self.matrix @ self.weights)
+        ).items():
             self.service.counters[name + KEY_SEPARATOR + scope] = {"name": name, "scope": scope, "value": start}
         amounts: dict[Tool, list[Node]] = defaultdict(list)
         for step, weight in zip(self.steps, self.weights.tolist()):

@@ -441,6 +441,7 @@ def is_choice(tool: Tool, path: Path) -> bool:
         return all(type(value) in (str, int, bool) for value in values)
     is_word = all(type(value) is str and len(value) <= 24 and " " not in value for value in values)
     role = tool.roles.get(path)
+    is_word = is_word and not priors.is_id(path[-1]) and not any(map(read_time, values))
     return is_word and len(set(values)) <= max(2, min(8, len(values) / 2)) and (role is None or not role.resource)
 
 

@@ -1,0 +1,47 @@
+"""Records that a write makes by mentioning them, as new tags often are."""
+
+from __future__ import annotations
+
+from toolfarm.common.values import Json
+from toolfarm.environments.rules.syntax import Node, call, lit, var
+from toolfarm.synth.learn.resources.lookups import named
+from toolfarm.synth.learn.resources.schema import Referent, Service, argument
+from toolfarm.synth.learn.resources.values import clock
+from toolfarm.synth.learn.resources.world import targets
+from toolfarm.synth.learn.search.generated import pattern_of
+
+
+def fit_implied(service: Service) -> None:
+    """Listings show which records were not there at first. If writes named them, naming a record makes it."""
+    naming = [
+        (tool, one)
+        for tool in service.tools.values()
+        for one in tool.referents
+        if tool.op.writes and one.many and one.column != one.resource.id and not one.resource.scope
+    ]
+    implied = {
+        one.resource
+        for tool, one in naming
+        for event in tool.successes
+        for row in targets(service.names[event][one.name])
+        if (one.resource, one.resource.key_of(row)) in service.excluded
+    }
+    for tool, one in [(tool, one) for tool, one in naming if one.resource in implied]:
+        tool.counting.insert(0, _making(one))
+        tool.implied.append(one)
+
+
+def _making(referent: Referent) -> Node:
+    resource, item = referent.resource, var("item")
+    model = resource.observations[-1].row
+    fields: dict[str, Node] = {name: clock([value]) or lit(value) for name, value in model.items()}
+    latest: list[Json] = [one.row.get(name) for one in resource.observations[-50:] for name in model]
+    fields |= {name: clock(latest) or node for name, node in fields.items() if node[0] != "lit"}
+    fields[referent.column] = item
+    rows = ("rows", "after", resource.name)
+    is_counted = type(model.get(resource.id)) is int
+    fresh = call("fresh", lit(pattern_of([one.key for one in resource.observations[-50:]])[0]))
+    fields[resource.id] = call("+", call("highest", rows, lit(resource.id)), lit(1)) if is_counted else fresh
+    row = ("dict", *(node for name, value in fields.items() for node in (lit(name), value)))
+    making = ("when", call("not", call("exists", named(referent, item))), [("put", resource.name, row)], [])
+    return ("for", "item", argument(referent.argument), [making])
