@@ -39,6 +39,11 @@ WRITES = (
         "capture attach detach confirm publish place checkout reset replace fulfil fulfill ship"
     )
 )
+_LEADING_WRITES = _set(
+    "unarchive star unstar pin unpin tag untag watch unwatch like unlike lock mute unmute snooze ack acknowledge bind "
+    "unbind unshare declare link duplicate clone trash silence pause start stop restart refresh"
+)
+"""Words that are verbs only at the start of a name."""
 _FILLER = _set(
     "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
 )
@@ -54,6 +59,8 @@ _PAGING = _set("total count page limit offset more next previous cursor size per
 def verb(name: str) -> str:
     """The first word of a name that is a known verb. A leading product name is skipped that way."""
     known = [word for word in words(name) if word in READS or word in WRITES]
+    if not known and words(name)[1:] and words(name)[0] in _LEADING_WRITES:
+        return words(name)[0]
     return next((word for word in known if word not in ("status", "post", "book", "store")), known[0] if known else "")
 
 
@@ -136,6 +143,10 @@ def is_inflection(first: str, second: str) -> bool:
     """Whether two words are forms of one, as close and closed are."""
     short, long = sorted((first.lower(), second.lower()), key=len)
     return len(short) > 2 and long.startswith(short[:-1] if len(short) > 4 else short) and len(long) - len(short) < 4
+
+
+def is_creation_time(name: str) -> bool:
+    return any(word in ("created", "creation", "added", "inserted", "create") for word in words(name))
 
 
 def is_change_time(name: str) -> bool:

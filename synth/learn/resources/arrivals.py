@@ -6,12 +6,16 @@ given what arrived the first time.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
+from toolfarm.common.times import seconds
 from toolfarm.environments.rules.syntax import SPREAD, Block, call, get, lit, var
 from toolfarm.environments.store.state import Key, Row, TableSpec
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import links
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Service
+from toolfarm.synth.learn.resources.values import is_clock
 from toolfarm.synth.learn.resources.world import present
 
 
@@ -35,6 +39,20 @@ def find_arrivals(service: Service) -> None:
         if first:
             service.excluded |= {(link.child, key) for key in first}
             effect.arrivals.append((link.child, link.column.name, role.column, first))
+
+
+def exclude_latecomers(service: Service) -> None:
+    """A record that says it was made after the first one that a recorded call made was not there at the start."""
+
+    def made_at(row: Row) -> list[float]:
+        return [seconds(value) for name, value in row.items() if priors.is_creation_time(name) and is_clock(value)]
+
+    made = [row for _, effect in service.effects() for row in effect.made.values()]
+    start = min((max(times) for times in map(made_at, made) if times), default=math.inf)
+    for resource in service.resources:
+        old = {one.key for one in resource.observations if one.event.clean}
+        rows = {one.key: one.row for one in reversed(resource.observations) if one.key not in old}
+        service.excluded |= {(resource, key) for key, row in rows.items() if min(made_at(row), default=0) >= start}
 
 
 def table_of(resource: Resource) -> str:

@@ -44,7 +44,7 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
         column.order = _order(service, resource, column) if column.many else None
     # Lists before what counts them, and short texts before the long ones that may contain them.
     columns.sort(key=lambda one: (not one[1].many, len(key_text(sample_of(one[0], one[1].name)))))
-    used: set[str] = set()
+    used = {one.column for tool in service.tools.values() for one in tool.referents}
     for resource, column in columns:
         if column.name in resource.key or (column.name not in used and _derive_copy(resource, column)):
             used |= {column.derived[3][1]} if column.derived else set()
@@ -324,6 +324,9 @@ def fill_unseen_columns(service: Service) -> None:
                 value = evaluate(expression(rule), state, {"row": row}) if rule else ABSENT
                 if value is ABSENT and name not in resource.scope and (usual or column.many):
                     value = [] if column.many or (type(usual[0]) is list and not is_constant) else usual[0]
+                    # Where each record has a value of its own, another's would be a falsehood and not a guess.
+                    if type(value) is str and len(usual) > max(2, 0.8 * len(cases)) and not is_clock(value):
+                        value = None if column.role else ""
                     if not is_constant:
                         row[UNSURE] = [*row.get(UNSURE, ()), name]
                 if value is not ABSENT:

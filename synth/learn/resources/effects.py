@@ -58,7 +58,7 @@ def fit_effects(
     creations = [effect for effect in tool.effects if effect.kind == "create"]
     tool.effects = list(creations)
     for effect in creations:
-        _fit_creation(service, history, tool, effect)
+        _fit_creation(service, history, below, tool, effect)
     if tool.unlinks is not None:
         link = tool.unlinks
         return [Effect("delete", link.resource, link.name, var(link.name), is_optional=True)]
@@ -131,7 +131,9 @@ def _question(service: Service, tool: Tool, resource: Resource, column: Column, 
     return Question(tool, column.name, sources, column=column, sample=sample, fallback=[] if column.many else fallback)
 
 
-def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect) -> None:
+def _fit_creation(
+    service: Service, history: History, below: dict[Resource, list[Link]], tool: Tool, effect: Effect
+) -> None:
     resource = effect.resource
     events = sorted(effect.made, key=lambda event: (event.trace, event.index))[:: 1 + len(effect.made) // EXAMPLES]
     later = {event: history.later(event, resource, resource.key_of(effect.made[event])) for event in events}
@@ -143,6 +145,7 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
         shown |= {event: later[event][name] for event in events if name in later[event]}
         examples = [Example(event, service.before[event], names[event], *shown[event]) for event in shown]
         question = _question(service, tool, resource, column, _sources(tool, resource))
+        question.hints = list(_first_children(tool, column, below))
         if column.derived is not None and all(one.wanted is ABSENT for one in examples):
             continue
         node, cost = explain(question, examples)
@@ -161,6 +164,14 @@ def _fit_creation(service: Service, history: History, tool: Tool, effect: Effect
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node
     effect.fields = {name: effect.fields[name] for name in resource.columns if name in effect.fields}
+
+
+def _first_children(tool: Tool, column: Column, below: dict[Resource, list[Link]]) -> Iterator[Form]:
+    """A new record may start in the first of its parent's groups, as a card does in the first lane of its board."""
+    for parent in tool.parents:
+        for link in below.get(parent.resource, ()):
+            if column.role is not None and link.child is column.role.resource and not column.many:
+                yield get(get(children(link, var(parent.name)), 0), column.role.column), 0.27
 
 
 def _is_named_by_caller(tool: Tool, effect: Effect) -> bool:
@@ -219,6 +230,7 @@ def _targets(service: Service, tool: Tool, below: dict[Resource, list[Link]]) ->
     for referent in tool.parents:
         for link in below.get(referent.resource, ()):
             if not link.column.many and link.child not in taken:
+                taken.add(link.child)
                 yield _Target(link.child, children(link, var(referent.name)), True, False)
         for column in referent.resource.columns.values():
             parent = column.role.resource if column.role and not column.many and not column.derived else None
@@ -310,8 +322,14 @@ def _fit_update(service: Service, history: History, tool: Tool, effect: Effect, 
             examples = spread_out(by_column.get(name, []))
             node, cost = explain(question, examples, frozenset(naming | own))
             # Other writes may be the cause, so a change to another record than the main one needs more evidence.
-            if node != old and (trusts_names or cost + 0.9 < errors(question, old, examples)):
+            if node != old and (
+                trusts_names or (cost + 0.9 < errors(question, old, examples) and not _is_memorised(node))
+            ):
                 effect.fields[name] = node
+
+
+def _is_memorised(node: Node) -> bool:
+    return node[0] == "lit" and type(node[1]) in (dict, list) and bool(node[1])
 
 
 def _was_shown(service: Service, history: History, event: Json, resource: Resource, key: str) -> bool:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from toolfarm.common.values import Json
+from toolfarm.common.values import Json, key_text
 from toolfarm.environments.rules.syntax import Node, call, lit, var
 from toolfarm.synth.learn.resources.lookups import named
-from toolfarm.synth.learn.resources.schema import Referent, Service, argument
+from toolfarm.synth.learn.resources.schema import Referent, Resource, Service, argument, value_at
 from toolfarm.synth.learn.resources.values import clock
-from toolfarm.synth.learn.resources.world import targets
 from toolfarm.synth.learn.search.generated import pattern_of
 
 
@@ -19,13 +18,12 @@ def fit_implied(service: Service) -> None:
         for one in tool.referents
         if tool.op.writes and one.many and one.column != one.resource.id and not one.resource.scope
     ]
-    implied = {
-        one.resource
-        for tool, one in naming
-        for event in tool.successes
-        for row in targets(service.names[event][one.name])
-        if (one.resource, one.resource.key_of(row)) in service.excluded
-    }
+    implied: set[Resource] = set()
+    for tool, one in naming:
+        late = [own for own in one.resource.observations if (one.resource, own.key) in service.excluded]
+        asked = {key_text(item) for event in tool.successes for item in value_at(event.args, one.argument) or ()}
+        if asked & {key_text(own.row.get(one.column)) for own in late}:
+            implied.add(one.resource)
     for tool, one in [(tool, one) for tool, one in naming if one.resource in implied]:
         tool.counting.insert(0, _making(one))
         tool.implied.append(one)

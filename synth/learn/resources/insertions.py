@@ -207,6 +207,7 @@ def _matches(
                     or not newcomer.row.get(name)
                     or any(alike(newcomer.row[name], one) for one in own)
                 )
+            is_made |= verb_of(tool.op) in priors.UPDATES and any(one.resource is record[0] for one in tool.referents)
             if record[0].is_link:
                 # Its key is all that it says, so one value in common is no sign.
                 own = [newcomer.row.get(name) for name in record[0].key]

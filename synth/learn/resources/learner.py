@@ -11,7 +11,7 @@ from toolfarm.environments.rules.syntax import Node, lit, rewrite, walk
 from toolfarm.environments.store.state import Key, TableSpec
 from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
-from toolfarm.synth.learn.resources.arrivals import arrival_tables, find_arrivals
+from toolfarm.synth.learn.resources.arrivals import arrival_tables, exclude_latecomers, find_arrivals
 from toolfarm.synth.learn.resources.attachments import attach_to_parents
 from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
@@ -103,6 +103,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     find_upserts(service, memory)
     find_insertions(service)
     find_arrivals(service)
+    exclude_latecomers(service)
 
 
 def _below(service: Service) -> dict[Resource, list[Link]]:

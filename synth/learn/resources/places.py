@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, JsonObject, Path, key_text
 from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
@@ -73,6 +74,7 @@ class _Clusters:
                 overlap = max(len(own & one) / max(1, min(len(own), len(one) - 1)) for one in cluster.shapes)
                 if (
                     overlap <= 0.5
+                    and (same < 3 or other > 0)
                     and not any("" in fields for fields in profile.values())
                     and _noun(place) not in cluster.nouns
                 ):
@@ -259,7 +261,12 @@ def _profile(place: Place, id_: str) -> _Profile:
         if last.get(key) != value:
             last[key], fields = value, profile.setdefault(key, {})
             for name, item in value.items():
-                if name != id_ and item and (type(item) is str or (type(item) in (int, float) and abs(item) > 1)):
+                if (
+                    name != id_
+                    and item
+                    and not read_time(item)
+                    and (type(item) is str or (type(item) in (int, float) and abs(item) > 1))
+                ):
                     fields.setdefault(name, set()).add(item)
             # A long id tells as much as any other field.
             if len(key) > 5 and priors.is_id(id_):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text, leaves
+from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import NOTHING, TRUE, Block, Node, call, get, lit, rewrite, var
 from toolfarm.environments.store.state import Key
@@ -111,6 +112,8 @@ class Responder:
         suffix = f"_{len(self.selections) + 1}" if self.selections else ""
         self.selections.append(selection)
         found = self._name("found" + suffix, selection.rows)
+        if selection.order != var("found"):
+            self._name("found" + suffix, rewrite(selection.order, lambda part: found if part == var("found") else None))
         cut = [
             rewrite(node, lambda part: found if part == var("found") else None)
             for node in (selection.page, *selection.paging[:2])
@@ -190,6 +193,16 @@ class Responder:
         if not self.tool.op.writes and any(map(is_clock, values)):
             examples = spread_out(examples)
             examples = [replace(one, is_stale=list(leaves(one.event.value)).count(one.wanted) > 1) for one in examples]
+        if "total count" in sources and {*words("".join(path[-1:]))} & {"total", "count"}:
+            # Records that no call showed make a total larger than the farm's, which is no reason to memorise it.
+            counts = [
+                evaluate(expression(sources["total count"]), one.state, one.names) for one in spread_out(examples)
+            ]
+            pairs = list(zip(counts, (one.wanted for one in spread_out(examples))))
+            if all(type(real) is int and count <= real for count, real in pairs) and 3 * sum(
+                a == b for a, b in pairs
+            ) > len(pairs):
+                return sources["total count"]
         tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
         tests += [one.condition for one in self.tool.effects if one.condition]
         question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
@@ -220,12 +233,13 @@ def _inside(examples: list[Example], name: str) -> list[Example]:
 
 
 def _about_page(found: Node, page: Node, start: Node, count: Json, resource: Resource) -> Iterator[tuple[str, Node]]:
-    total, end = call("len", found), call("+", start, call("len", page))
+    total, is_first = call("len", found), start == lit(0)
+    end = call("len", page) if is_first else call("+", start, call("len", page))
     yield "total count", total
     yield "count", call("len", page)
     yield "all total", call("len", ("rows", "db", resource.name))
     if page != found:
-        number = call("+", call("int", call("/", start, count)), lit(1))
+        number = lit(1) if is_first else call("+", call("int", call("/", start, count)), lit(1))
         yield "has more", call("<", end, total)
         yield "is last", call(">=", end, total)
         yield "has previous", call(">", start, lit(0))

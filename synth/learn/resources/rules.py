@@ -65,9 +65,14 @@ def write_operation(
         ]
         doubts = [("when", join("or", tests), [("doubt",)], [])]
     rule = [*guards, *doubts * bool(unexplained), *effects, *responder.statements, *endings]
+    rule = [one for at, one in enumerate(rule) if one[0] != "let" or _is_used(one, rule[at + 1 :])]
     rule = _with_lookups(tool.referents, rule, len(guards)) if tool.op.events else []
     shows = sorted({place.resource.name for place in tool.places})
     return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows, replay=ReplayTable())
+
+
+def _is_used(statement: Node, later: Block) -> bool:
+    return statement[1] in variables(later)
 
 
 def _with_lookups(referents: list[Referent], rule: Block, guards: int) -> Block:

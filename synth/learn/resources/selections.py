@@ -30,7 +30,9 @@ _TESTS_KEPT = 24
 @dataclass
 class Selection:
     rows: Node
-    """All that match, in order."""
+    """All that match."""
+    order: Node
+    """Those of `found`, in order."""
     page: Node
     """Those of `found` that one call shows."""
     paging: Paging
@@ -96,7 +98,11 @@ def fit_selection(
     _exclude_phantoms(service, history, resource, rows, paging, shown)
     used = {slot.path for slot, test in zip(slots, search.chosen) if test} | paging.arguments
     return Selection(
-        afterwards(rows) if tool.op.writes else rows, paging.cut(ROWS), paging, [p for p in paths if p not in used]
+        afterwards(matching) if tool.op.writes else matching,
+        order,
+        paging.cut(ROWS),
+        paging,
+        [p for p in paths if p not in used],
     )
 
 

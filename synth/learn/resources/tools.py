@@ -61,8 +61,7 @@ def title_of(op: Op) -> str:
 
 
 def verb_of(op: Op) -> str:
-    first = "".join(words(title_of(op))[:1])
-    return priors.verb(title_of(op)) or (first if first in priors.CREATES | priors.UNLINKS else "")
+    return priors.verb(title_of(op))
 
 
 def nouns_of(op: Op) -> list[str]:

@@ -273,7 +273,9 @@ def _plain(question: Question, examples: Sequence[Example]) -> Form:
     texts = [one for one in examples if type(one.wanted) is str]
     if texts and best[1] > 0.25 and (question.column is None or question.column.target is None):
         arguments = list(map(argument, question.tool.arguments))
-        for sources in arguments, [*arguments, *question.sources.values()]:
+        spaced = [path for path in question.tool.arguments if " " in str(value_at(texts[0].event.args, path))]
+        slugs = [call("slug", argument(path), lit("-")) for path in spaced]
+        for sources in arguments, [*arguments, *question.sources.values(), *slugs]:
             compiled = list(map(expression, sources))
             values = [[evaluate(source, one.state, one.names) for source in compiled] for one in texts[:40]]
             template = find_template([one.wanted for one in texts[:40]], sources, values)
@@ -299,7 +301,7 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
             yield call("default", old, now), 0.22
     if wanted:
         yield lit(max(wanted[:30], key=wanted.count)), 0.3 if old is None else 0.6
-    if _is_random(question, wanted):
+    if _is_random(question, wanted) and not _is_at_hand(question, examples[-1]):
         yield call("fresh", lit(pattern_of(wanted)[0])), 0.295 if old is None else 0.65
     yield from _arithmetic(question, examples)
     is_telling = information(wanted) >= 5
@@ -315,6 +317,11 @@ def _plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[Fo
         yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
     if old is not None and wanted and type(wanted[0]) is int:
         yield from ((call(sign, old, lit(1)), 0.5) for sign in "+-")
+
+
+def _is_at_hand(question: Question, example: Example) -> bool:
+    nodes = question.sources.values()
+    return any(evaluate(expression(node), example.state, example.names) == example.wanted for node in nodes)
 
 
 def _is_random(question: Question, wanted: list[Json]) -> bool:

@@ -32,7 +32,7 @@ def hint_of(op: Op) -> int:
     action = priors.verb(" ".join(selector.values()) if selector else op.operation.tool)
     opening = "" if selector or action else "".join(str(op.definition.get("description") or "").split()[:1]).lower()
     action = opening if opening in ("get", "list", "read", "retrieve", "fetch") else action
-    if action in priors.WRITES or annotations.get("readOnlyHint") is False:
+    if (action and action not in priors.READS) or annotations.get("readOnlyHint") is False:
         return 1
     return -1 if action in priors.READS and action != "convert" else 0
 
