@@ -20,7 +20,7 @@ lint: .venv/installed
 # Runs the demo outside the checkout: installed from the wheel, which is built from the sdist, and from a git URL.
 # Each dependency is at its lower bound, and the tests that lean most on the dependencies are run there too.
 LOWEST_TESTS := tests/test_models.py tests/farms tests/serving/test_mcp.py tests/serving/test_control.py \
-	tests/traces/test_definitions.py tests/manual/test_pages.py
+	tests/sql/test_engine.py tests/traces/test_definitions.py tests/manual/test_pages.py
 
 wheel: .venv/installed
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
