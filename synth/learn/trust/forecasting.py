@@ -7,6 +7,7 @@ known but one request's. The accuracies come from the trial alone.
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -143,7 +144,7 @@ def _effective_size(episodes: Sequence[Sequence[Tried]]) -> float:
     share = sum(one.right for own in episodes for one in own) / count
     spread = sum((sum(one.right for one in own) - share * len(own)) ** 2 for own in episodes)
     if not spread or len(episodes) < 2:
-        return float(len(episodes) * count) ** 0.5
+        return math.sqrt(len(episodes) * count)
     variance = spread / count**2 * len(episodes) / (len(episodes) - 1)
     return min(count, max(len(episodes), share * (1 - share) / variance))
 
