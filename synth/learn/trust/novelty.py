@@ -13,7 +13,8 @@ from toolfarm.synth.learn.trust.splitting import question
 
 class Novelty(enum.Enum):
     REPEAT = "the others have the same call with the same answer"
-    FAMILIAR = "its answer holds nothing that the others never show"
+    FAMILIAR = "it holds no value that the others never show"
+    ASKS_NEW = "only its arguments hold such values"
     UNSEEN = "its answer holds values that the others never show"
     UNCALLED = "the others never call its tool"
 
@@ -21,7 +22,7 @@ class Novelty(enum.Enum):
 class Novelties:
     def __init__(self, traces: Sequence[Trace], fresh: Collection[str]) -> None:
         """`fresh` are the ids and times that the service made up, which are always new."""
-        self._marks: list[list[tuple[Hashable, Hashable, frozenset[str]]]] = []
+        self._marks: list[list[tuple[Hashable, Hashable, frozenset[str], set[str]]]] = []
         self._holders: dict[Hashable, set[int]] = defaultdict(set)
         shown: dict[str, frozenset[str]] = {}
         for number, trace in enumerate(traces):
@@ -30,10 +31,11 @@ class Novelties:
                 text = result_text(call.result)
                 if text not in shown:
                     shown[text] = frozenset(token for token in tokens_in(call.result) if token not in fresh)
-                sent |= _sent(call)
-                marks.append(((call.service, call.tool), (question(call), hash(text)), shown[text] - sent))
+                asked = {token for token in _sent(call) if token not in fresh}
+                sent |= asked
+                marks.append(((call.service, call.tool), (question(call), hash(text)), shown[text] - sent, asked))
             self._marks.append(marks)
-            for mark in {mark for tool, whole, tokens in marks for mark in (tool, whole, *tokens)} | sent:
+            for mark in {mark for tool, whole, tokens, _ in marks for mark in (tool, whole, *tokens)} | sent:
                 self._holders[mark].add(number)
 
     def of(self, episode: int, without: frozenset[int]) -> list[Novelty]:
@@ -42,12 +44,14 @@ class Novelties:
         def is_new(mark: Hashable) -> bool:
             return self._holders[mark] <= without
 
-        def novelty(tool: Hashable, whole: Hashable, tokens: frozenset[str]) -> Novelty:
+        def novelty(tool: Hashable, whole: Hashable, tokens: frozenset[str], asked: set[str]) -> Novelty:
             if is_new(tool):
                 return Novelty.UNCALLED
             if not is_new(whole):
                 return Novelty.REPEAT
-            return Novelty.UNSEEN if any(map(is_new, tokens)) else Novelty.FAMILIAR
+            if any(map(is_new, tokens)):
+                return Novelty.UNSEEN
+            return Novelty.ASKS_NEW if any(map(is_new, asked)) else Novelty.FAMILIAR
 
         return [novelty(*marks) for marks in self._marks[episode]]
 
