@@ -16,8 +16,8 @@ from toolfarm.environments.rules.syntax import TRUE, Node, call, get, join, lit,
 from toolfarm.environments.store.state import Row, State
 from toolfarm.synth.learn.resources.lookups import ROW, Link, children, follow, members
 from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service, distinct_values, sample_of
-from toolfarm.synth.learn.resources.templates import find_template
-from toolfarm.synth.learn.resources.values import information, is_clock, name_likeness
+from toolfarm.synth.learn.resources.values.questions import information, is_clock, name_likeness
+from toolfarm.synth.learn.resources.values.templates import find_template
 from toolfarm.synth.learn.resources.world import base_of, evaluate, usual_values
 
 _CASES = 240

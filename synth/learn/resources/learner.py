@@ -11,28 +11,35 @@ from toolfarm.environments.rules.syntax import Node, lit, rewrite, walk
 from toolfarm.environments.store.state import Key, TableSpec
 from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
-from toolfarm.synth.learn.resources.arrivals import arrival_tables, exclude_latecomers, find_arrivals
-from toolfarm.synth.learn.resources.attachments import attach_to_parents
-from toolfarm.synth.learn.resources.columns import normalise
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
-from toolfarm.synth.learn.resources.effects import fit_effects
-from toolfarm.synth.learn.resources.history import History
-from toolfarm.synth.learn.resources.implied import fit_implied
-from toolfarm.synth.learn.resources.insertions import find_insertions, find_upserts
 from toolfarm.synth.learn.resources.lookups import Link, links
-from toolfarm.synth.learn.resources.places import find_resources
-from toolfarm.synth.learn.resources.polling import fit_polling
-from toolfarm.synth.learn.resources.refusals import Lender, fit_refusals
-from toolfarm.synth.learn.resources.relations import find_link_writes
-from toolfarm.synth.learn.resources.responses import Responder
-from toolfarm.synth.learn.resources.roles import Memory, add_referents, find_creations, find_naming_columns, find_roles
+from toolfarm.synth.learn.resources.reads.refusals import Lender, fit_refusals
+from toolfarm.synth.learn.resources.reads.responses import Responder
+from toolfarm.synth.learn.resources.reads.views import Views
 from toolfarm.synth.learn.resources.rules import write_operation
 from toolfarm.synth.learn.resources.schema import Choices, Resource, Service, is_identifier, value_at
-from toolfarm.synth.learn.resources.scopes import find_scopes
-from toolfarm.synth.learn.resources.sequences import COUNTERS, fit_sequences
+from toolfarm.synth.learn.resources.structure.arrivals import arrival_tables, exclude_latecomers, find_arrivals
+from toolfarm.synth.learn.resources.structure.attachments import attach_to_parents
+from toolfarm.synth.learn.resources.structure.columns import normalise
+from toolfarm.synth.learn.resources.structure.insertions import find_insertions, find_upserts
+from toolfarm.synth.learn.resources.structure.places import find_resources
+from toolfarm.synth.learn.resources.structure.relations import find_link_writes
+from toolfarm.synth.learn.resources.structure.roles import (
+    Memory,
+    add_referents,
+    find_creations,
+    find_naming_columns,
+    find_roles,
+)
+from toolfarm.synth.learn.resources.structure.scopes import find_scopes
 from toolfarm.synth.learn.resources.tools import describe_tool
-from toolfarm.synth.learn.resources.views import Views
 from toolfarm.synth.learn.resources.world import estimate_initial_rows, present, track
+from toolfarm.synth.learn.resources.writes.counters import COUNTERS
+from toolfarm.synth.learn.resources.writes.effects import fit_effects
+from toolfarm.synth.learn.resources.writes.history import History
+from toolfarm.synth.learn.resources.writes.implied import fit_implied
+from toolfarm.synth.learn.resources.writes.polling import fit_polling
+from toolfarm.synth.learn.resources.writes.sequences import fit_sequences
 from toolfarm.synth.learn.schema.describe import NOVELTY
 
 

@@ -11,13 +11,13 @@ from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, var, variables
 from toolfarm.replay.table import ReplayTable
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.arrivals import arrival_statements
 from toolfarm.synth.learn.resources.lookups import Link, named
-from toolfarm.synth.learn.resources.refusals import Branch, Condition, Lender, conditions, missing, separate
-from toolfarm.synth.learn.resources.responses import Responder
+from toolfarm.synth.learn.resources.reads.refusals import Branch, Condition, Lender, conditions, missing, separate
+from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.schema import Effect, Referent, Resource, argument, given
-from toolfarm.synth.learn.resources.sequences import changed_name
+from toolfarm.synth.learn.resources.structure.arrivals import arrival_statements
 from toolfarm.synth.learn.resources.world import generated_name
+from toolfarm.synth.learn.resources.writes.counters import changed_name
 
 
 def write_operation(

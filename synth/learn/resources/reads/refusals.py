@@ -14,10 +14,18 @@ from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.lookups import Link, children, find, named, scalar_sources, scope_from, value_of
-from toolfarm.synth.learn.resources.responses import Responder
+from toolfarm.synth.learn.resources.lookups import (
+    Link,
+    children,
+    find,
+    named,
+    scalar_sources,
+    scope_from,
+    value_of,
+)
+from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, distinct_values, given, value_at
-from toolfarm.synth.learn.resources.values import is_choice, name_likeness
+from toolfarm.synth.learn.resources.values.questions import is_choice, name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
 
@@ -114,7 +122,7 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
             yield Condition(call("<", source, argument(other)), 0.5)
 
 
-def _bounds(tool: Tool, node: Node, refused: list[float], accepted: list[float]) -> Iterator[Condition]:
+def _bounds(tool: Tool, node: Node, refused: Sequence[float], accepted: Sequence[float]) -> Iterator[Condition]:
     """A limit that a refusal states, or else the one that refuses the least."""
     texts = {key_text(event.value) for event in tool.op.events if event.outcome.refused}
     stated = sorted({int(number) for text in texts for number in re.findall(r"\d{1,9}", text)})[:20]

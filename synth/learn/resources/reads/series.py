@@ -13,7 +13,7 @@ from toolfarm.environments.rules.syntax import Node, call, get, join, lit, var
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.schema import Service, Tool, argument, value_at
-from toolfarm.synth.learn.resources.values import Example
+from toolfarm.synth.learn.resources.values.questions import Example
 
 _POINT = var("point")
 

@@ -17,7 +17,7 @@ from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, sample_of, value_at
-from toolfarm.synth.learn.resources.values import name_likeness
+from toolfarm.synth.learn.resources.values.questions import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
 
 ROWS = var("found")
@@ -81,7 +81,7 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
         if len(set(values)) > 1 and (varies or not listings) and resource.columns[name].derived is None:
             is_text = type(values[0]) is str
             if is_text and 2 < len(set(values)) <= 10 and not read_time(values[0]):
-                shown = [[row.get(name) for row in one.shown_rows] for one in listings]
+                shown = [[str(row.get(name)) for row in one.shown_rows] for one in listings]
                 ranking = merge_orders([list(dict.fromkeys(one)) for one in shown], sorted(set(map(str, values))))
                 yield call("sort", ROWS, lit(name), lit(ranking))
             ways = ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]

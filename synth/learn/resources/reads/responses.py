@@ -13,9 +13,10 @@ from toolfarm.environments.rules.syntax import NOTHING, TRUE, Block, Node, call,
 from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
-from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
-from toolfarm.synth.learn.resources.roles import shown_at
+from toolfarm.synth.learn.resources.reads.selections import Selection, filtered_by_names, fit_selection, shown_keys
+from toolfarm.synth.learn.resources.reads.series import fit_series
+from toolfarm.synth.learn.resources.reads.views import Views
 from toolfarm.synth.learn.resources.schema import (
     Place,
     Resource,
@@ -26,12 +27,12 @@ from toolfarm.synth.learn.resources.schema import (
     sample_of,
     value_at,
 )
-from toolfarm.synth.learn.resources.selections import Selection, filtered_by_names, fit_selection, shown_keys
-from toolfarm.synth.learn.resources.series import fit_series
+from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
-from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock, spread_out
-from toolfarm.synth.learn.resources.views import Views
+from toolfarm.synth.learn.resources.values.explaining import explain
+from toolfarm.synth.learn.resources.values.questions import Example, Question, is_clock, spread_out
 from toolfarm.synth.learn.resources.world import evaluate
+from toolfarm.synth.learn.resources.writes.history import History
 from toolfarm.synth.learn.schema.candidates import is_map
 
 

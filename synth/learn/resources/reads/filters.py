@@ -11,10 +11,10 @@ from toolfarm.common.words import words
 from toolfarm.environments.rules.syntax import Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.resources.forms import Form
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, members, value_of
 from toolfarm.synth.learn.resources.schema import Resource, Tool, sample_of
-from toolfarm.synth.learn.resources.values import name_likeness
+from toolfarm.synth.learn.resources.values.forms import Form
+from toolfarm.synth.learn.resources.values.questions import name_likeness
 
 EACH = var("found")
 WILDCARDS = ("all", "any", "both", "*", "", 0)

@@ -1,4 +1,4 @@
-"""Fit the ids that a service makes up: random ones, and sequences that other writes may advance too."""
+"""Fit a counter that other writes may advance too, such as by the hidden events of a history."""
 
 from __future__ import annotations
 
@@ -6,21 +6,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 
 from toolfarm.common.values import KEY_SEPARATOR, Json, key_text
 from toolfarm.environments.rules.compiler import expression
-from toolfarm.environments.rules.syntax import NOTHING, Node, call, get, join, lit, var
+from toolfarm.environments.rules.syntax import NOTHING, Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, argument
 from toolfarm.synth.learn.resources.world import evaluate
-from toolfarm.synth.learn.search.generated import pattern_of
 
 COUNTERS = "id_counters"
-_NUMBERED = re.compile(r"(\D*)(\d{1,15})")
+NUMBERED = re.compile(r"(\D*)(\d{1,15})")
 _SHARING_COST = -0.1
 _WEIGHT_COST = 0.55
 """What it costs to say that something advances a sequence, in wrong ids."""
@@ -38,7 +37,7 @@ class _Step:
 
 
 @dataclass
-class _Sequence:
+class IdSequence:
     resource: Resource
     column: str
     makers: list[tuple[Tool, Effect]]
@@ -52,100 +51,20 @@ class _Sequence:
         return "/".join(key_text(row.get(name, "")).lower() for name in self.scope)
 
 
-def fit_sequences(service: Service) -> None:
-    sequences: dict[tuple[Resource, str], _Sequence] = {}
-    for tool, effect in service.effects():
-        for name in effect.generated:
-            sequences.setdefault((effect.resource, name), _Sequence(effect.resource, name, [])).makers.append(
-                (tool, effect)
-            )
-    for sequence in sequences.values():
-        made = [value for _, effect in sequence.makers for value in _made(service, effect, sequence.column).values()]
-        known = made or [
-            one.row[sequence.column] for one in sequence.resource.observations if sequence.column in one.row
-        ]
-        parts = [_NUMBERED.fullmatch(key_text(value)) for value in known]
-        prefixes = {part[1] for part in parts if part}
-        if all(parts) and len(prefixes) == 1 and _counts_up(service, sequence):
-            _fit_counted(service, sequence, known)
-            continue
-        node = call("fresh", lit(pattern_of(list(map(key_text, known)))[0]), *[lit(True)] * (type(known[0]) is int))
-        for _, effect in sequence.makers:
-            effect.generated[sequence.column] = node
-
-
-def _made(service: Service, effect: Effect, column: str) -> dict[Event, Json]:
+def made_ids(service: Service, effect: Effect, column: str) -> dict[Event, Json]:
     rows = {event: service.names[event].get(effect.name) or {} for event in effect.made}
     return {event: row[column] for event, row in rows.items() if column in row and not str(row[column]).endswith("?")}
 
 
-def _number(value: Json) -> int | None:
-    found = _NUMBERED.fullmatch(key_text(value))
+def number_in(value: Json) -> int | None:
+    found = NUMBERED.fullmatch(key_text(value))
     return int(found[2]) if found else None
 
 
-def _counts_up(service: Service, sequence: _Sequence) -> bool:
-    """Random numbers lie far apart."""
-    numbers = sorted({_number(one.row.get(sequence.column)) or 0 for one in sequence.resource.observations})
-    gaps = sorted(second - first for first, second in pairwise(numbers))
-    return not gaps or gaps[len(gaps) // 2] < 200
-
-
-def _fit_counted(service: Service, sequence: _Sequence, known: list[Json]) -> None:
-    resource = sequence.resource
-    shared = [name for name in resource.columns if all(name in effect.fields for _, effect in sequence.makers)]
-    own = [name for name in resource.scope if name in shared]
-    scopes = [tuple(own[:end]) for end in range(len(own), 0, -1)]
-    scopes += [(name,) for name in shared if resource.columns[name].role and not resource.columns[name].many]
-    rows = list(service.rows[resource.name].values())
-    repeats = len({key_text(row.get(sequence.column)) for row in rows}) < len(rows)
-    options: list[tuple[float, int, tuple[str, ...], _Counter | None]] = []
-    for scope in dict.fromkeys([*scopes, ()] if repeats else [(), *scopes]):
-        sequence.scope = scope
-        counter = _Counter(service, sequence)
-        options += [(counter.cost + 0.1 * bool(scope), len(options), scope, counter)]
-        options += [(_highest_errors(service, sequence) + 0.05, len(options), scope, None)]
-        if min(options)[0] < 0.5:
-            break
-    _, _, sequence.scope, best = min(options)
-    for tool, effect in sequence.makers:
-        number = _next_highest(sequence, effect) if best is None else best.next(tool, effect)
-        effect.generated[sequence.column] = _spelled(number, known)
-    if best is not None:
-        best.write_counting()
-
-
-def _spelled(number: Node, known: list[Json]) -> Node:
-    found = _NUMBERED.fullmatch(key_text(known[0]))
-    if type(known[0]) is int or found is None:
-        return number
-    digits = call("spell", number, lit(f"0{len(found[2])}d")) if found[2].startswith("0") else number
-    return call("text", *[lit(found[1])] * bool(found[1]), digits)
-
-
-def _next_highest(sequence: _Sequence, effect: Effect) -> Node:
-    rows: Node = ("rows", "after", sequence.resource.name)
-    tests = [call("alike", get(var("each"), name), effect.fields[name]) for name in sequence.scope]
-    rows = ("each", "each", rows, join("and", tests), var("each")) if tests else rows
-    return call("+", call("highest", rows, lit(sequence.column)), lit(1))
-
-
-def _highest_errors(service: Service, sequence: _Sequence) -> int:
-    errors, earlier = 0, Counter[Event]()
-    for _, effect in sequence.makers:
-        for event, value in list(_made(service, effect, sequence.column).items())[:100]:
-            scope = sequence.scope_of(service.names[event][effect.name])
-            rows = service.before[event].rows(sequence.resource.name).values()
-            numbers = [_number(row.get(sequence.column)) for row in rows if sequence.scope_of(row) == scope]
-            earlier[event] += 1
-            errors += _number(value) != max(filter(None, numbers), default=0) + numbers.count(None) + earlier[event]
-    return errors
-
-
-class _Counter:
+class CounterFit:
     """A counter for each scope, which starts somewhere and which the sequence's own records advance by one."""
 
-    def __init__(self, service: Service, sequence: _Sequence) -> None:
+    def __init__(self, service: Service, sequence: IdSequence) -> None:
         self.service, self.sequence = service, sequence
         self.highest: dict[str, int] = defaultdict(int)
         for row in service.rows[sequence.resource.name].values():
@@ -160,7 +79,7 @@ class _Counter:
             self._solve()
 
     def _note(self, row: Row, scope: str) -> None:
-        self.highest[scope] = max(self.highest[scope], _number(row.get(self.sequence.column)) or 0)
+        self.highest[scope] = max(self.highest[scope], number_in(row.get(self.sequence.column)) or 0)
 
     def _scope_node(self, tool: Tool, effect: Effect | None) -> Node | None:
         parts = []
@@ -202,7 +121,7 @@ class _Counter:
 
     def _numbers(self, resource: Resource) -> set[tuple[str, int]]:
         rows = self.service.rows[resource.name].values()
-        found = ((self.sequence.scope_of(row), _number(row.get(self.sequence.column))) for row in rows)
+        found = ((self.sequence.scope_of(row), number_in(row.get(self.sequence.column))) for row in rows)
         return {(scope, number) for scope, number in found if number is not None}
 
     def _highest(self, weights: Json) -> dict[str, int]:
@@ -219,7 +138,7 @@ class _Counter:
     def _gather(self) -> None:
         """One equation for each known id: how far it lies from the last, and what happened in between."""
         service, sequence = self.service, self.sequence
-        made = {effect: _made(service, effect, sequence.column) for _, effect in sequence.makers}
+        made = {effect: made_ids(service, effect, sequence.column) for _, effect in sequence.makers}
         amounts: dict[Tool, list[tuple[int, Json]]] = defaultdict(list)
         for at, step in enumerate(self.steps):
             for tool, node in step.amounts.items():
@@ -231,7 +150,7 @@ class _Counter:
             for event in [event for event in trace if event.wrote]:
                 tool, names = service.tools[event.op], _with_new_rows(service, event)
                 for effect in [one for one in tool.effects if one in made and one.name in names]:
-                    scope, number = sequence.scope_of(names[effect.name]), _number(made[effect].get(event))
+                    scope, number = sequence.scope_of(names[effect.name]), number_in(made[effect].get(event))
                     last, own, seen = since.get(scope, (None, 0, np.zeros(len(self.steps), int)))
                     since[scope] = (last, own + 1, seen) if number is None else (number, 0, np.zeros_like(seen))
                     if number is not None:

@@ -6,7 +6,7 @@ from toolfarm.common.values import Json, key_text
 from toolfarm.environments.rules.syntax import Node, call, lit, var
 from toolfarm.synth.learn.resources.lookups import named
 from toolfarm.synth.learn.resources.schema import Referent, Resource, Service, argument, value_at
-from toolfarm.synth.learn.resources.values import clock
+from toolfarm.synth.learn.resources.values.questions import clock
 from toolfarm.synth.learn.search.generated import pattern_of
 
 
@@ -41,5 +41,5 @@ def _making(referent: Referent) -> Node:
     fresh = call("fresh", lit(pattern_of([one.key for one in resource.observations[-50:]])[0]))
     fields[resource.id] = call("+", call("highest", rows, lit(resource.id)), lit(1)) if is_counted else fresh
     row = ("dict", *(node for name, value in fields.items() for node in (lit(name), value)))
-    making = ("when", call("not", call("exists", named(referent, item))), [("put", resource.name, row)], [])
+    making: Node = ("when", call("not", call("exists", named(referent, item))), [("put", resource.name, row)], [])
     return ("for", "item", argument(referent.argument), [making])

@@ -8,9 +8,10 @@ from itertools import groupby, pairwise
 from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
-from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.schema import Observation, Referent, Resource, Service, Tool, distinct_values
-from toolfarm.synth.learn.resources.values import Example, Question, explain, is_clock
+from toolfarm.synth.learn.resources.values.explaining import explain
+from toolfarm.synth.learn.resources.values.questions import Example, Question, is_clock
+from toolfarm.synth.learn.resources.writes.history import History
 
 POLLS = "_polls"
 """How often a record has been polled in its present status."""

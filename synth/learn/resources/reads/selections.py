@@ -13,14 +13,14 @@ from toolfarm.environments.rules.compiler import Expression, expression
 from toolfarm.environments.rules.syntax import Node, call, join, lit, rewrite, var
 from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.filters import EACH, WILDCARDS, Fields, argument_tests, fixed_tests
-from toolfarm.synth.learn.resources.forms import SAMPLES, Form
-from toolfarm.synth.learn.resources.history import History
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, members
-from toolfarm.synth.learn.resources.orders import ROWS, Listing, Paging, find_orders, find_pagings, ordered
+from toolfarm.synth.learn.resources.reads.filters import EACH, WILDCARDS, Fields, argument_tests, fixed_tests
+from toolfarm.synth.learn.resources.reads.orders import ROWS, Listing, Paging, find_orders, find_pagings, ordered
 from toolfarm.synth.learn.resources.schema import Resource, Service, Tool, argument, given, value_at
-from toolfarm.synth.learn.resources.values import is_choice
+from toolfarm.synth.learn.resources.values.forms import SAMPLES, Form
+from toolfarm.synth.learn.resources.values.questions import is_choice
 from toolfarm.synth.learn.resources.world import evaluate, targets
+from toolfarm.synth.learn.resources.writes.history import History
 
 _ROWS_TESTED = 3000
 """Records over all the calls that a listing is fitted to."""

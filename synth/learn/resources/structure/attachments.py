@@ -11,7 +11,6 @@ from toolfarm.common.words import singular
 from toolfarm.environments.rules.filters import alike
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.roles import shown_at
 from toolfarm.synth.learn.resources.schema import (
     Column,
     Observation,
@@ -24,6 +23,7 @@ from toolfarm.synth.learn.resources.schema import (
     given,
     value_at,
 )
+from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.tools import nouns_of
 from toolfarm.synth.learn.schema.candidates import is_map
 

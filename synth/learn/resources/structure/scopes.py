@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from toolfarm.common.values import Json, Path, key_text
 from toolfarm.environments.rules.filters import alike
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.resources.roles import bound_columns, is_same_record, shown_at, varying_columns
 from toolfarm.synth.learn.resources.schema import (
     Observation,
     Place,
@@ -19,6 +18,7 @@ from toolfarm.synth.learn.resources.schema import (
     is_identifier,
     value_at,
 )
+from toolfarm.synth.learn.resources.structure.roles import bound_columns, is_same_record, shown_at, varying_columns
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 
 _Said = list[tuple[Observation, Json]]

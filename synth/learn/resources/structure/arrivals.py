@@ -15,7 +15,7 @@ from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import links
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Service
-from toolfarm.synth.learn.resources.values import is_clock
+from toolfarm.synth.learn.resources.values.questions import is_clock
 from toolfarm.synth.learn.resources.world import present
 
 

@@ -15,10 +15,18 @@ from toolfarm.environments.rules.syntax import Node, call, lit, var
 from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.roles import Memory
-from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool, argument, is_identifier, value_at
+from toolfarm.synth.learn.resources.schema import (
+    Effect,
+    Resource,
+    Service,
+    Tool,
+    argument,
+    is_identifier,
+    value_at,
+)
+from toolfarm.synth.learn.resources.structure.roles import Memory
 from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
-from toolfarm.synth.learn.resources.values import information
+from toolfarm.synth.learn.resources.values.questions import information
 
 _TOKEN = re.compile(r"\w[\w\-]*")
 _EXTRA: tuple[Path, ...] = ((),)
@@ -70,8 +78,8 @@ def find_insertions(service: Service) -> None:
                 makers[resource, _numbered(newcomer.key, 0)] = event
         # A record that no call accounts for, with the id after one that a call made, came with that one.
         for (resource, key), newcomer in newcomers.items():
-            if (resource, key) not in taken and (event := makers.get((resource, _numbered(key, -1)))):
-                made[service.tools[event.op], resource, _EXTRA][event] = newcomer.row
+            if (resource, key) not in taken and (maker := makers.get((resource, _numbered(key, -1)))):
+                made[service.tools[maker.op], resource, _EXTRA][maker] = newcomer.row
     for (tool, resource, parents), rows in sorted(made.items(), key=lambda one: (one[0][2] == _EXTRA, -len(one[1]))):
         if parents == _EXTRA:
             if len(rows) > 2 and (condition := _condition(tool, rows)):

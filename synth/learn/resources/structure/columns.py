@@ -12,8 +12,8 @@ from toolfarm.common.values import ABSENT, Json, JsonObject, Path, key_text, lea
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.ordering import merge_orders
-from toolfarm.synth.learn.resources.relations import key_by_links
 from toolfarm.synth.learn.resources.schema import Column, Observation, Place, Resource, Role, Service, value_at
+from toolfarm.synth.learn.resources.structure.relations import key_by_links
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Places = dict[tuple[Op, Path], Place]

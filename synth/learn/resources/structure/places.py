@@ -11,15 +11,13 @@ from toolfarm.common.values import Json, JsonObject, Path, key_text
 from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
-from toolfarm.synth.learn.resources.relations import link_paths
 from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier, value_at
+from toolfarm.synth.learn.resources.structure.relations import link_paths
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Profile = dict[str, dict[str, set[Json]]]
 """For each id, the telling values that each field has held."""
-
-
 _PERSON = "\0person"
 _WORLDS = "\0"
 """In a profile: the episodes that show the id, with -1 for the initial world."""
@@ -92,15 +90,11 @@ class _Clusters:
         if found:
             _, cluster, id_ = max(found, key=lambda one: one[0])
             self.add(cluster, place, id_, profiles[id_])
-            for (agreed, _), other, own in found:
-                if (
-                    other is not cluster
-                    and own == id_
-                    and agreed > 1
-                    and other.places
-                    and not _agreement(other.profile, cluster.profile)[1]
-                ):
-                    self._merge(other, cluster)
+            # A place that shows the records of two clusters shows that they are one.
+            for (agreed, _), twin, twin_id in found:
+                is_twin = twin is not cluster and twin_id == id_ and agreed > 1 and twin.places
+                if is_twin and not _agreement(twin.profile, cluster.profile)[1]:
+                    self._merge(twin, cluster)
         return bool(found)
 
     def _merge(self, other: _Cluster, cluster: _Cluster) -> None:

@@ -1,0 +1,1 @@
+"""Explaining single values from examples."""
