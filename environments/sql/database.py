@@ -129,7 +129,7 @@ class Database:
 
     def define(self, name: str, table: Table | None) -> None:
         """Store a table's definition, or with None remove it."""
-        self._write(self.schema_table, name, table and table.to_row())
+        self._write(self.schema_table, name, table.to_row() if table else None)
         self.schema = self._read_schema()
 
     def sequence(self, table: str) -> JsonObject:

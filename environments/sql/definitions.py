@@ -92,7 +92,7 @@ def _constraint(node: Tree, name: str, own: tuple[str, ...], table: Table, schem
         return check_of(node.this, table, schema.dialect, name)
     if not isinstance(node, exp.Reference | exp.ForeignKey):
         return None
-    reference = node if isinstance(node, exp.Reference) else node.args["reference"]
+    reference: Tree = node if isinstance(node, exp.Reference) else node.args["reference"]
     target = reference.find(exp.Table).name
     parent = table if target == table.name else schema.find(target)
     listed = tuple(one.name for one in reference.this.expressions) or (parent.key if parent else ()) or ("id",)

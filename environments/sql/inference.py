@@ -141,7 +141,8 @@ def _postgres_name(node: Tree) -> str:
     if isinstance(node, exp.Paren | exp.Window | exp.Filter | exp.WithinGroup):
         return _postgres_name(node.this)
     if isinstance(node, exp.Subquery):
-        return _postgres_name(node.unnest().selects[0])
+        query: Tree = node.unnest()
+        return _postgres_name(query.selects[0])
     if isinstance(node, exp.Cast):
         inner, kind = _postgres_name(node.this), type_of(node).kind
         return _POSTGRES_TYPES.get(kind, kind) if inner == "?column?" else inner

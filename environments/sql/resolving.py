@@ -162,7 +162,7 @@ class Resolver:
                 continue
             alias = item.text("table").lower()
             chosen = [source for source in self._scopes[-1] if alias in ("", source.alias.lower())]
-            if not chosen or any(item.find(exp.Star).args.values()):
+            if not chosen or any(any(star.args.values()) for star in item.find_all(exp.Star)):
                 raise Unsupported(f"{item.sql(self.dialect)} is not supported here")
             fields += [one for each in chosen for one in each.fields if alias or one.name.lower() not in each.merged]
         return fields

@@ -196,7 +196,7 @@ class Sandbox:
 
     def _next(self, table: str) -> int:
         sequences, database = self.activity.sequences, self.activity.database
-        number: int = sequences.get(table, database.sequence(table)["value"])
+        number: int = sequences.get(table) or database.sequence(table)["value"]
         if database.schema.tables[table].key and database.get(table, str(number)) is not None:
             initial = database.call.after.base.rows(database.stored_name(table))
             number = next(free for free in itertools.count(number) if str(free) not in initial)  # Rows added by --grow.

@@ -82,7 +82,7 @@ class Table:
     def from_row(cls, row: JsonObject) -> Table:
         columns = tuple(Column(**_fields(Column, one)) for one in row.get("columns", ()))
         constraints = tuple(Constraint(**_fields(Constraint, one)) for one in row.get("constraints", ()))
-        return cls(**_fields(cls, row) | {"columns": columns, "constraints": constraints})
+        return dataclasses.replace(cls(**_fields(cls, row)), columns=columns, constraints=constraints)
 
 
 def _stored(part: Column | Constraint | Table) -> JsonObject:

@@ -181,8 +181,8 @@ def _rewritten(node: Tree, schema: Schema) -> Tree:
     dialect, known = schema.dialect, type_of(node)
     if isinstance(node, exp.Table) and "table" in node.meta:
         node.set("alias", node.args.get("alias") or (node.db and exp.TableAlias(this=node.this)) or None)
-        for part, value in (("this", exp.to_identifier(node.meta["table"])), ("db", None), ("catalog", None)):
-            node.set(part, value)
+        for name, value in (("this", exp.to_identifier(node.meta["table"])), ("db", None), ("catalog", None)):
+            node.set(name, value)
     elif isinstance(node, exp.Column):
         node.set("db", None)
     elif isinstance(node, exp.Cast):

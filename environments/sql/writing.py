@@ -218,7 +218,7 @@ class Writer:
             moves = edit.after is None or self.dialect == "postgres" or key_of(edit.table, edit.after) != edit.key
             if edit.key is not None and moves:
                 database.delete(edit.table.name, edit.key)
-        numbers = []
+        numbers: list[Json] = []
         for edit in edits:
             table, row = edit.table, edit.after
             if row is None:

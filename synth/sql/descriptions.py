@@ -35,7 +35,7 @@ _EXPRESSION = re.compile(r"(?i)-?[\d.]+|'.*|.*\(.*|current_\w+|true|false")
 
 def _roles(record: JsonObject) -> JsonObject:
     keys = {re.sub(r"[\W_]", "", name.lower()): value for name, value in record.items()}
-    found = {}
+    found: JsonObject = {}
     for role, names in _ROLES.items():
         matches = sorted((key for key in keys if re.fullmatch(names, key)), key=lambda key: key in ("name", "datatype"))
         found |= {role: keys[matches[0]]} if matches else {}

@@ -97,7 +97,7 @@ def _recover(service: Service, traces: Sequence[Trace], dialect: str, export: Se
     evidence = gather(episodes, structure.schema)
     contents = recover_rows(evidence, structure.schema)
     restore_rows(own, contents, dialect)
-    settings = {"dialect": dialect, "database": structure.schema.database, "prefix": service.prefix}
+    settings: JsonObject = {"dialect": dialect, "database": structure.schema.database, "prefix": service.prefix}
     settings |= {"listed": structure.is_listed or bool(own.tables), "clock": _clock(episodes)}
     settings |= {"restored": list(dict.fromkeys(one.name for one in own.sheets))}
     world = World(f"{service.prefix}sql_schema", {name: value for name, value in settings.items() if value}, contents)
@@ -143,10 +143,12 @@ def _spelling(trials: Sequence[Trial]) -> JsonObject:
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for trial in trials:
         one, result, places = trial.recorded, trial.result, aligned(trial)
-        for theirs, ours in zip(one.rows[:5], result.rows) if one.rows and result and places else ():
-            for cell, at in zip(theirs, places or ()):
-                known = result.types[at] if result else None
-                for name in SPELLINGS.get(known.kind, ()) if known and cell is not None else ():
+        if not (one.rows and result and places):
+            continue
+        for theirs, ours in zip(one.rows[:5], result.rows):
+            for cell, at in zip(theirs, places):
+                known = result.types[at]
+                for name in SPELLINGS.get(known.kind, ()) if cell is not None else ():
                     spelled = spell(ours[at], known, name)
                     is_same = cell_text(spelled, "") == cell if one.is_text else same(spelled, cell)
                     votes[known.kind][name] += is_same

@@ -77,7 +77,9 @@ def _read(call: Call, tool: SqlTool | None, dialect: str) -> Recorded:
     with contextlib.suppress(SqlError, Unsupported):
         one.trees = [parse(statement, dialect) for _, statement in statements(text, dialect)]
     if one.verb in WRITES and not one.refused:
-        counts = (part for path, part in parts(document) if type(part) is int and _COUNT_KEY.search(path[-1]))
+        counts: Iterator[int] = (
+            part for path, part in parts(document) if type(part) is int and _COUNT_KEY.search(path[-1])
+        )
         if dialect == "duckdb":  # It gives the count as the only cell of a table.
             cells = (part for path, part in parts(document) if path[-2:] in ((ITEM, ITEM), (ITEM, "Count")))
             counts = chain((int(cell) for cell in cells if str(cell).isdigit()), counts)
@@ -105,7 +107,7 @@ def _is_refusal(document: JsonObject) -> bool:
 def _find_rows(recorded: list[Recorded]) -> None:
     """The rows are wherever most results have a list that suits their statement."""
     wanted = [one for one in recorded if one.verb not in (*WRITES, *DEFINITIONS) or "returning" in one.text.lower()]
-    options = [{path: rest for path, *rest in reversed(list(_row_lists(one)))} for one in wanted]
+    options = [{found[0]: found[1:] for found in reversed(list(_row_lists(one)))} for one in wanted]
     votes: Counter[Path] = Counter()
     for one, found in zip(wanted, options):
         for path, (names, rows, _) in found.items():
@@ -145,5 +147,7 @@ def _row_lists(one: Recorded) -> Iterator[tuple[Path, list[str] | None, list[lis
                 other for at, other in everything if at[:-1] == path[:-1] and type(other) is list and other is not part
             ]
             headers = ([item.get("name") if type(item) is dict else item for item in other] for other in lists)
-            names = next((h for h in headers if len(h) == len(part[0]) and all(type(name) is str for name in h)), None)
+            names: Json = next(
+                (h for h in headers if len(h) == len(part[0]) and all(type(name) is str for name in h)), None
+            )
             yield path, names, part, False

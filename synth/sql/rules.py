@@ -63,7 +63,11 @@ def _share(template: Template, examples: Sequence[Example]) -> float:
         value | {"isError": template.is_error} if type(value) is dict else None
         for value in evaluate(template.node, examples)
     ]
-    view = (lambda value: masked(dict(sorted(value.items())))) if is_made_up(template.node) else (lambda value: value)
+    is_masked = is_made_up(template.node)
+
+    def view(document: JsonObject) -> Json:
+        return masked(dict(sorted(document.items()))) if is_masked else document
+
     return sum(
         ours is not None and same(view(ours), view(closed(one.value))) for ours, one in zip(got, examples)
     ) / len(examples)
@@ -241,7 +245,7 @@ def _gate(gated: dict[str, list[Example]], taken: list[str], definition: JsonObj
         if {*family} & gated.keys() or (only_reads and family is not TRANSACTIONS)
     ]
     body = _cases("refuse", [example for own in gated.values() for example in own], [_VERB], operation)
-    unseen = [("when", negate(_among(_VERB, list(gated))), [_DOUBT], [])] if {*alike} - gated.keys() else []
+    unseen: Block = [("when", negate(_among(_VERB, list(gated))), [_DOUBT], [])] if {*alike} - gated.keys() else []
     return [("when", _among(_VERB, list(dict.fromkeys([*gated, *alike]))), unseen + body, [])]
 
 

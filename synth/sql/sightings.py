@@ -242,8 +242,9 @@ class _Reader:
             # The service sorts each row's fields by name.
             named = [(item.alias_or_name if not item.is_star else place[1], (item, place)) for item, place in shown]
             aliases = [item.parent.alias if isinstance(item.parent, exp.Alias) else name for name, (item, _) in named]
-            shown = [pair for _, pair in sorted(zip(aliases, shown), key=lambda two: two[0])]
-            places = [place for _, place in shown]
+            if sorted(aliases) == self.one.names:
+                shown = [pair for _, pair in sorted(zip(aliases, shown), key=lambda two: two[0])]
+                places = [place for _, place in shown]
         tree, (sighting, fixed, is_all) = self.tree, self.sighting()
         folds = isinstance(tree, exp.Select) and is_aggregate(tree)
         if folds and len(self.tables) == 1:
@@ -262,8 +263,8 @@ class _Reader:
             # A round number of rows may be where the service cut the result off.
             is_cut = len(rows) == limit or tree.args.get("offset") or (len(rows) >= 50 and len(rows) % 50 == 0)
             sighting.is_whole, sighting.is_scan = not tree.args.get("where") and not is_cut, not tree.args.get("order")
-            named = {name for _, name in fixed}
-            is_lookup = any(named >= {*key} for table in self.tables.values() for key in table.unique_sets())
+            pins = {name for _, name in fixed}
+            is_lookup = any(pins >= {*key} for table in self.tables.values() for key in table.unique_sets())
             sighting.is_search = not is_cut and not is_lookup and (len(rows) != 1 or not fixed)
         self.evidence.sightings.append(sighting)
 

@@ -137,7 +137,7 @@ def _gather_columns(calls: list[tuple[Recorded, set[str]]], schema: Schema) -> d
             for (_, name), table in owners.items():
                 cells[table].setdefault(name, [])
             for node, value in _literals(tree):
-                if table := owners.get((id(node), node.name)):
+                if table := owners.get((id(node), node.name), ""):
                     written[table, node.name].append(value)
             if not isinstance(tree, exp.Select) or not one.rows:
                 continue
@@ -150,7 +150,7 @@ def _gather_columns(calls: list[tuple[Recorded, set[str]]], schema: Schema) -> d
                     cells[only.name][name] += column
             elif len(tree.selects) == len(one.rows[0]):
                 for item, column in zip((item.unalias() for item in tree.selects), zip(*one.rows)):
-                    if table := owners.get((id(item), item.name)):
+                    if table := owners.get((id(item), item.name), ""):
                         cells[table][item.name] += column
     for (table, name), values in written.items():
         if all(cell is None for cell in cells[table][name]):

@@ -116,7 +116,7 @@ class Fitter:
             yield lit(constant)
         # Most slots are plainly not it, which a few examples show.
         few = list(zip(examples, wanted))[:: len(wanted) // 4 + 1]
-        yield from (one for one in slots if any(_is_equal(*evaluate(one, [at]), value, null) for at, value in few))
+        yield from (one for one in slots if any(_is_equal(evaluate(one, [at])[0], value, null) for at, value in few))
         kinds = Counter(_shape(example.value) for example in examples)
         alike = [example for example in examples if _shape(example.value) == kinds.most_common(1)[0][0]]
         first = alike[0].value

@@ -1,6 +1,7 @@
 """Farms built from a server over real SQLite, in several layouts."""
 
 import json
+import re
 import sqlite3
 
 import pytest
@@ -103,6 +104,21 @@ def test_new_statements_are_answered_as_the_server_would(tmp_path, layout):
     assert [(one["table"], one["op"]) for one in episode.diff()] == [("owners", "create")] * 2 + [("pets", "update")]
     episode.reset()
     assert episode.diff() == []
+
+
+def test_a_timing_in_a_block_of_its_own_is_made_up(tmp_path):
+    def timed(calls):
+        for number, call in enumerate(calls):
+            timing = [{"type": "text", "text": f"Took 0.{number + len(call.arguments['sql'])} ms"}]
+            call.result["content"] += [] if call.result["isError"] else timing
+        return calls
+
+    traces = [Trace(str(number), timed(served(statements))) for number, statements in enumerate(RECORDED)]
+    episode = build(traces, tmp_path / "farm", forecast=False).episode()
+    for call in served(NEW[:5]):
+        said, timing = episode.call("run", call.arguments).result["content"]
+        assert said == call.result["content"][0]
+        assert re.fullmatch(r"Took \d\.\d+ ms", timing["text"])
 
 
 def test_a_cell_that_was_never_shown_is_a_guess_until_an_export_gives_it(tmp_path):
