@@ -212,5 +212,6 @@ def describe(error: SqlError, dialect: str, database: str, query: str) -> JsonOb
         "hint": hint,
         "explained": message + notes,
         "full": full,
+        "underline": "^" * (len(facts["written"]) - 1) * full.endswith("^"),  # DuckDB 2 marks the whole name.
         "position": 0 if position is None else position + 1,
     }

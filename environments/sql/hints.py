@@ -33,7 +33,7 @@ def duckdb_pointer(query: str, position: int | None) -> str:
     if position is None:
         return ""
     number, line, at = _line_at(query, position)
-    first, last = (at - _WIDTH + 1 if at >= _WIDTH else 0), (at + _WIDTH - 1 if len(line) - at >= _WIDTH else len(line))
+    first, last = (at - _WIDTH + 1 if at >= _WIDTH else 0), (at + _WIDTH - 2 if len(line) - at >= _WIDTH else len(line))
     # It cuts no word in two.
     while 0 < first < at and re.match(r"\w", line[first]):
         first += 1
@@ -72,7 +72,7 @@ def duckdb_hint(kind: str, facts: JsonObject) -> str:
         costs, most = {name: -_jaro_winkler(name.lower(), wanted) for name in names}, -0.5
     else:
         costs, most = {name: _edits(name.lower()[: len(wanted)], wanted, 3) for name in names}, 5
-    best, *others = sorted(names, key=lambda name: (costs[name], len(name)))[:5]
+    best, *others = sorted(names, key=lambda name: (costs[name], len(name), name))[:5]
     listed = ", ".join(f'"{name}"' for name in [best, *(name for name in others if costs[name] <= most)])
     openings = {"no_column": "\nCandidate bindings: ", "no_qualified_column": "\n\nCandidate bindings: : "}
     return (

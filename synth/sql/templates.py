@@ -28,6 +28,7 @@ from toolfarm.synth.sql.text_tables import NULLS
 _SAMPLE = 24
 _SEPARATORS = (", ", "\n", ",", "\n- ", "\n  - ", "\n• ", "\n* ", "\n  ")
 _VARYING = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+\.\d+|\d+)")
+_TELLING = (r"\d\.0\b", r"[^\x00-\x7f]|\\u[0-9a-f]{4}")
 _FIRST = ("full", "explained", "message", "rows", "cells", "columns", "count", "returned", "changed", "last_id", "name")
 _ITEM_NAMES = {"fields": "field", "columns": "column", "rows": "row", "cells": "row", "tables": "table"}
 _NO_STATE = State(Base({}, lambda _: {}))
@@ -55,9 +56,12 @@ def masked(value: Json) -> Json:
 
 
 def sample(items: Sequence[Example], size: int = _SAMPLE) -> list[Example]:
-    """Different ones, spread over the whole."""
-    distinct = list({repr(closed(item.value)): item for item in items}.values())
-    return distinct[:: -(-len(distinct) // size)] if len(distinct) > 1 else list(items[:: -(-len(items) // 3)])
+    """Different ones, spread over the whole, with one of each thing that serializers write differently."""
+    distinct = {repr(closed(item.value)): item for item in items}
+    if len(distinct) == 1:
+        return list(items[:: -(-len(items) // 3)])
+    telling = [next((text for text in distinct if re.search(sign, text)), None) for sign in _TELLING]
+    return [distinct[text] for text in dict.fromkeys([*list(distinct)[:: -(-len(distinct) // size)], *telling]) if text]
 
 
 class Fitter:
