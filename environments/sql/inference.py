@@ -75,6 +75,7 @@ def infer(node: Tree, dialect: str) -> Type:
         )
     if isinstance(node, exp.Sum | exp.Avg):
         return first._replace(length=38) if isinstance(node, exp.Sum) else _quotient(first, dialect)
+    first = first._replace(keeps_whole=False)
     if isinstance(node, exp.Round | exp.Ceil | exp.Floor):
         digits = constant(node.args.get("decimals"))
         scale = max(0, min(digits, 30)) if type(digits) is int else 0
@@ -83,7 +84,7 @@ def infer(node: Tree, dialect: str) -> Type:
         kept = scale if dialect == "postgres" else min(scale, first.scale or 0)
         return first._replace(scale=kept) if first.kind == "decimal" else first
     if isinstance(node, exp.Coalesce | exp.Greatest | exp.Least):
-        return widest([first, *map(type_of, node.expressions)])
+        return widest([first, *map(type_of, node.expressions)])._replace(keeps_whole=dialect == "postgres")
     if isinstance(node, exp.If):
         return widest([type_of(node.args["true"]), type_of(node.args.get("false"))])
     if isinstance(node, exp.Case):

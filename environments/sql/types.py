@@ -46,6 +46,8 @@ class Type(NamedTuple):
     scale: int | None = None
     length: int | None = None
     """The most characters of a text, or digits of a number."""
+    keeps_whole: bool = False
+    """A whole number among its decimals has no scale, as in PostgreSQL's COALESCE(price, 0)."""
 
 
 def kind_of(declared: str) -> str:
@@ -105,7 +107,7 @@ def coerce(value: Json, wanted: Type) -> Json:
         number = value if type(value) in (int, float) else int(value) if _is_whole(value) else float(value)
         if not math.isfinite(number):
             raise ValueError("not a finite number")
-        if kind in WHOLE:
+        if kind in WHOLE or (wanted.keeps_whole and type(number) is int):
             return number if type(number) is int else int(exact(number, 0))
         return float(number if kind == "float" or wanted.scale == QUOTIENT else exact(number, wanted.scale))
     if kind == "boolean":
@@ -125,6 +127,6 @@ def _is_whole(value: Json) -> bool:
 
 def as_text(value: Json, known: Type) -> str:
     """As a database prints the value."""
-    if known.kind == "decimal" and type(value) in (int, float):
+    if known.kind == "decimal" and (type(value) is float or (type(value) is int and not known.keeps_whole)):
         return format(exact(value, known.scale), "f")
     return str(value).lower() if type(value) is bool else str(value).removesuffix(".0" if type(value) is float else "")

@@ -201,6 +201,7 @@ class _Reader:
             elif (
                 isinstance(condition, exp.Is)
                 and isinstance(condition.expression, exp.Null)
+                and not condition.args.get("negate")
                 and sides[0][0]
                 and not joins
             ):

@@ -79,6 +79,7 @@ def test_columns_have_the_names_and_types_of_the_dialect(shop, dialect, row):
         ("postgres", "id = ANY(ARRAY[1, 5]) AND name ~ '^Ac'", True),
         ("postgres", "(SELECT string_agg(name, '+' ORDER BY name DESC) FROM makers)", "Bolt+Acme"),
         ("postgres", "ROUND(2.675, 2)", "2.68"),
+        ("postgres", "(SELECT COALESCE(SUM(price), 0) FROM parts WHERE id > 9)", "0"),
         ("mysql", "DATE_ADD(since, INTERVAL 1 DAY)", "2020-02-01"),
         ("mysql", "CONCAT(LEFT(name, 2), YEAR(since), name = 'ACME')", "Ac20201"),
         ("mysql", "DATEDIFF(NOW(), '2026-03-01')", 1),
