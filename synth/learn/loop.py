@@ -29,7 +29,11 @@ from toolfarm.synth.learn.trust import Reading, Step, finish
 
 _WORK_PER_CALL_SHARE = 1500
 """The most work that it is worth spending to mend all of a service's calls. Mending a tenth is worth a tenth."""
-_LEAST_SEARCH, _WORK_PER_WRONG_CALL, _CALLS_PER_WORK = 12, 0.1, 40
+_LEAST_SEARCH = 12
+"""The work that a search may always have, however few the calls."""
+_WORK_PER_WRONG_CALL = 0.1
+_CALLS_PER_WORK = 40
+"""A search that costs more than this allows has too few examples for the fields that it would look at."""
 _REVISITING = 0.08
 """The share of the budget that may go to taking close decisions the other way."""
 
