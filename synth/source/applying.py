@@ -20,6 +20,7 @@ from toolfarm.synth.source.folder import SourceFolder
 from toolfarm.synth.source.forecasting import forecast_edited
 from toolfarm.synth.source.reading import Files, read_source
 from toolfarm.synth.source.recordings import Recordings
+from toolfarm.synth.source.recovering import kept_readings
 from toolfarm.synth.source.source import Source, source_of_farm, uses_sql
 from toolfarm.synth.source.stated import EDITS, Edits
 
@@ -66,7 +67,8 @@ def apply(farm: Farm, folder: SourceFolder, files: Files | None = None, *, force
 
 def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> None:
     model, traces, training = source.model(), farm.traces(), recordings.arranged()
-    learned = Learned(model, source.rows, [], finish(model, source.rows, training.traces, recordings.tools))
+    readings = kept_readings(source.operations, edits.rules, training.traces)
+    learned = Learned(model, source.rows, [], finish(model, source.rows, training.traces, recordings.tools, readings))
     for name, operation in model.operations.items():
         if name in edits.rules:
             operation.evidence["edited"] = True

@@ -18,6 +18,7 @@ from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.judge import Judge
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.source.reading import TABLE_DEFAULTS
+from toolfarm.synth.source.recovering import kept_readings
 from toolfarm.synth.source.source import Source, source_of, with_rules_of
 from toolfarm.synth.source.stated import Edits
 
@@ -49,7 +50,7 @@ def with_edits(learned: Learned, edits: Edits, traces: Sequence[Trace], tools: T
         merged.tables[name] = dataclasses.replace(spec, references=references)
 
     model = merged.model()
-    steps = finish(model, merged.rows, traces, tools)
+    steps = finish(model, merged.rows, traces, tools, kept_readings(operations, stated, traces))
     for name in stated | overridden:
         model.operations[name].evidence["edited" if name in stated else "override"] = True
     return dataclasses.replace(learned, model=model, rows=merged.rows, notes=[*learned.notes, *notes], steps=steps)
