@@ -80,15 +80,6 @@ def test_a_lost_write_is_not_corrected_by_what_the_recording_shows():
     ]
 
 
-def test_a_partial_verdict_updates_a_whole_one():
-    traces = sessions(6, reset=True)
-    del traces[2].calls[1]
-    judge, changed = Judge(traces), model(RULES.replace("db.notes[args.id]", "1"))
-    touched = judge.touching(changed, {"get_note"})
-    assert touched == [0, 1, 3, 4, 5]
-    assert judge.play(model(), ROWS).updated(judge.play(changed, ROWS, touched)) == judge.play(changed, ROWS)
-
-
 def test_the_verdict_is_the_same_on_several_cores(monkeypatch):
     monkeypatch.setattr("toolfarm.synth.learn.judge.playing._BATCH", 5)
     judge = Judge(sessions(6, reset=True))

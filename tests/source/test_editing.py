@@ -7,8 +7,11 @@ import shop
 from source.cafe import FORMULA, SCORE, STAMP, episode, record
 
 import toolfarm
+from toolfarm.environments.model.operation import Operation
 from toolfarm.errors import FarmError, RuleError
+from toolfarm.replay.table import Recording
 from toolfarm.synth.compare import agreement
+from toolfarm.synth.source.recovering import kept_readings
 
 
 @pytest.fixture
@@ -165,3 +168,11 @@ def test_episodes_that_no_author_has_seen_are_sealed_first(run, farm, text, tmp_
     run("edit", farm, "--out", tmp_path / "again", "--sealed", 0.1)
     first, second = ({*json.loads((one / "source.json").read_text())["open"]} for one in (text, tmp_path / "again"))
     assert first < second and len(second) == 18
+
+
+def test_a_refusal_that_only_the_learner_recognised_stays_one():
+    [trace] = traces = [episode("e", [("log_in", {"pin": 1}, {"ok": False})])]
+    operation = Operation("log_in", "cafe", "log_in")
+    operation.replay.add(b"", Recording(0, 0, trace.calls[0].result, {"ok": False}, refused=True))
+    assert kept_readings({"log_in": operation}, [], traces)[0, 0].refused
+    assert not kept_readings({"log_in": operation}, ["log_in"], traces)

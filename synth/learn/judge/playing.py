@@ -97,18 +97,6 @@ class Judge:
                 by_episode[call.episode].append(call)
         return Verdict(by_episode, description_length(model, rows))
 
-    def touching(self, model: Model, operations: Collection[str]) -> list[int]:
-        """The episodes whose verdict may change with the rules of these operations."""
-        touched = set()
-        for chain in self._chains:
-            is_reached = False
-            for one in chain.calls:
-                operation = model.operation_for(one.call.service, one.call.tool, one.call.arguments)
-                is_reached = is_reached or (operation is not None and operation.name in operations)
-                if is_reached:
-                    touched.add(one.episode)
-        return sorted(touched)
-
 
 def run_call(operation: Operation, state: State, arguments: JsonObject) -> tuple[Run, Returned]:
     """Answer by the rule alone, and keep its writes in the state."""

@@ -95,10 +95,6 @@ class Verdict:
         judged = {call.episode for call in self.calls}
         return 1 - len({call.episode for call in self.wrong}) / len(judged) if judged else 1.0
 
-    def updated(self, part: Verdict) -> Verdict:
-        """The whole verdict on a changed model, given its verdict on the episodes that the change touches."""
-        return Verdict(self.episodes | part.episodes, part.length)
-
 
 def description_length(model: Model, rows: Rows) -> int:
     """One for each table, key field, stored scalar and node, or an operator's own cost. A helper counts once."""
