@@ -16,17 +16,18 @@ from pathlib import Path
 import toolfarm
 import toolfarm.synth.rebuild  # Loaded now, so that no import is timed.
 
+HEADER = "| recordings | episodes | build, CPU s | rebuild, CPU s | share | learned again |\n|---|---|---|---|---|---|"
 
-def measure(folder: Path, limit: int | None, scratch: Path) -> str:
-    traces = list(islice(toolfarm.read_traces(folder / "learn.jsonl.gz"), limit))
+
+def measure(name: str, traces: list[toolfarm.Trace], tools: Path | None, scratch: Path) -> str:
     cut = len(traces) * 10 // 11
     started, new = time.process_time(), traces[cut:]
-    farm = toolfarm.build(traces[:cut], scratch / "farm", tools=folder / "tools.json")
+    farm = toolfarm.build(traces[:cut], scratch / "farm", tools=tools)
     between = time.process_time()
     done = toolfarm.rebuild(farm, new)
     whole, part = between - started, time.process_time() - between
     again = "; ".join(done.learning.relearned.values()) or "nothing"
-    return f"| {folder.name} | {cut} + {len(new)} | {whole:.1f} | {part:.1f} | {part / whole:.0%} | {again} |"
+    return f"| {name} | {cut} + {len(new)} | {whole:.1f} | {part:.1f} | {part / whole:.0%} | {again} |"
 
 
 def main() -> None:
@@ -34,12 +35,11 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
     parser.add_argument("--episodes", type=int, metavar="N", help="use only the first N episodes")
     options = parser.parse_args()
-    print(
-        "| recordings | episodes | build, CPU s | rebuild, CPU s | share | learned again |\n|---|---|---|---|---|---|"
-    )
+    print(HEADER)
     for folder in options.folders:
         with tempfile.TemporaryDirectory() as scratch, toolfarm.parallel(1):
-            print(measure(folder, options.episodes, Path(scratch)), flush=True)
+            traces = list(islice(toolfarm.read_traces(folder / "learn.jsonl.gz"), options.episodes))
+            print(measure(folder.name, traces, folder / "tools.json", Path(scratch)), flush=True)
 
 
 if __name__ == "__main__":

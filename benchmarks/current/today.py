@@ -4,7 +4,7 @@ pip install roundup==2.6.0
 python benchmarks/current/today.py
 
 Forty sessions use one real tracker, and look mostly at its newest issues. Thirty new chores are then recorded, each on
-a copy of the tracker as those left it, and about any of its issues.
+a copy of the tracker as those left it, and about any of its issues. Last, the sessions time a rebuild.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from rebuilding import HEADER, measure
 
 import toolfarm
 from toolfarm.replay.live import LiveServer
@@ -78,6 +80,8 @@ def main(scratch: Path) -> None:
         filled = fill(server, farm)
         assert filled.rebuilt
         report(f"and filled, with {filled.calls.total()} calls", filled.rebuilt.farm, chores)
+    with toolfarm.parallel(1):
+        print("", HEADER, measure("tracker", sessions, None, scratch), sep="\n")
 
 
 if __name__ == "__main__":
