@@ -19,7 +19,7 @@ from toolfarm.synth.tasks.words import label
 
 _PROGRESS: tuple[str, ...] = (
     "new|not.?started|to.?do|prospect|draft|backlog",
-    "open|qualif",
+    "open|qualif|analys|discover",
     "progress|working|propos|active",
 )
 _PROGRESS += ("negotiat|review|pending|hold|wait|blocked",)
@@ -134,8 +134,7 @@ def live_test(scope: Scope, changes: list[Change], draw: random.Random, *, wides
     if scope.status is None:
         return None
     statuses = list(dict.fromkeys(flat[scope.status] for flat in scope.rows.values() if flat.get(scope.status)))
-    finals = [each for each in statuses if each in scope.table.final]
-    statuses = unfinished = [each for each in statuses if each not in finals]
+    statuses = unfinished = [each for each in statuses if each not in scope.table.final]
     for change in changes:
         write = scope.world.profile.writes[change.operation]
         statuses = [each for each in statuses if each in write.when.get(scope.status, [each])]
@@ -144,7 +143,7 @@ def live_test(scope: Scope, changes: list[Change], draw: random.Random, *, wides
             statuses = [each for each in statuses if (own := progress(each)) is None or own < goal]
         statuses = [each for each in statuses if each != target]
     field = scope.table.fields[scope.status]
-    if statuses == unfinished and finals and len(statuses) > 2 - (field.label == "stage"):
+    if statuses == unfinished and scope.table.final and len(statuses) > 2 - (field.label == "stage"):
         return Test(
             scope.status, field, "is", tuple(statuses), rather_than=tuple(sorted(scope.table.final, reverse=True))
         )

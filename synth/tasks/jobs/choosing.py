@@ -132,8 +132,11 @@ def fallback(bench: Workbench) -> list[Draft]:
     code += [f"for {variable} in first if first else second:", *indented(doing(scope, change))]
     verb = change.value if change.how == "verb" else "update"
     draft.parts.append(Part(words, [*code, "if not changed:", f"    decline({constant(verb)})"], change.operation))
-    if passing(rows, *chain[1]):
-        bench.follow_up(draft, scope, change)
+    bench.follow_up(draft, scope, change)
+    if len(draft.parts) > 1:  # It is asked for in either case, or the request would give the outcome away.
+        following = draft.parts.pop()
+        draft.parts[0].words += " " + sentence(f"If you do change any, {following.words}")
+        draft.parts[0].code += ["if changed:", *indented(following.code)]
     return [draft]
 
 

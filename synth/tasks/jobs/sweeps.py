@@ -161,7 +161,7 @@ def rule(bench: Workbench) -> list[Draft]:
     if second:
         text += " " + sentence(f"Of the rest, {realiser.command(second[1], realiser.ones(scope.table, [second[0]]))}")
     standing = spared[:1] if len(affected) > 3 else []
-    text += "".join(f" In any case, leave {realiser.ones(scope.table, [test])} alone." for test in standing)
+    text += "".join(f" In any case, {realiser.leave_alone(scope.table, test)}." for test in standing)
     request = bench.draw.choice(_FOLLOWING).format(subject=subject, where=document.where)
     corrections = _corrections(bench, work, first, [test for test in spared if test not in standing], standing)
     if not corrections:
@@ -241,9 +241,9 @@ def _corrections(
                 break
     for test in spared[:1]:
         guard = trap(missed, f"not ({code_of(scope, test)})")
-        words = f"leave {realiser.ones(scope.table, [test])} alone{' too' * bool(standing)}"
+        words = "also " * bool(standing) + realiser.leave_alone(scope.table, test)
         found.append(_Correction(words, guards=[*kept, guard]))
     for test in standing:
-        words = f"there is no need to leave {realiser.ones(scope.table, [test])} alone after all"
+        words = f"there is no need after all to {realiser.leave_alone(scope.table, test)}"
         found.append(_Correction(words, guards=[trap(missed, "True", f"not ({code_of(scope, test)})")]))
     return bench.draw.sample(found, len(found))

@@ -178,7 +178,8 @@ class Workbench:
     def follow_up(self, draft: Draft, scope: Scope, change: Change | None, *, several: bool = True) -> None:
         """Ask for what follows the work, which is about the list `changed`. The graph says where a walk would go."""
         work, noun, variable = draft.parts[0], scope.table.noun, scope.variable
-        what = f"the {plural(noun) if several else noun} that you changed"
+        done = "deleted" if change and self.world.profile.writes[change.operation].deletes else "changed"
+        what = f"the {plural(noun) if several else noun} that you {done}"
         options: list[tuple[str, str, list[str]]] = []
         if scope.subject is None and (scope.table.title or len(scope.records.specs[stored(scope.kind)].key) == 1):
             for each in self._one_of_each(scope, self.materials.destinations):

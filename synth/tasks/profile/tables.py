@@ -68,6 +68,9 @@ def describe_tables(catalog: Catalog, records: Records, writes: dict[str, Write]
         for path in [path for path in table.fields if path.startswith("_")]:
             if any(columns[name][path] == columns[name][other] for other in table.fields if other[0] != "_"):
                 del table.fields[path]  # A hidden copy of a field that is shown.
+        if table.noun == "row" and table.title and (heading := table.fields[table.title[0]].label) != "name":
+            # A sheet's rows are what its first column says that they are.
+            table.noun, table.fields[table.title[0]] = heading, Field(role="title", label="name")
         taken = Counter(field.label for field in table.fields.values())
         for path in sorted(table.fields, key=lambda path: -path.count(".")):
             if taken[word := table.fields[path].label] > 1:  # Two fields with one name: the nearer one has it.

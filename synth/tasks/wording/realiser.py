@@ -71,8 +71,13 @@ def command(change: Change, subject: str, *, several: bool = True) -> str:
 
 
 def exception(table: Table, test: Test, variant: int) -> str:
-    frames = ("Leave {} alone", "Skip {}", "Don't touch {}", "That doesn't go for {}")
-    return sentence(frames[variant % len(frames)].format(ones(table, [test])))
+    frames = [leave_alone(table, test), *(f"{verb} {ones(table, [test])}" for verb in ("skip", "don't touch"))]
+    return sentence(frames[variant % len(frames)])
+
+
+def leave_alone(table: Table, test: Test) -> str:
+    subject = ones(table, [test])
+    return f"leave {subject} alone" if len(subject.split()) <= _SHORT - 3 else f"leave alone {subject}"
 
 
 def extreme(field: Field, *, is_most: bool) -> tuple[str, str]:
@@ -127,6 +132,8 @@ def _command(change: Change, subject: str) -> str:
         )
     if field.role == "status" and str(change.value).casefold() == "closed":
         return f"close {subject}"
+    if field.role == "status" and re.fullmatch("(on.)?hold", str(change.value).casefold()):
+        return f"put {subject} on hold"
     if field.role == "status":
         return f"move {subject} to {held}" if field.label == "stage" else f"mark {subject} as {held}"
     if field.label in _HOLDERS:
