@@ -57,7 +57,7 @@ def handover(bench: Workbench) -> list[Draft]:
     ]
     name, first, second = (realiser.value(change.field, each) for each in (old, *pair))
     words = f"{bench.draw.choice(_REASONS).format(name)} Please hand {scope.words([*status, theirs])} over to "
-    words += f"{first} or {second}, whichever of the two has fewer of {scope.words(status)} at the moment."
+    words += f"{first} or {second}, whichever of the two has fewer {scope.words(status, '')} at the moment."
     words += "".join(f" {realiser.exception(scope.table, test, bench.draw.randrange(3))}" for test in spared[:1])
     words = words if old[:1].isalpha() and "@" in old else sentence(words.removesuffix("."))
     unfinished = [conditions.code_of(scope, test, "other") for test in status]

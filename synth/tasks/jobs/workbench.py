@@ -200,6 +200,7 @@ class Workbench:
             if (
                 change.field
                 and change.how == "set"
+                and change.path != scope.status
                 and all(members(flat.get(change.path)) for flat in scope.rows.values())
             ):
                 words += f", saying what its {change.field.label} was before"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import random
+from collections.abc import Iterator
 
 from toolfarm.common.values import ABSENT, Json, JsonObject
 from toolfarm.environments.store.state import Row
@@ -43,7 +44,7 @@ class Scene(Forms):
             for breach in breaches(self.world.records, self.records, table, self.records.rows(table)[key]):
                 raise Stuck("a planted record breaks an invariant", f"{table} {key}: {breach}")
         places = [(change.table, change.key) for made in self._caller.made for change in made.answer.changes]
-        for table, key in dict.fromkeys([*places, *self._edited]):
+        for table, key in dict.fromkeys([*places, *self._edited, *self._counters(places)]):
             if (row := self.records.get(table, key)) is None:
                 raise Stuck("planting deletes a record", f"{table} {key}")
             self.planted.append({"environment": self.records.homes[table], "table": table, "key": key, "row": row})
@@ -91,6 +92,15 @@ class Scene(Forms):
         self._note_documents(arguments)
         changes = sorted((each for each in answer.changes if each.after), key=lambda each: each.before is not None)
         return self.adopt(changes[0].table, changes[0].after or {}) if changes else None
+
+    def _counters(self, places: list[Place]) -> Iterator[Place]:
+        """The incidental rows that planting moved, such as a counter of ids. Logins are left for the agent to make."""
+        actions, homes = self.world.catalog.actions, {self.records.homes[table] for table, _ in places}
+        logins = {table for setup in self.world.profile.setups for table in actions[setup.operation].operation.writes}
+        for table, spec in self.records.specs.items():
+            if spec.incidental and table not in logins and self.records.homes[table] in homes:
+                initial = self.world.records.rows(table)
+                yield from ((table, key) for key, row in self.records.rows(table).items() if row != initial.get(key))
 
     def _sample(self, items: Json, count: int, node: ast.Call) -> list[Json]:
         options = list(items.values()) if type(items) is dict else members(items)

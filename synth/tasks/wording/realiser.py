@@ -20,6 +20,8 @@ _PERSONS |= {"author": "by", "username": "by", "reporter": "reported by", "atten
 _HOLDERS = PLACES | {"repository", "repo", "milestone", "channel", "project", "sprint", "queue", "list"}
 _CLIENTS = frozenset({"account", "company", "customer", "client", "organization", "contact", "vendor", "supplier"})
 _TAGS = {"tag": "tagged", "label": "labelled", "item": "with the"}
+_ORDER = {"in": -1, "with": 1, "whose": 2, "that": 3}
+"""Where a phrase goes among those after a noun, by its first word."""
 _SHORT = 8
 """An object of no more words than this can stand inside a command."""
 
@@ -40,7 +42,7 @@ def records(table: Table, tests: Sequence[Test], *, noun: str = "", several: boo
     if any(" or " in word for word in adjectives.values()):  # "New or open urgent tickets" could be read two ways.
         adjectives = dict([next(pair for pair in adjectives.items() if " or " in pair[1])])
     phrases = [_after_noun(test, several) for test in tests if test not in adjectives]
-    phrases.sort(key=lambda phrase: phrase.startswith("with ") + 2 * phrase.startswith(("whose ", "that ")))
+    phrases.sort(key=lambda phrase: _ORDER.get(phrase.split()[0], 0))
     tail = ""
     for earlier, phrase in zip(["", *phrases], phrases):
         is_repeated = phrase.startswith("with ") and earlier.startswith("with ")
