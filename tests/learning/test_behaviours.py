@@ -1,9 +1,12 @@
 import pytest
-from learning import exams, reading_services, shaped_services, writing_services
+from learning import exams, reading_services, searched_services, shaped_services, writing_services
 from learning.random_services import random_service
 
 
-@pytest.mark.parametrize("service", [*reading_services.SERVICES, *writing_services.SERVICES, *shaped_services.SERVICES])
+@pytest.mark.parametrize(
+    "service",
+    [*reading_services.SERVICES, *writing_services.SERVICES, *shaped_services.SERVICES, *searched_services.SERVICES],
+)
 def test_a_farm_answers_new_episodes_exactly_as_the_service_does(service, tmp_path):
     marks = exams.sit(service, tmp_path / "farm")
     assert not marks.mistakes, str(marks)

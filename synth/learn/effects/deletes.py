@@ -5,16 +5,19 @@ No result shows a removal. The evidence is that a record is never seen again, an
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from toolfarm.environments.rules.syntax import Block, Node, arguments_used, operator_of, var
+from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.run import Run, Unanswerable
+from toolfarm.environments.rules.syntax import Block, Node, arguments_used, operator_of, var, variables
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Event, Op, RowId, Table
+from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome, RowId, Table
 from toolfarm.synth.learn.schema.writes import WINDOW, texts_in
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.scope import Scope
@@ -170,6 +173,38 @@ def removals(scope: Scope, examples: list[int], delete_evidence: DeleteEvidence)
         inner = [("when", condition, inner, [])] if condition else inner
         block += inner if one.loop is None else [("for", one.scope.variable, one.loop, inner)]
     return block
+
+
+def kept_removals(dataset: Dataset, outcome: Outcome, effects: Block) -> Block:
+    """The removals, among a success's `effects`, that the service has already made when it fails in this way."""
+    kept: Block = []
+    for statement in effects if outcome.refused else ():
+        if statement[0] != "delete" or statement[2][0] != "row" or variables(statement[2]) != {"args"}:
+            continue
+        find, spec = expression(statement[2]), dataset.tables[statement[1]].spec
+        fates: Counter[int] = Counter()
+        for event in outcome.events:
+            with contextlib.suppress(Unanswerable):
+                if type(row := find(Run(event.state, {"args": event.args}))) is dict:
+                    fates[_fate_after_refusal(dataset, event, (spec.name, spec.key_of(row)))] += 1
+        if fates[_GONE] > 2 + 10 * fates[_ALIVE]:
+            kept.append(statement)
+    return [*kept, ("keep",)] if kept else []
+
+
+def _fate_after_refusal(dataset: Dataset, refusal: Event, place: RowId) -> int:
+    """What the next call that shows the record, or is told that it is missing, says of it."""
+    parts = set(place[1].split(" | "))
+    for later in dataset.traces[refusal.trace][refusal.index + 1 : refusal.index + WINDOW]:
+        is_named = parts <= texts_in(later.args)
+        if place in later.born:
+            break
+        if any(one.place == place for one in later.observations) or (is_named and later.outcome is refusal.outcome):
+            return _ALIVE
+        said = str(later.value) if is_named and later.outcome.refused else ""
+        if _MISSING.search(said) and (all(part in said for part in parts) or parts == texts_in(later.args)):
+            return _GONE
+    return _UNSEEN
 
 
 def _condition(removal: _Removal, gone: list[int], alive: list[int]) -> Node | None:

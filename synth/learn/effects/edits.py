@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, join, lit, negate, rewrite
 from toolfarm.synth.learn.dataset import Table
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.terms import Fit
 
 
 @dataclass(eq=False)

@@ -18,21 +18,23 @@ from toolfarm.environments.rules.syntax import (
     call,
     operator_of,
     rewrite,
+    tables_written,
     variables,
     walk,
 )
 from toolfarm.synth.learn.dataset import UNKNOWN, Answers, Dataset, Event, Op, Outcome, Table
-from toolfarm.synth.learn.effects.deletes import DeleteEvidence, removals
+from toolfarm.synth.learn.effects.deletes import DeleteEvidence, kept_removals, removals
 from toolfarm.synth.learn.effects.inserts import inserts, reuse
-from toolfarm.synth.learn.effects.updates import updates
+from toolfarm.synth.learn.effects.updates import named_update, updates
 from toolfarm.synth.learn.schema import trees
 from toolfarm.synth.learn.schema.describe import is_partial
 from toolfarm.synth.learn.search.notices import notice
 from toolfarm.synth.learn.search.objects import solve_fields
-from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.scope import UNSEEN, Scope, Search
+from toolfarm.synth.learn.search.pool import Search
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.scope import UNSEEN, Scope
 from toolfarm.synth.learn.search.solver import solve
-from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.terms import Fit, spread
 
 _SUCCESSES, _REFUSALS = 90, 20
 
@@ -117,10 +119,10 @@ def fit_operation(dataset: Dataset, op: Op, delete_evidence: DeleteEvidence, eve
     _apply(scope, examples, effects)
     bodies: list[tuple[Block, Node | None]] = []
     for outcome in op.outcomes:
+        own = effects if outcome in acting else kept_removals(dataset, outcome, effects)
         if outcome.refused and outcome.response is not None and all(event.right for event in outcome.events):
-            bodies.append((outcome.effects, outcome.response))
+            bodies.append((own, outcome.response))
             continue
-        own = effects if outcome in acting else []
         made_up = [name for name in variables(own) if name in search.mints and not search.mints[name][1]]
         unseen = [at for at in examples if any(str(scope.runs[at].names[name]).startswith(UNSEEN) for name in made_up)]
         is_enough = sum(events[at].outcome is outcome for at in set(examples) - set(unseen)) >= 3
@@ -207,6 +209,12 @@ def _effects(scope: Scope, examples: list[int], delete_evidence: DeleteEvidence)
     removed = removals(scope, examples, delete_evidence)
     _offer_tallies(scope, delete_evidence)
     edits = [*inserts(scope, examples, delete_evidence.history), *updates(scope, examples, delete_evidence.history)]
+    # Where each named field was seen to change, it gets its own expression. That knows more than the names do.
+    named = named_update(scope, examples)
+    changed = {field for edit in edits if edit.base for field in edit.parts}
+    if named and not all(changed.intersection(map(str, scope.events[at].args.values())) for at in examples):
+        edits = [edit for edit in edits if edit.base is None or edit.table.name not in tables_written(named)]
+        removed = named + removed
     shown = {projection.table for outcome in scope.search.op.outcomes for projection in outcome.projections.values()}
     edits.sort(key=lambda edit: edit.table not in shown)
     # A stored answer is mostly a summary, which is seldom to be had from one call's arguments.

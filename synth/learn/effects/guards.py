@@ -28,10 +28,12 @@ from toolfarm.environments.rules.syntax import (
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome
 from toolfarm.synth.learn.effects.fitting import bind, borrow, respond, sample, scope_of
+from toolfarm.synth.learn.effects.presence import offer_presence
 from toolfarm.synth.learn.parse.dispatch import gates
 from toolfarm.synth.learn.search.conditions import Condition, PredicateMatrix
+from toolfarm.synth.learn.search.pool import Search
 from toolfarm.synth.learn.search.predicates import Predicates
-from toolfarm.synth.learn.search.scope import Scope, Search
+from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import Mask, spread
 
 _PARTIAL = 8
@@ -93,7 +95,7 @@ def learn_guards(dataset: Dataset, op: Op, everything: bool) -> Guarded:
             fit = respond(scope, outcome)
             before = sum(event.right for event in events if event.outcome is outcome)
             if fit is not None and fit.hits.sum() > before * (0.85 if is_itemised and fit.cost < 8 else 1):
-                bodies[op.outcomes.index(outcome)] = bind(scope.search, [], fit.node)
+                bodies[op.outcomes.index(outcome)] = bind(scope.search, outcome.effects, fit.node)
     said = [node for _, response in bodies.values() for node in walk(response or [])]
     amounts = [node for node in scope.search.found if operator_of(node) in ("+", "-", "*", "round") and node in said]
     return Guarded([(condition.node, op.outcomes.index(outcome)) for condition, outcome in guards], bodies, amounts)
@@ -102,8 +104,9 @@ def learn_guards(dataset: Dataset, op: Op, everything: bool) -> Guarded:
 def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
     """The scope's predicates, and for each list argument whether any of its items meets one of theirs."""
     scope.predicates = Predicates(scope, _affinity(*masks))
-    known = Predicates.of(scope)
+    known = scope.questions()
     usual = ~np.logical_or.reduce(list(masks.values()))
+    offer_presence(known, usual)
     for mask in masks.values():
         known.add_bounds(mask, usual, 5)
     for source in [term for term in scope.near(list) if not term.table and term.cost < 2][:4]:
@@ -113,7 +116,7 @@ def _questions(scope: Scope, masks: dict[Outcome, Mask]) -> Predicates:
             inner = scope.inside(pairs, source.name)
         if not inner.size:
             continue
-        own, origin = Predicates.of(inner), np.array(inner.origin)
+        own, origin = inner.questions(), np.array(inner.origin)
         for mask in masks.values():
             own.add_bounds(mask[origin], usual[origin])
         for node, cost, row in zip(own.nodes, own.costs, own.rows):

@@ -17,10 +17,10 @@ from toolfarm.synth.learn.effects.edits import Edit
 from toolfarm.synth.learn.schema import trees
 from toolfarm.synth.learn.schema.writes import texts_in
 from toolfarm.synth.learn.search.conditions import separate
-from toolfarm.synth.learn.search.problem import Fit, Problem, present
+from toolfarm.synth.learn.search.problem import Problem, present
 from toolfarm.synth.learn.search.scope import UNSEEN, Scope
 from toolfarm.synth.learn.search.solver import solve
-from toolfarm.synth.learn.search.terms import NEAR
+from toolfarm.synth.learn.search.terms import NEAR, Fit
 from toolfarm.synth.learn.state.tracking import History
 
 
@@ -171,11 +171,20 @@ def reuse(edit: Edit) -> None:
             return
 
 
+def _is_twin(first: Table, second: Table) -> bool:
+    """Tables with the same key and fields may take their ids from one sequence."""
+    return len(first.key) == 1 and first.key == second.key and first.fields.keys() == second.fields.keys()
+
+
 def _offer_counters(scope: Scope, table: Table, parts: dict[str, Problem]) -> None:
     when = "after" if scope.level else "db"
     rows = ("rows", when, table.name)
     scope.learn(call("added", lit(table.name), *[lit(True)] * bool(scope.level)), 2, limit=1)
     scope.learn(call("len", rows), 3, limit=1)
+    for other in scope.search.dataset.tables.values():
+        if other is not table and other.service == table.service and _is_twin(other, table):
+            counts = (call("added", lit(one.name), *[lit(True)] * bool(scope.level)) for one in (table, other))
+            scope.learn(call("+", *counts), 2.5, limit=1)
     groups = [term for term in scope.terms if term.table == table.name and list in term.kinds and term.cost < 5][:3]
     for name, part in parts.items():
         values = part.of_kind(int, str)

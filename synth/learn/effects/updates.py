@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import permutations, product
 from typing import NamedTuple
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.run import UNSURE
-from toolfarm.environments.rules.syntax import Node, get, lit, var
+from toolfarm.environments.rules.syntax import ARGS, Block, Node, call, get, lit, var
+from toolfarm.environments.store.state import Row
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import UNKNOWN, Table
 from toolfarm.synth.learn.effects.edits import Edit
-from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.problem import Problem, present
 from toolfarm.synth.learn.search.queries import Choice, find_query
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.solver import solve
@@ -106,6 +109,24 @@ def updates(scope: Scope, examples: list[int], history: History) -> Iterator[Edi
             yield _update(best, table, [field for field in order if field in touched], history)
 
 
+def named_update(scope: Scope, examples: list[int]) -> Block:
+    """An update that takes a record's id, the name of a field and a value sets that field, even if no read shows it."""
+    given = [term for term in scope.terms if term.node[:3] == ("call", "get", ARGS)]
+    given = [term for term in given if sum(present(term.values[at]) for at in examples) > 0.5 * len(examples)]
+    verb = priors.verb(scope.search.op.name)
+    if len(given) != 3 or verb not in ("update", "set", "modify", "edit", "change"):
+        return []
+    for row, (key, name, value) in product(scope.terms, permutations(given)):
+        if row.node == ("row", "db", row.table, key.node):
+            table = scope.search.dataset.tables[row.table]
+            fields = [field for field in table.fields if field not in table.key]
+            if sum(name.values[at] in fields for at in examples) > 0.9 * len(examples):
+                entry = ("dict", lit("key"), name.node, lit("value"), value.node)
+                put = ("put", table.name, call("assign", row.node, ("list", entry)))
+                return [("when", call("exists", row.node), [put], [])]
+    return []
+
+
 def _wholes(
     scope: Scope, best: Target, table: Table, examples: set[int], changed: list[tuple[int, str]]
 ) -> Iterator[Target]:
@@ -124,6 +145,7 @@ def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[
     for at, key in changed:
         keys[at].append(key)
     rows = {at: scope.runs[at].db.rows(table.name) for at in keys}
+    yield from _holders(scope, table, examples, [(at, rows[at][key]) for at, key in changed if key in rows[at]])
     blank = Problem(scope, [[] if at in keys else UNKNOWN for at in range(scope.size)], solve)
     if sum(len(some) == 1 for some in keys.values()) > 0.8 * len(keys):
         fits = [
@@ -138,6 +160,15 @@ def _sought(scope: Scope, table: Table, examples: set[int], changed: list[tuple[
     query = find_query(blank, ("rows", "db", table.name), choices, table.name)
     if query.hits.sum() > 0.7 * len(keys) and query.cost < 12 and len(keys) >= 0.1 * len(examples):
         yield each_of(scope, query.node, table, examples)
+
+
+def _holders(scope: Scope, table: Table, examples: set[int], changed: list[tuple[int, Row]]) -> Iterator[Target]:
+    """The records with a list that holds an argument, as the groups of a member who leaves do."""
+    for term, name in product(scope.near(str), table.fields):
+        held = sum(type(row.get(name)) is list and term.values[at] in row[name] for at, row in changed)
+        if term.cost == 1 and held > 0.9 * len(changed):
+            test = call("in", term.node, get(var("item"), name))
+            yield each_of(scope, ("each", "item", ("rows", "db", table.name), test, var("item")), table, examples)
 
 
 def _update(target: Target, table: Table, fields: list[str], history: History) -> Edit:

@@ -17,7 +17,8 @@ from toolfarm.synth.learn.parse.layouts import Vocabulary, learn_layouts
 _OPENS_REFUSAL = re.compile(r"\W{0,4}(\w*(error|exception)\b|failed|failure|invalid|cannot|unable|could not|❌)", re.I)
 _REFUSAL = re.compile(
     r"\b(not found|does ?n.?t exist|no such|already|cannot|can't|not allowed|invalid|unknown|denied|must be|"
-    r"is required|not authenticated|unauthori[sz]ed|insufficient)\b",
+    r"is required|not authenticated|unauthori[sz]ed|insufficient|not valid|not provided|please provide|"
+    r"^missing \w+|^no [\w ]+ provided)\b",
     re.I,
 )
 _VERDICT = re.compile(r"(?i)message|success|status|result|detail|found|^ok$|deleted|removed")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
 from toolfarm.common.words import words
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Dataset, Event, Projection, Table
+from toolfarm.synth.learn.dataset import ITEM, Dataset, Event, Projection, Table
 from toolfarm.synth.learn.schema.candidates import BARE, PARENT, CandidatePath, Instance, is_scalar
 from toolfarm.synth.learn.schema.keys import key_from, scopes
 from toolfarm.synth.learn.schema.writes import WINDOW, texts_in
@@ -54,6 +54,24 @@ class Known:
             for event, shown in candidate.instances
             for other, _ in self.rows.get(self.table.spec.key_of(shown), ())
         )
+
+    def is_apart(self, candidate: CandidatePath) -> bool:
+        """Whether the candidate and the table are whole listings that both grow, and never share a record.
+
+        They are then two tables, even if they have the same fields and take their ids from one sequence.
+        """
+        table = self.table
+        outcomes = [candidate.outcome, *(projection.outcome for projection in table.projections)]
+        if candidate.path.count(ITEM) != 1 or not table.key or not {*table.key} <= candidate.names.keys():
+            return False
+        if not all(not one.op.writes and any(not event.call.arguments for event in one.events) for one in outcomes):
+            return False
+        ours = {(event.trace, key) for key, seen in self.rows.items() for event, _ in seen}
+        theirs = {(one.event.trace, table.spec.key_of(one.shown)) for one in candidate.instances}
+        both = {trace for trace, _ in ours} & {trace for trace, _ in theirs}
+        # A key that is in one listing in some episodes, and in the other in others, was given to a new record.
+        is_contested = not self.rows.keys().isdisjoint(key for _, key in theirs)
+        return len(both) >= 5 and is_contested and ours.isdisjoint(theirs)
 
     def offers(self, candidate: CandidatePath) -> Iterator[tuple[float, dict[str, str]]]:
         table = self.table

@@ -12,6 +12,7 @@ from toolfarm.environments.rules.filters import mentions
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import encoded
 from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.dataset import ITEM
 from toolfarm.synth.learn.schema.candidates import MAP_KEY, PARENT, CandidatePath, Instance, is_scalar
 from toolfarm.synth.learn.schema.writes import texts_in
 
@@ -124,6 +125,23 @@ def choose_key(candidate: CandidatePath, asked: set[str]) -> tuple[str, ...] | N
     nested = any(not is_scalar(value) for value in candidate.instances[0].shown.values())
     key = (*(name for name in arguments if _is_container(candidate, name)), *stable)
     return key if stable and (not nested or _determines(candidate, key) >= 0.9) else None
+
+
+def is_log(candidate: CandidatePath, key: tuple[str, ...] | None) -> bool:
+    """Whether a read lists entries without an id under one argument, and writes can repeat an entry's likeliest key.
+
+    No key can tell such entries apart, so the whole list is stored under the argument.
+    """
+    arguments = [name for name in candidate.names if name[:1] == "$"]
+    if not key or candidate.path != (ITEM,) or candidate.outcome.op.writes or len(arguments) != 1:
+        return False
+    if priors.is_option(arguments[0]) or any(priors.key_likeness(name, "") for name in candidate.own):
+        return False
+    owners: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for one in candidate.instances:
+        owners[key_from(one, key)] |= {key_text(one.shown.get(arguments[0]))} if one.event.clean else set()
+    listed = Counter((one.event, key_from(one, key)) for one in candidate.instances if not one.event.clean)
+    return max(listed.values(), default=0) > 1 and max(map(len, owners.values())) <= 1
 
 
 def stated_key(candidate: CandidatePath, spec: TableSpec) -> tuple[str, ...] | None:

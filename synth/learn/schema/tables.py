@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from toolfarm.common.values import Json, key_text
 from toolfarm.common.words import plural
+from toolfarm.environments.rules.functions import total
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import ITEM, NESTED, Dataset, Event, Op, Projection, Table
+from toolfarm.synth.learn.dataset import ITEM, NESTED, Dataset, Event, Op, Outcome, Projection, Table
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.schema.alignment import Known, is_whole, same_shape, stored_name
 from toolfarm.synth.learn.schema.candidates import (
@@ -24,7 +25,7 @@ from toolfarm.synth.learn.schema.candidates import (
     with_arguments,
 )
 from toolfarm.synth.learn.schema.embeds import Embedding, embeddings, reduce_to_keys
-from toolfarm.synth.learn.schema.keys import choose_key, key_from, scopes, stated_key
+from toolfarm.synth.learn.schema.keys import choose_key, is_log, key_from, scopes, stated_key
 from toolfarm.synth.learn.schema.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.schema.projections import sight, variants_of
 from toolfarm.synth.learn.schema.trees import mark_trees
@@ -49,8 +50,11 @@ class _Gatherer:
             for candidate in candidates
             if not _is_fixed_catalogue(candidate) and not self.has_given_fields(candidate)
         ]
+        by_name = [candidate for candidate in candidates if _shows_named_field(candidate)]
+        candidates = [candidate for candidate in candidates if candidate not in by_name]
         candidates = [candidate for candidate in candidates if not self.join_paths(candidate)]
         keys = {candidate: None if candidate.scalar else choose_key(candidate, self.asked) for candidate in candidates}
+        candidates = [candidate for candidate in candidates if not is_log(candidate, keys[candidate])]
 
         def rank(candidate: CandidatePath) -> tuple[bool, bool, bool, int]:
             key = keys[candidate] or ()
@@ -68,15 +72,19 @@ class _Gatherer:
                     self.found(candidate, key, plural(candidate.context or "record"))
                 else:
                     waiting.append(candidate)
-        for op in self.dataset.ops:
+        # A read of one field of a table's records needs no table of its own.
+        served = {one.outcome.op for one in by_name if any({*one.own} <= table.fields.keys() for table in self.known)}
+        for op in [op for op in self.dataset.ops if op not in served]:
             if not op.writes and not any(candidate.scalar and candidate.outcome.op is op for candidate in waiting):
                 self.keep_answers(op)
         for candidate in waiting:
             if not candidate.outcome.projections or candidate.scalar:
                 self.attach(candidate, None)
         for op in self.dataset.ops:
-            if not op.writes:
+            if not op.writes and op not in served:
                 self.keep_answers(op)
+        for outcome in outcomes:
+            self.join_created(outcome)
         for projection in list(self.candidates):
             self.lift_children(projection)
         tables = {table: known.rows for table, known in self.known.items()}
@@ -118,6 +126,32 @@ class _Gatherer:
                 self.add(candidate, table, fields | dict(zip(key, spec.key)))
                 return True
         return False
+
+    def join_created(self, outcome: Outcome) -> None:
+        """A call that takes a table's fields and answers with a bare new id has made that record."""
+        op, events = outcome.op, outcome.events
+        if not op.writes or priors.verb(op.name) not in priors.CREATES:
+            return
+        if any(type(one.value) not in (str, int) or one.value in one.args.values() for one in events):
+            return
+        names = [name for name in op.properties if any(name in one.args for one in events)]
+        for table, known in self.known.items():
+            if table.service != op.operation.service or len(table.key) != 1 or not priors.is_id(table.key[0]):
+                continue
+            shapes, keys = {*map(total("shape"), known.rows)}, [key_text(one.value) for one in events]
+            is_new = all(total("shape")(key) in shapes for key in keys)
+            is_new = is_new and not any(event.clean for key in keys for event, _ in known.rows.get(key, ()))
+            shown = {(event.trace, key) for key in {*keys} for event, _ in known.rows.get(key, ())}
+            if (
+                is_new
+                and len(shown) < 0.25 * len(events)
+                and len(names) > 1
+                and {*names} <= table.fields.keys() - {*table.key}
+            ):
+                instances = [with_arguments(one, {BARE: one.value}) for one in events]
+                fields = {BARE: table.key[0]} | {f"${name}": name for name in names}
+                self.add(CandidatePath(outcome, (), instances, scalar=True), table, fields)
+                return
 
     def tree_of(self, service: str) -> Table | None:
         return next((table for table in self.known if table.is_tree and table.service == service), None)
@@ -196,11 +230,13 @@ class _Gatherer:
         # A bare value, or a verdict, says too little to be matched with another read's answers.
         is_slight = candidate.scalar or (len(candidate.own) < 3 and candidate.outcome.op.writes)
         tables = [table for table in self.known if table.key and not (table.is_view and is_slight)]
+        tables = [table for table in tables if not self.known[table].is_apart(candidate)]
         offers = [(*offer, table) for table in tables for offer in self.known[table].offers(candidate)]
         # A record with an id of its own only refers to a table that has no such id.
         offers = [offer for offer in offers if not key or not _is_own_id(candidate, key[-1]) or key[-1] in offer[1]]
         if not offers and key and not strict:
-            offers = [(0, fields, table) for table in self.known if (fields := same_shape(candidate, key, table))]
+            tables = [table for table, known in self.known.items() if not known.is_apart(candidate)]
+            offers = [(0, fields, table) for table in tables if (fields := same_shape(candidate, key, table))]
         if not offers:
             return None
         _, fields, table = max(offers, key=lambda offer: offer[0])
@@ -254,6 +290,17 @@ def _is_fixed_catalogue(candidate: CandidatePath) -> bool:
     """One large object that never changes, and has no key, is not a record."""
     is_fixed = all(one.event.value == candidate.instances[0].event.value for one in candidate.instances)
     return is_fixed and not candidate.many and len(candidate.own) > 12 and not any(map(priors.is_id, candidate.own))
+
+
+def _shows_named_field(candidate: CandidatePath) -> bool:
+    """Whether each result has a single field, whose name the call gave."""
+    return (
+        not candidate.path
+        and len(candidate.own) > 1
+        and all(
+            len(event.value) == 1 and next(iter(event.value)) in event.args.values() for event, _ in candidate.instances
+        )
+    )
 
 
 def _is_own_id(candidate: CandidatePath, name: str) -> bool:

@@ -82,7 +82,7 @@ def separate(scope: Scope, yes: Mask, no: Mask) -> Condition | None:
     """A condition that holds for `yes` and not for `no`, if one is worth its length."""
     if not yes.any() or not no.any() or scope.search.exhausted:
         return None
-    known = Predicates.of(scope)
+    known = scope.questions()
     scope.search.work += 3000
     known.add_bounds(*((yes, no) if yes.sum() < no.sum() else (no, yes)))
     questions = PredicateMatrix(known)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import permutations, product
 
 from toolfarm.environments.rules.syntax import Node, call, get, lit
-from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import Fit, spread
 
 _CONTEXTS = (3, 4, 2, 5, 1, 0)
 """How many unchanged lines a diff may show around a change, the usual first."""

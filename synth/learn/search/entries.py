@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from toolfarm.common.values import ABSENT, JsonObject, key_text
 from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, lit, operator_of, walk
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.scope import Scope
-from toolfarm.synth.learn.search.terms import NEAR, Term
+from toolfarm.synth.learn.search.terms import NEAR, Fit, Term
 
 _Entry = tuple[int, str]
 """An example and a key."""

@@ -6,7 +6,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import count, islice, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, is_number, key_text
 from toolfarm.environments.rules.functions import select, total
@@ -14,11 +14,9 @@ from toolfarm.environments.rules.syntax import Node, call, get, lit, operator_of
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import NESTED
 from toolfarm.synth.learn.schema.candidates import is_map
+from toolfarm.synth.learn.search.pool import TermPool
 from toolfarm.synth.learn.search.subsets import subsets
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, PROBES, Term, spread
-
-if TYPE_CHECKING:
-    from toolfarm.synth.learn.search.scope import Scope
 
 _FIELDS = 45
 _KEY_COMBINATIONS = 16
@@ -36,7 +34,7 @@ class _Offer(NamedTuple):
 
 
 class Enumerator:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: TermPool) -> None:
         self.scope = scope
         self._offers: list[_Offer] = []
         self._turns = count()

@@ -16,9 +16,9 @@ from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, get, join, lit, negate, var
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.schema.candidates import is_map
-from toolfarm.synth.learn.search.problem import MISTAKE, present
+from toolfarm.synth.learn.search.problem import present
 from toolfarm.synth.learn.search.scope import Scope
-from toolfarm.synth.learn.search.terms import NEAR, Mask, Term, spread
+from toolfarm.synth.learn.search.terms import MISTAKE, NEAR, Mask, Term, spread
 
 _SEARCHES = "query_search_keyword_text_term_q_contains_pattern"
 

@@ -16,9 +16,9 @@ from toolfarm.environments.rules.syntax import ARGS, Node, call, lit, var
 from toolfarm.environments.rules.texts import DIGESTS
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import UNKNOWN
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.scope import UNSEEN
-from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.terms import Fit, spread
 from toolfarm.synth.learn.search.texts import converted
 
 _ALPHABETS = {

@@ -11,9 +11,9 @@ from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leave
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, operator_of, var
 from toolfarm.synth.learn.dataset import ITEM, NESTED
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
-from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.search.terms import NEAR, Fit, Term, spread
 
 _BODY_EXAMPLES = 250
 
@@ -70,7 +70,21 @@ def reworked(problem: Problem) -> Iterator[Fit]:
                 found += tried(function, first, second)
             if first not in given:
                 found += [*tried("without", second, first), *tried("+", second, first)]
+    if old is not None and all(fit.errors for fit in found):
+        found += _in_table_order(problem, old, given)
     yield from sorted(found, key=lambda fit: fit.loss)[:1]
+
+
+def _in_table_order(problem: Problem, old: Term, given: list[_Form]) -> Iterator[Fit]:
+    """A list of keys that gains some, and is kept in the order of the table that they belong to."""
+    wanted, tables = problem.of_kind(list), problem.scope.search.dataset.tables
+    items = [item for one in wanted.values() for item in one]
+    if not items or any(type(item) not in (str, int) for item in items):
+        return
+    owners = [(table, path) for table, path in columns_holding(problem, items) if tables[table].key == (path,)]
+    for (table, path), form in product(owners[:2], given[:6]):
+        order = call("pluck", ("rows", "db", table), lit(path))
+        yield problem.judge(call("sort", call("union", old.node, form.node), lit(""), order), 4 + form.cost)
 
 
 def upserted(problem: Problem) -> Iterator[Fit]:
@@ -206,6 +220,8 @@ def _sources(problem: Problem, wanted: dict[int, list[Json]]) -> Iterator[tuple[
     for _, term, even in sorted(parallel, key=lambda one: -one[0])[:2]:
         yield term, {at: Choice(term.values[at], list(range(len(wanted[at])))) for at in even}
     if len(wanted) > 4 and {len(one) for one in wanted.values()} <= ({0, 1} if scope.search.op.writes else {1}):
+        return
+    if problem.is_piece and scope.search.op.writes and sum(len(one) > 1 for one in wanted.values()) < 0.1 * len(wanted):
         return
     keyed = []
     for term in terms[:40]:

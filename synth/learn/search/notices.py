@@ -7,7 +7,8 @@ from collections import defaultdict
 from toolfarm.common.values import Json, key_text, leaves
 from toolfarm.environments.rules.syntax import call, get, lit, var
 from toolfarm.synth.learn.dataset import Outcome
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import Fit
 
 _OWN_WORDS = 8
 """How many words a typical answer must have beyond those that all of them share."""

@@ -15,11 +15,11 @@ from toolfarm.common.values import Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import TRUE, Node, call, lit
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.regression import Floats, Sum, longer_sums, simple_sums
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.subsets import narrowed
-from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.search.terms import MISTAKE, NEAR, Fit, Term, spread
 
 _EXAMPLES = 60
 _READINGS: tuple[tuple[str, ...], ...] = (

@@ -12,9 +12,9 @@ from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.schema.candidates import is_map
 from toolfarm.synth.learn.search import lists
 from toolfarm.synth.learn.search.entries import changed_entries
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.subsets import narrowed
-from toolfarm.synth.learn.search.terms import Term, spread
+from toolfarm.synth.learn.search.terms import Fit, Term, spread
 
 _WIDEST = 120
 
@@ -64,6 +64,16 @@ def by_field(problem: Problem) -> Iterator[Fit]:
     fits = solve_fields(parts)
     node = ("dict", *(part for name in names for part in (lit(name), fits[name].node)))
     yield problem.assembled(node, 0.5, objects, [(parts[name], fits[name]) for name in names])
+
+
+def named_field(problem: Problem) -> Iterator[Fit]:
+    """An object with one entry: the field of a record that an argument names."""
+    objects, scope = problem.of_kind(dict), problem.scope
+    for name in scope.near(str) if problem.old is None else ():
+        if all([*one] == [name.values[at]] for at, one in objects.items()):
+            for row in [term for term in scope.terms if term.node[0] == "row" and term.cost < 5]:
+                entry = ("dict", lit("key"), name.node, lit("value"), call("get", row.node, name.node))
+                yield problem.judge(call("object", ("list", entry)), 1 + name.cost + row.cost)
 
 
 def _likeness(term: Term, objects: list[tuple[int, JsonObject]]) -> float:

@@ -14,8 +14,8 @@ from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.search.filters import columns_of
-from toolfarm.synth.learn.search.problem import MISTAKE, Problem
-from toolfarm.synth.learn.search.terms import Term, spread
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import MISTAKE, Term, spread
 
 Step: TypeAlias = tuple[Json, ...]
 """An operator that reorders a list, and its other operands: constants or terms."""

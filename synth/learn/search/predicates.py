@@ -15,7 +15,7 @@ from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, lit, negate, operator_of, tables_read, walk
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.search.scope import Scope
+from toolfarm.synth.learn.search.pool import TermPool
 from toolfarm.synth.learn.search.terms import ASIDE, NEAR, Mask, Term, spread
 
 _BASE = 2.0
@@ -24,7 +24,7 @@ _QUANTITIES = 70
 
 
 class Predicates:
-    def __init__(self, scope: Scope, discount: Callable[[Node], float] | None = None) -> None:
+    def __init__(self, scope: TermPool, discount: Callable[[Node], float] | None = None) -> None:
         self.scope, self.discount = scope, discount
         self.nodes: list[Node] = []
         self.costs: list[float] = []
@@ -36,13 +36,11 @@ class Predicates:
         self._containers: list[Term] = []
         self._done = 0
 
-    @classmethod
-    def of(cls, scope: Scope) -> Predicates:
-        known = scope.predicates = scope.predicates or cls(scope)
-        while known._done < len(scope.terms):
-            known._ask(scope.terms[known._done], known._done)
-            known._done += 1
-        return known
+    def catch_up(self) -> None:
+        """Ask about the terms that were added since the last time."""
+        while self._done < len(self.scope.terms):
+            self._ask(self.scope.terms[self._done], self._done)
+            self._done += 1
 
     def add(self, node: Node, cost: float, answers: Mask | list[Json]) -> None:
         row = np.array(list(map(bool, answers)), dtype=bool) if isinstance(answers, list) else answers

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +13,7 @@ from toolfarm.common.values import ABSENT, Json, Path
 from toolfarm.environments.rules.syntax import Node
 from toolfarm.synth.learn.dataset import UNKNOWN, Projection
 from toolfarm.synth.learn.search.scope import Scope
-from toolfarm.synth.learn.search.terms import Ids, Mask, Term
-
-MISTAKE = 6.0
-"""What one wrong example costs, on the scale on which an argument costs 1."""
-
-
-class Fit(NamedTuple):
-    node: Node
-    cost: float
-    hits: Mask
-    errors: float
-    """The wrong examples. One that is partly right counts for less."""
-
-    @property
-    def loss(self) -> float:
-        return self.cost + MISTAKE * self.errors
+from toolfarm.synth.learn.search.terms import Fit, Ids, Mask, Term
 
 
 @dataclass(eq=False)

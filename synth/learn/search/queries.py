@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from toolfarm.environments.rules.syntax import TRUE, Node, call, join, lit, tabl
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.filters import Clause, Filter
 from toolfarm.synth.learn.search.orders import Orders
-from toolfarm.synth.learn.search.problem import MISTAKE, Fit, Problem
-from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import MISTAKE, Fit, spread
 
 _REJECTED = 900
 
@@ -56,8 +57,10 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
     if plain.hits.sum() == len(choices) or not any(wanted.values()):
         return plain
     chosen = spread([(at, item) for at, items in wanted.items() for item in spread(items, 12)], 250)
-    others = {at: _others(choice) for at, choice in choices.items()}
-    share = max(4, _REJECTED // len(choices))
+    cap = 0 if first else _cap(problem, wanted)
+    # What a full result leaves out may have matched.
+    others = {at: _others(choice) for at, choice in choices.items() if not cap or len(choice.chosen) < cap}
+    share = max(4, _REJECTED // len(others))
     rejected = [(at, item) for at, items in others.items() for item in spread(items[at % 3 :] + items[: at % 3], share)]
     best, clauses = plain, []
     for _ in range(2):
@@ -66,7 +69,7 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
         fit = _finished(problem, filtered(clauses), sum(one.cost for one in clauses), matches, wanted, first)
         best = min(best, judged(*fit), key=lambda one: one.loss)
         sampled = {(at, id(item)) for at, item in rejected}
-        extra = [(at, item) for at in choices if not best.hits[at] for item in (matches[at] or [])[:30]]
+        extra = [(at, item) for at in others if not best.hits[at] for item in (matches[at] or [])[:30]]
         extra = [(at, item) for at, item in extra if (at, id(item)) not in sampled and item not in wanted[at]]
         if not extra or scope.search.exhausted:
             break
@@ -82,6 +85,16 @@ def find_query(problem: Problem, source: Node, choices: dict[int, Choice], table
     return best
 
 
+def _cap(problem: Problem, wanted: dict[int, list[Json]]) -> int:
+    """The most items that a search ever gives, if many different results stop there and no argument can say so."""
+    lengths = Counter(map(len, {repr(items): items for items in wanted.values()}.values()))
+    most, scope = max(lengths, default=0), problem.scope
+    if most < 3 or scope.level or scope.search.op.writes or any(term.cost == 1 for term in scope.near(int)):
+        return 0
+    is_piled = lengths[most] >= max(5, 2 * lengths[most - 1], 2 * lengths[most - 2])
+    return most if is_piled and lengths.total() - lengths[most] >= 5 else 0
+
+
 def _others(choice: Choice) -> list[Json]:
     taken = set(choice.chosen)
     return [item for place, item in enumerate(choice.pool) if place not in taken]
@@ -91,6 +104,7 @@ def _finished(
     problem: Problem, node: Node, cost: float, matches: list[Json], wanted: dict[int, list[Json]], first: bool
 ) -> tuple[Node, float]:
     """Put an order and a page on the filtered list."""
+    cap = 0 if first else _cap(problem, wanted)
     usable = {
         at: matches[at]
         for at, items in wanted.items()
@@ -100,11 +114,13 @@ def _finished(
         items[: len(wanted[at])] == wanted[at] and (first or len(items) == len(wanted[at]))
         for at, items in usable.items()
     ):
-        return node, cost
+        return call("slice", node, lit(0), lit(cap)) if cap else node, cost
     ordered, price = Orders(problem, usable, wanted).best(node)
     listed = problem.scope.evaluate(ordered, usable) if price else matches
     if first:
         return ordered, cost + price
+    if cap:
+        return call("slice", ordered, lit(0), lit(cap)), cost + price
     paged, more = _page(problem, ordered, {at: listed[at] for at in usable if type(listed[at]) is list}, wanted)
     return paged, cost + price + more
 

@@ -12,9 +12,9 @@ from toolfarm.synth.learn.dataset import ENTRY, ITEM, Projection
 from toolfarm.synth.learn.schema.candidates import BARE, MAP_KEY
 from toolfarm.synth.learn.search import lists
 from toolfarm.synth.learn.search.objects import solve_fields
-from toolfarm.synth.learn.search.problem import Fit, Problem
+from toolfarm.synth.learn.search.problem import Problem
 from toolfarm.synth.learn.search.queries import Choice, find_query, mapped
-from toolfarm.synth.learn.search.terms import spread
+from toolfarm.synth.learn.search.terms import Fit, spread
 
 
 def shown(problem: Problem) -> Iterator[Fit]:

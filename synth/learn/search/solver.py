@@ -13,8 +13,8 @@ from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit, operato
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.search import documents, generated, lists, numbers, objects, records, texts
 from toolfarm.synth.learn.search.conditions import separate
-from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.terms import NEAR, Term
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import NEAR, Fit, Term
 
 _DEEPEST = 3
 Strategy = Callable[[Problem], Iterator[Fit]]
@@ -27,7 +27,7 @@ def _flags(problem: Problem) -> Iterator[Fit]:
 
 
 _STRATEGIES: dict[type, tuple[Strategy, ...]] = {
-    dict: (objects.patched, objects.tallied, objects.by_field, objects.keyed),
+    dict: (objects.named_field, objects.patched, objects.tallied, objects.by_field, objects.keyed),
     list: (lists.reworked, lists.upserted, lists.extended, lists.derived, lists.by_position),
     str: (
         texts.converted,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import ABSENT, is_number
@@ -13,16 +12,14 @@ from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import Node, call, get, lit, negate, var
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Table
+from toolfarm.synth.learn.search.pool import TermPool
 from toolfarm.synth.learn.search.terms import spread
-
-if TYPE_CHECKING:
-    from toolfarm.synth.learn.search.scope import Scope
 
 _ROWS = 60
 _STATES = 4
 
 
-def subsets(scope: Scope, table: Table) -> Iterator[Node]:
+def subsets(scope: TermPool, table: Table) -> Iterator[Node]:
     """The records with each value of a field that has few, and that calls change."""
     initial = scope.search.dataset.rows.get(table.name, {})
     if not 1 < len(initial) <= _ROWS or table.is_view or table.is_tree or _is_addressed(scope, table):
@@ -39,7 +36,7 @@ def subsets(scope: Scope, table: Table) -> Iterator[Node]:
             yield call("select", ("rows", "db", table.name), lit(name), lit(state))
 
 
-def _is_addressed(scope: Scope, table: Table) -> bool:
+def _is_addressed(scope: TermPool, table: Table) -> bool:
     """Whether the calls name the table's records or what they belong to, and only a flag could set one apart."""
     owners, events = scope.search.dataset.owners, spread(scope.events, 12)
     named = sum(
@@ -51,7 +48,7 @@ def _is_addressed(scope: Scope, table: Table) -> bool:
     return 2 * named > len(events) and not has_pointer
 
 
-def narrowed(scope: Scope, table: str) -> Iterator[Node]:
+def narrowed(scope: TermPool, table: str) -> Iterator[Node]:
     """The records that one argument may pick out, for results that count or total them without showing them."""
     rows, item = spread(list(scope.runs[0].db.rows(table).values()), 40), var("item")
     for term, name in product(scope.near(str) + scope.near(int), dict.fromkeys(name for row in rows for name in row)):

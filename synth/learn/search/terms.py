@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,3 +89,19 @@ class Term:
 def spread(items: Sequence[Json], count: int) -> list[Json]:
     """Up to `count` items from all over a sequence."""
     return list(items) if len(items) <= count else [items[at * len(items) // count] for at in range(count)]
+
+
+MISTAKE = 6.0
+"""What one wrong example costs, on the scale on which an argument costs 1."""
+
+
+class Fit(NamedTuple):
+    node: Node
+    cost: float
+    hits: Mask
+    errors: float
+    """The wrong examples. One that is partly right counts for less."""
+
+    @property
+    def loss(self) -> float:
+        return self.cost + MISTAKE * self.errors

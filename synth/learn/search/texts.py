@@ -11,8 +11,8 @@ from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.rules.syntax import ARGS, Node, call, lit, operator_of
 from toolfarm.synth.learn.search.documents import offer_diffs
-from toolfarm.synth.learn.search.problem import Fit, Problem
-from toolfarm.synth.learn.search.terms import NEAR, Term, spread
+from toolfarm.synth.learn.search.problem import Problem
+from toolfarm.synth.learn.search.terms import NEAR, Fit, Term, spread
 
 _TOKEN = re.compile(r"[^\W\d_]+|\d+(?:[.,]\d+)*|.", re.DOTALL)
 _STYLES = (",.2f", ".2f", ",d", ".1f", ".0f")

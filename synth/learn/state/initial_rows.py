@@ -99,7 +99,11 @@ def _sort_out(
         made = {}
         for event, observation, was_missing in firsts:
             maker, score = attribution.maker(event, observation)
-            if maker is not None and (score >= CERTAIN or (was_missing and score >= 0) or observation.place in later):
+            if maker is None:
+                continue
+            # After a removal, a result of limited length shows a record that it had no room for.
+            is_new = was_missing and score >= 0 and priors.verb(maker.op.name) not in priors.REMOVES
+            if score >= CERTAIN or is_new or observation.place in later:
                 made[event.trace, observation.place] = maker
         attribution.learn_rates([(maker, place) for (_, place), maker in made.items()])
     newcomers: dict[int, set[str]] = defaultdict(set)

@@ -206,8 +206,9 @@ class _Replay:
             self.recognise(event)
         event.state = self.state.fork()
         self.last_write = event.index if event.wrote else self.last_write
-        run = check(event) if event.wrote else Run(self.state, {})
-        if event.wrote:
+        is_acting = event.wrote or bool(event.outcome.refused and event.outcome.effects)
+        run = check(event) if is_acting else Run(self.state, {})
+        if is_acting:
             self.pending.update({value: (event, at) for at, value in enumerate(run.minted) if at not in run.given})
             for place in run.written:
                 self.note_prediction(event, place, self.state.get(*place), run.after.get(*place))
