@@ -165,10 +165,11 @@ class TestOverrides:
         added = f'def count_tickets(args):\n    return answer({{"count": len(db.{table})}})\n'
         text = "\n".join([head, guard, body, added])
         episode = self.rebuild(self.rebuild(farm, text)).episode()
-        assert episode.call("create_ticket", {"order_id": "O500", "subject": ""}).refused
         before = episode.call("count_tickets").value["count"]
         assert episode.call("create_ticket", {"order_id": "O500", "subject": "Dented"}).source == "state"
         assert json.loads(result_text(episode.call("count_tickets").result)) == {"count": before + 1}
+        refusal = episode.call("create_ticket", {"order_id": "O500", "subject": ""})
+        assert (refusal.refused, refusal.source) == (True, "guess")
         assert (farm.path / "overrides.txt").read_text() == text
 
     def test_a_rule_that_contradicts_the_recordings_is_reported(self, farm):

@@ -114,6 +114,7 @@ def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender)
             any(branch.condition.missing is referent for branch in branches)
             or referent.resource in is_upsert
             or referent in (tool.unlinks, *tool.implied)
+            or any(_renames(effect, referent) for effect in tool.effects)
         ):
             continue
         used = [event for event in tool.successes if given(event, referent.argument)]
@@ -136,6 +137,12 @@ def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender)
             continue
         branches.insert(min(covered, default=len(branches)), branch)
     return branches
+
+
+def _renames(effect: Effect, referent: Referent) -> bool:
+    """Whether the argument is a new value for the column, which no record need have yet."""
+    is_stored = effect.fields.get(referent.column) == argument(referent.argument)
+    return effect.kind == "update" and effect.resource is referent.resource and is_stored
 
 
 def missing_too(responder: Responder, referent: Referent, event: Event) -> bool:
