@@ -62,6 +62,16 @@ SERVERS = {
     "mcp-server-motherduck": Server(
         "duckdb", "execute_query", "sql", ("list_tables", {}), lambda table: ("list_columns", {"table": table})
     ),
+    "dbhub": Server(
+        "postgres",
+        "execute_sql",
+        "sql",
+        ("search_objects", {"object_type": "table"}),
+        lambda table: (
+            "search_objects",
+            {"object_type": "column", "schema": "public", "table": table, "detail_level": "full"},
+        ),
+    ),
 }
 
 
