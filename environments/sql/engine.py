@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Callable
 from itertools import chain, repeat
+from string import whitespace
 
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.sql.database import Database, Result, Trial
@@ -123,9 +124,14 @@ def read_only(database: Database, text: str, parameters: Json = None) -> JsonObj
     return found if is_misnamed else present(Result(), text, database)
 
 
+def _sent(text: str) -> JsonObject:
+    """A service that repeats the statement may first cut off the spaces and semicolons at its ends."""
+    return {"verb": verb(text), "statement": text, "trimmed": text.strip(whitespace + ";")}
+
+
 def failed(error: SqlError, text: str, database: Database) -> JsonObject:
     described = describe(error, database.dialect, database.schema.database, text)
-    return {"verb": verb(text), "statement": text, "error": described}
+    return _sent(text) | {"error": described}
 
 
 def present(result: Result, text: str, database: Database) -> JsonObject:
@@ -138,9 +144,8 @@ def present(result: Result, text: str, database: Database) -> JsonObject:
     }
     database.call.doubt |= bool(unseen and cells)
     return {
-        "verb": verb(text),
+        **_sent(text),
         "command": verb(text).upper(),
-        "statement": text,
         "table": result.table,
         "columns": result.columns,
         "fields": [

@@ -121,6 +121,20 @@ def test_a_timing_in_a_block_of_its_own_is_made_up(tmp_path):
         assert re.fullmatch(r"Took \d\.\d+ ms", timing["text"])
 
 
+@pytest.mark.parametrize("repeat", [str, lambda text: text.rstrip(";")], ids=["as sent", "trimmed"])
+def test_a_result_repeats_the_statement_as_the_server_does(tmp_path, repeat):
+    def repeating(statements):
+        calls = served([text + ";" * (number % 2 == 0) for number, text in enumerate(statements)])
+        for call in calls:
+            call.result["content"].append({"type": "text", "text": f"Ran: {repeat(call.arguments['sql'])}"})
+        return calls
+
+    traces = [Trace(str(number), repeating(statements)) for number, statements in enumerate(RECORDED)]
+    episode = build(traces, tmp_path / "farm", forecast=False).episode()
+    for call in repeating(NEW):
+        assert episode.call("run", call.arguments).result["content"] == call.result["content"]
+
+
 def test_a_cell_that_was_never_shown_is_a_guess_until_an_export_gives_it(tmp_path):
     query = {"sql": "SELECT meals FROM pets WHERE kind = 'newt'"}
     farm = farm_of(tmp_path)
