@@ -9,12 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, leaves
+from toolfarm.replay.refusals import reads_as_refusal
 from toolfarm.synth.compare import Compared
 from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.learn.priors import READS, verb
-
-_REFUSAL = re.compile(r"\W*(\w*error|\w*exception|failed|invalid|cannot|unable)\b|[^\n]{0,80}\bnot found\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +48,8 @@ def share(flags: Iterable[float]) -> float | None:
 
 
 def is_refusal(result: JsonObject) -> bool:
-    """Many services never set `isError`, so the result's opening words and its fields count too."""
     said = meaning(result)
-    first = next(iter(said["content"]), None)
-    first = first[0] if isinstance(first, list) and len(first) == 1 else first
-    if isinstance(first, dict):
-        flagged = first.get("error") or first.get("success") is False or first.get("ok") is False
-        return bool(said["isError"] or flagged)
-    return bool(said["isError"] or (isinstance(first, str) and _REFUSAL.match(first.removeprefix("{'"))))
+    return bool(said["isError"]) or reads_as_refusal(next(iter(said["content"]), None))
 
 
 def soft(one: Compared) -> float:
@@ -66,7 +59,7 @@ def soft(one: Compared) -> float:
     if one.source == "miss" or (is_refusal(one.result) and not is_refusal(one.call.result)):
         return 0.0
     contents = [meaning(result)["content"] for result in (one.call.result, one.result)]
-    wording = _f1(*(Counter(re.findall(r"\w+", " ".join(_leaves(content)))) for content in contents))
+    wording = _f1(*(Counter(re.findall(r"\w+", " ".join(_texts(content)))) for content in contents))
     paths = [Counter(set(_paths(content, ""))) for content in contents]
     return (wording + _f1(*paths)) / 2 if any(paths) else wording
 
@@ -128,12 +121,8 @@ def _f1(one: Counter[str], other: Counter[str]) -> float:
     return 2 * (one & other).total() / total if total else 1.0
 
 
-def _leaves(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    else:
-        yield value if isinstance(value, str) else json.dumps(value)
+def _texts(value: Json) -> Iterator[str]:
+    return (leaf if isinstance(leaf, str) else json.dumps(leaf) for leaf in leaves(value))
 
 
 def _paths(value: Json, path: str) -> Iterator[str]:

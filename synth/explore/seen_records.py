@@ -14,6 +14,7 @@ from typing import TypeAlias
 from toolfarm.common.values import Json, JsonObject, key_text, leaves
 from toolfarm.common.words import words
 from toolfarm.replay.files.values import too_deep
+from toolfarm.replay.refusals import reads_as_refusal
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
 
@@ -25,7 +26,6 @@ _WRAPPERS = frozenset(["result", "data", "item", "value", "row", "record", "fiel
 _LABELLED = re.compile(r"""(?:^|[,;|(]\s*)[\s*#>-]*([A-Za-z][\w ]{0,24}?)\**\s*[:=]\**\s+([^,;|\n]+)""")
 _ID = re.compile(r"(?<![\w.:/-])(?:#(\d+)|(?!\d{4}-\d\d-)(?=[\w-]*\d)(?=[\w-]*[A-Za-z])(\w[\w-]{2,}))")
 _QUOTED = re.compile(r"""(?<!\w)(['"`])([^'"`\n]{1,80})\1(?!\w)""")
-_COMPLAINT = re.compile(r"(?i)\W*(error|fail|invalid|cannot|unable|unknown)|.{0,120}\b(not found|not exist|already)\b")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]|\[\w+\])\s+")
 
 Column: TypeAlias = tuple[str, str]
@@ -63,12 +63,7 @@ def _decoded(text: str) -> Json:
 
 
 def is_refusal(result: JsonObject, value: Json) -> bool:
-    """A first judgement, from one result alone. Many servers never set `isError`."""
-    if result.get("isError"):
-        return True
-    if isinstance(value, dict):
-        return bool(value.get("error")) or any(value.get(flag) is False for flag in ("ok", "success", "found"))
-    return isinstance(value, str) and bool(_COMPLAINT.match(value))
+    return bool(result.get("isError")) or reads_as_refusal(value)
 
 
 def is_empty(result: JsonObject, value: Json) -> bool:

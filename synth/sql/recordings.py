@@ -13,6 +13,7 @@ from toolfarm.common.values import Json, JsonObject, Path
 from toolfarm.environments.sql.failures import SqlError, Unsupported
 from toolfarm.environments.sql.lexing import DEFINITIONS, WRITES, bind, statements, verb
 from toolfarm.environments.sql.parsing import Tree, parse
+from toolfarm.replay.refusals import flags_failure
 from toolfarm.replay.trace import Call, Trace, result_text
 from toolfarm.synth.sql.documents import ITEM, Written, open_result, parts, texts
 from toolfarm.synth.sql.recognition import SqlTool
@@ -91,12 +92,7 @@ def _read(call: Call, tool: SqlTool | None, dialect: str) -> Recorded:
 
 def _is_refusal(document: JsonObject) -> bool:
     for path, part in parts(document["content"]):
-        outermost = path.count(ITEM) <= 1
-        if (
-            outermost
-            and type(part) is dict
-            and (part.get("error") or False in (part.get("success", 1), part.get("ok", 1)))
-        ):
+        if path.count(ITEM) <= 1 and flags_failure(part):
             return True
         opening = part.before if isinstance(part, Written) else part
         if path == (ITEM, "text") and type(opening) is str and _FAILURE.match(opening):

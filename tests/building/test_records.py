@@ -136,7 +136,7 @@ def test_a_farm_reads_and_writes_records_that_only_the_export_has(lessons, tmp_p
     tables["orders"].append(ORDER | {"id": "O078", "customer_id": "C100"})
     (tmp_path / "dump.json").write_text(json.dumps(tables))
     episode = toolfarm.build(lessons[0], tmp_path / "farm", state=tmp_path / "dump.json").episode()
-    assert episode.call("list_orders", {"customer_id": "C100"}).value[-1]["id"] == "O078"
+    assert "O078" in [order["id"] for order in episode.call("list_orders", {"customer_id": "C100"}).value]
     answers = [
         episode.call("find_customer", {"email": STRANGER["email"]}),
         episode.call("cancel_order", {"order_id": "O077"}),

@@ -126,8 +126,8 @@ def test_only_marked_reads_are_called_unless_writes_are_allowed(tmp_path):
 def test_a_name_is_not_enough_to_be_taken_for_a_read():
     with pytest.raises(ServerError, match=r"not marked read-only.*get_order"):
         choose_tools(shop.TOOLS["shop"], Permissions())
-    tools, _ = choose_tools(shop.TOOLS["shop"], Permissions(read_only=["get_*"], skip=["get_order"]))
-    assert [tool.name for tool in tools] == ["get_customer"]
+    tools, _ = choose_tools(shop.TOOLS["shop"], Permissions(read_only=["get_*", "list_*"], skip=["get_order"]))
+    assert [tool.name for tool in tools] == ["get_customer", "list_orders"]
     with pytest.raises(NotFoundError, match="no tool 'cancel_ordr'"):
         choose_tools(shop.TOOLS["shop"], Permissions(writes=True, skip=["cancel_ordr"]))
 

@@ -25,8 +25,8 @@ from toolfarm.environments.rules.syntax import (
 from toolfarm.synth.learn.dataset import UNKNOWN, Answers, Dataset, Event, Op, Outcome, Table
 from toolfarm.synth.learn.effects.deletes import DeleteEvidence, kept_removals, removals
 from toolfarm.synth.learn.effects.inserts import inserts, reuse
+from toolfarm.synth.learn.effects.subtrees import uphold
 from toolfarm.synth.learn.effects.updates import named_update, updates
-from toolfarm.synth.learn.schema import trees
 from toolfarm.synth.learn.schema.describe import is_partial
 from toolfarm.synth.learn.search.notices import notice
 from toolfarm.synth.learn.search.objects import solve_fields
@@ -232,7 +232,7 @@ def _effects(scope: Scope, examples: list[int], delete_evidence: DeleteEvidence)
     for position, edit in enumerate(edits):
         reuse(edit)
         statements += edit.statements(is_first=all(other.table is not edit.table for other in edits[:position]))
-    return trees.uphold(scope, examples, statements + removed)
+    return uphold(scope, examples, statements + removed)
 
 
 def _apply(scope: Scope, examples: list[int], effects: Block) -> None:

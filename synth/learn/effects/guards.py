@@ -76,7 +76,7 @@ def learn_guards(dataset: Dataset, op: Op, everything: bool) -> Guarded:
     borrow(scope)
     masks = {outcome: np.array([event.outcome is outcome for event in events]) for outcome in others}
     known = _questions(scope, masks)
-    _offer_siblings(known, others)
+    _offer_siblings(scope, known, others)
     guards = _decide(known, masks)
     bodies = {}
     for outcome in dict.fromkeys(outcome for _, outcome in guards):
@@ -134,9 +134,9 @@ def _said(outcome: Outcome) -> set[str]:
     return {word for text in texts for word in words(text[:300])}
 
 
-def _offer_siblings(known: Predicates, outcomes: list[Outcome]) -> None:
+def _offer_siblings(scope: Scope, known: Predicates, outcomes: list[Outcome]) -> None:
     """What makes another operation refuse in nearly the same words is the likeliest reason here too."""
-    scope, op = known.scope, known.scope.search.op
+    op = scope.search.op
     given = {name for event in scope.events for name in event.args}
     for other in [one for one in scope.search.dataset.ops if one is not op]:
         for condition, theirs in other.guards:

@@ -10,11 +10,11 @@ from collections.abc import Hashable
 from toolfarm.common.values import Json, leaves
 from toolfarm.common.words import words
 from toolfarm.environments.rules.filters import wildcard
+from toolfarm.replay.refusals import opens_as_failure
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome
 from toolfarm.synth.learn.parse.layouts import Vocabulary, learn_layouts
 
-_OPENS_REFUSAL = re.compile(r"\W{0,4}(\w*(error|exception)\b|failed|failure|invalid|cannot|unable|could not|❌)", re.I)
 _REFUSAL = re.compile(
     r"\b(not found|does ?n.?t exist|no such|already|cannot|can't|not allowed|invalid|unknown|denied|must be|"
     r"is required|not authenticated|unauthori[sz]ed|insufficient|not valid|not provided|please provide|"
@@ -82,7 +82,7 @@ def _refuses(event: Event) -> bool:
     value = event.value
     if event.outcome.refused:
         return True
-    if type(value) is str and _OPENS_REFUSAL.match(value):
+    if type(value) is str and opens_as_failure(value):
         return len(value) < 3 * _MESSAGE
     if not _is_message(value):
         return False

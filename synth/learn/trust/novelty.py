@@ -26,7 +26,7 @@ class Novelties:
         self._holders: dict[Hashable, set[int]] = defaultdict(set)
         shown: dict[str, frozenset[str]] = {}
         for number, trace in enumerate(traces):
-            sent, marks = set[str](), []
+            sent, marks = set[str](), list[tuple[Hashable, Hashable, frozenset[str], set[str]]]()
             for call in trace.calls:
                 text = result_text(call.result)
                 if text not in shown:

@@ -69,8 +69,10 @@ def read_profile(path: Path, farm: Farm) -> Profile | None:
     except (OSError, UnicodeError) as error:
         raise PlanError(f"{path} cannot be read ({error}).", "Save it as UTF-8.") from None
     models = [environment.model for environment in farm.environments.values()]
-    tables = [*profile.tables, profile.subject, *(each.table for each in (*profile.writes.values(), *profile.reads))]
-    operations = [*profile.writes, *(each.operation for each in (*profile.reads, *profile.setups))]
+    tables = [*profile.tables, profile.subject, *(write.table for write in profile.writes.values())]
+    tables += [read.table for read in profile.reads]
+    operations = [*profile.writes, *(read.operation for read in profile.reads)]
+    operations += [setup.operation for setup in profile.setups]
     unknown = [name for name in tables if name and not any(stored(name) in model.tables for model in models)]
     unknown += [name for name in operations if not any(name in model.operations for model in models)]
     if unknown:
