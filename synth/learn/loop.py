@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import networkx as nx
 
 from toolfarm.environments.model.model import Model
+from toolfarm.environments.rules.parser import parse_rules
+from toolfarm.environments.rules.printer import show_rules
 from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
@@ -155,7 +157,10 @@ def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec
     def propose(reversed_: frozenset[str]) -> Hypothesis | None:
         # Recordings can hold anything. A pass that trips on them costs its proposal, and not the whole build.
         try:
-            return learn_resources(best.ops, traces, stated, reversed_)
+            proposal = learn_resources(best.ops, traces, stated, reversed_)
+            rules = {name: one.rule for name, one in proposal.model.operations.items()}
+            parse_rules(show_rules(rules), "the learned rules", proposal.model.tables)
+            return proposal
         except Exception as error:
             warnings.warn(f"Learning resources failed with {error!r}, which is a bug in toolfarm.", stacklevel=1)
             return None

@@ -13,6 +13,7 @@ from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.lookups import Link, links
+from toolfarm.synth.learn.resources.reads.hidden_filters import find_hidden_filters
 from toolfarm.synth.learn.resources.reads.refusals import Lender, fit_refusals
 from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.reads.views import Views
@@ -54,6 +55,7 @@ def learn_resources(
     _find_structure(service, stated)
     _settle(service)
     _fit_writes(service, is_first=True)
+    find_hidden_filters(service, _below(service))
     derive_columns(service, _below(service))
     _settle(service)
     _fit_writes(service, is_first=False)

@@ -48,7 +48,8 @@ def write_operation(
         else:
             ending = ("return", "miss", 0, branch.value)
         guards.append(("when", branch.condition.node, [*[("doubt",)] * branch.is_guess, ending], []))
-    effects = [statement for effect in tool.effects for statement in _statements(effect)] + tool.counting + tool.polling
+    effects = _defined_first([one for effect in tool.effects for one in _statements(effect)])
+    effects += tool.counting + tool.polling
     unexplained = [
         argument(path) for one in responder.selections for path in one.unexplained if path not in tool.required
     ]
@@ -69,6 +70,24 @@ def write_operation(
     rule = _with_lookups(tool.referents, rule, len(guards)) if tool.op.events else []
     shows = sorted({place.resource.name for place in tool.places})
     return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows, replay=ReplayTable())
+
+
+def _defined_first(statements: Block) -> Block:
+    """A new record may hold the id of one that is made after it. That id is then made earlier."""
+    ordered: Block = []
+    pending = list(statements)
+
+    def place(statement: Node) -> None:
+        pending.remove(statement)
+        needed = variables(statement)
+        for other in [one for one in pending if one[0] == "let" and one[1] in needed]:
+            if other in pending and all(one[:2] != other[:2] for one in ordered):
+                place(other)
+        ordered.append(statement)
+
+    while pending:
+        place(pending[0])
+    return ordered
 
 
 def _is_used(statement: Node, later: Block) -> bool:

@@ -124,6 +124,15 @@ class Observation:
     key: Key = ""
 
 
+class Membership(NamedTuple):
+    """What a filtered listing says of a record that it shows: a list in this column holds the item."""
+
+    resource: Resource
+    key: Key
+    column: str
+    item: Json
+
+
 @dataclass(eq=False)
 class Referent:
     """A record, or a list of them, that an argument names."""
@@ -240,6 +249,7 @@ class Service:
     """By episode, record and column: each call's index, whether it added or removed an item, and the item."""
     inverses: dict[Op, Column] = field(default_factory=dict)
     """Listings of the records whose list in this column holds the record that the caller names."""
+    memberships: dict[Event, list[Membership]] = field(default_factory=dict)
     series: dict[str, tuple[TableSpec, dict[Key, Row]]] = field(default_factory=dict)
     """Tables of the points that reads show in objects keyed by date or number."""
     counters: dict[Key, Row] = field(default_factory=dict)

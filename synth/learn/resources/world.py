@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import product
 
-from toolfarm.common.values import ABSENT, Json
-from toolfarm.common.words import words
+from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.environments.rules.compiler import Expression, expression
 from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
 from toolfarm.environments.rules.syntax import arguments_used, walk
@@ -16,7 +14,14 @@ from toolfarm.environments.store.state import Base, Key, Row, State, TableSpec
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import named
-from toolfarm.synth.learn.resources.schema import Effect, Observation, Resource, Service, sample_of, value_at
+from toolfarm.synth.learn.resources.schema import (
+    Effect,
+    Membership,
+    Observation,
+    Resource,
+    Service,
+    value_at,
+)
 
 _CLEAN, _UNTOUCHED, _UNDONE, _TOUCHED = range(4)
 _Votes = dict[str, list[tuple[int, Json]]]
@@ -63,8 +68,7 @@ def estimate_initial_rows(service: Service) -> None:
         overwritten = [name for name, found in columns.items() if all(rank == _TOUCHED for rank, _ in found)]
         if overwritten and key in service.rows[resource.name]:
             _guess_earlier(service.rows[resource.name], key, overwritten)
-    _add_inverse_members(service)
-    _add_filtered_values(service)
+    _add_members(service)
     _add_deleted_links(service)
     for resource in service.resources:
         rows = service.rows[resource.name]
@@ -95,41 +99,30 @@ def _guess_earlier(rows: dict[Key, Row], key: Key, names: list[str]) -> None:
     row[UNSURE] = names
 
 
-def _add_inverse_members(service: Service) -> None:
-    """A listing from the other side shows members too."""
-    for op, column in service.inverses.items():
-        tool = service.tools[op]
-        for event in tool.successes:
-            member = service.names.get(event, {}).get(tool.parents[0].name)
-            if not member or column.target is None:
-                continue
-            for one in [one for one in service.observations[event] if one.place is tool.subject]:
-                row, key = service.rows[one.resource.name].get(one.key), member[column.target.id]
-                edits = service.edited.get((event.trace, one.resource, one.key, column.name), ())
-                is_added = any(item == key and index < event.index for index, _, item in edits)
-                is_initial = column.target.key_of(member) in service.rows[column.target.name]
-                if row is not None and is_initial and not is_added and key not in (row.get(column.name) or ()):
-                    row[column.name] = [*(row.get(column.name) or ()), key]
+def _memberships(service: Service, event: Event) -> Iterator[Membership]:
+    yield from service.memberships.get(event, ())
+    # A listing from the other side shows members too.
+    column, tool = service.inverses.get(event.op), service.tools[event.op]
+    if column and column.target and (member := service.names.get(event, {}).get(tool.parents[0].name)):
+        for one in [one for one in service.observations[event] if one.place is tool.subject]:
+            yield Membership(one.resource, one.key, column.name, member[column.target.id])
 
 
-def _add_filtered_values(service: Service) -> None:
-    """A listing that is filtered by a column tells of that column, where nothing else does."""
-    for tool in service.tools.values():
-        place = tool.subject
-        if place is None or not place.many or tool.op.writes:
+def _add_members(service: Service) -> None:
+    """A list held from the start what a listing implies or a call removed, unless an earlier call had added it."""
+    found = [(e.trace, e.index, one) for trace in service.traces for e in trace for one in _memberships(service, e)]
+    for (trace, *column), edits in service.edited.items():
+        found += [(trace, index, Membership(*column, item)) for index, is_added, item in edits if not is_added]
+    for trace, index, (resource, key, name, item) in found:
+        row, target = service.rows[resource.name].get(key), resource.columns[name].target
+        if row is None or name in service.certain[resource, key] or item in (row.get(name) or ()):
             continue
-        resource, added = place.resource, defaultdict[tuple[Key, str], list[Json]](list)
-        rows = service.rows[resource.name]
-        for path, name in product(tool.arguments, resource.columns):
-            if words(path[-1]) != words(name)[-1:] or type(sample_of(resource, name)) is not list:
-                continue
-            for event in [event for event in tool.successes if type(value_at(event.args, path)) is str]:
-                for one in [one for one in service.observations[event] if one.place is place and one.key in rows]:
-                    edits = service.edited.get((event.trace, resource, one.key, name), ())
-                    if name not in rows[one.key] and all(item != value_at(event.args, path) for *_, item in edits):
-                        added[one.key, name].append(value_at(event.args, path))
-        for (key, name), values in added.items():
-            rows[key] |= {name: sorted(set(values)), UNSURE: [*rows[key].get(UNSURE, ()), name]}
+        edits = service.edited.get((trace, resource, key, name), ())
+        is_initial = target is None or len(target.key) > 1 or key_text(item) in service.rows[target.name]
+        if is_initial and not any(own == item and at < index for at, _, own in edits):
+            if name not in row:
+                row[UNSURE] = [*row.get(UNSURE, ()), name]
+            row[name] = [*(row.get(name) or ()), item]
 
 
 def _add_deleted_links(service: Service) -> None:
@@ -186,6 +179,9 @@ def track(service: Service) -> None:
         for event in trace:
             if not event.wrote:
                 _correct(state, service.observations[event])
+                for resource, key, column, item in service.memberships.get(event, ()):
+                    if (row := state.get(resource.name, key)) and item not in (row.get(column) or ()):
+                        state.put(resource.name, key, row | {column: [*(row.get(column) or ()), item]})
             service.before[event] = before = state.fork()
             names = service.names[event] = {"args": event.args}
             for name, lookup in lookups[event.op]:

@@ -39,7 +39,8 @@ class Fields:
             if column.derived is None or not column.many:
                 own = self.lists if column.many or type(sample) in (list, dict) else self.scalars
                 own.append((name, value_of(column, EACH), sample))
-            if column.derived is None and not column.hidden and not column.target and _is_text(sample):
+            is_said = not column.hidden or (name not in resource.scope and column.role is None)
+            if column.derived is None and is_said and not column.target and _is_text(sample):
                 self.texts.append(get(EACH, name))
         for name, column in resource.columns.items():
             parent = column.role.resource if column.role else None

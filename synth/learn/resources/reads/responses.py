@@ -14,7 +14,13 @@ from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, follow, scalar_sources, value_of
-from toolfarm.synth.learn.resources.reads.selections import Selection, filtered_by_names, fit_selection, shown_keys
+from toolfarm.synth.learn.resources.reads.selections import (
+    Selection,
+    filtered_by_names,
+    fit_selection,
+    keys_shown,
+    shown_keys,
+)
 from toolfarm.synth.learn.resources.reads.series import fit_series
 from toolfarm.synth.learn.resources.reads.views import Views
 from toolfarm.synth.learn.resources.schema import (
@@ -27,7 +33,6 @@ from toolfarm.synth.learn.resources.schema import (
     sample_of,
     value_at,
 )
-from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
 from toolfarm.synth.learn.resources.values.explaining import explain
 from toolfarm.synth.learn.resources.values.questions import Example, Question, is_clock, spread_out
@@ -82,9 +87,7 @@ class Responder:
         return var(name)
 
     def _add_place(self, place: Place) -> None:
-        shown: dict[Event, list[Key]] = {event: [] for event in self.tool.successes}
-        for one in shown_at(self.service, place):
-            shown[one.event].append(one.key)
+        shown = keys_shown(self.service, place)
         if place.many:
             rows = self._named_list(place.resource, shown) or self._select(place.resource, shown)
             self.records[place.path[:-1]] = ("each", "record", rows, TRUE, self.views.show(place, var("record")))

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text
 from toolfarm.environments.rules.compiler import Expression, expression
@@ -16,7 +16,8 @@ from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, members
 from toolfarm.synth.learn.resources.reads.filters import EACH, WILDCARDS, Fields, argument_tests, fixed_tests
 from toolfarm.synth.learn.resources.reads.orders import ROWS, Listing, Paging, find_orders, find_pagings, ordered
-from toolfarm.synth.learn.resources.schema import Resource, Service, Tool, argument, given, value_at
+from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, given, value_at
+from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.values.forms import SAMPLES, Form
 from toolfarm.synth.learn.resources.values.questions import is_choice
 from toolfarm.synth.learn.resources.world import evaluate, targets
@@ -36,8 +37,10 @@ class Selection:
     page: Node
     """Those of `found` that one call shows."""
     paging: Paging
-    unexplained: list[Path] = field(default_factory=list)
+    unexplained: list[Path]
     """The arguments for which it has no use."""
+    is_right: dict[Event, bool]
+    """For each call that it was fitted to."""
 
 
 @dataclass
@@ -97,13 +100,23 @@ def fit_selection(
     rows = rewrite(order, lambda part: matching if part == ROWS else None)
     _exclude_phantoms(service, history, resource, rows, paging, shown)
     used = {slot.path for slot, test in zip(slots, search.chosen) if test} | paging.arguments
+    errors = search.errors_of(search.chosen, search.order, search.paging)
     return Selection(
         afterwards(matching) if tool.op.writes else matching,
         order,
         paging.cut(ROWS),
         paging,
         [p for p in paths if p not in used],
+        {one.event: not error for one, error in zip(listings, errors)},
     )
+
+
+def keys_shown(service: Service, place: Place) -> dict[Event, list[Key]]:
+    """For each successful call."""
+    shown: dict[Event, list[Key]] = {event: [] for event in service.tools[place.op].successes}
+    for one in shown_at(service, place):
+        shown[one.event].append(one.key)
+    return shown
 
 
 def filtered_by_names(tool: Tool, resource: Resource, below: Sequence[Link]) -> Node:
@@ -155,18 +168,18 @@ def _exclude_phantoms(
     service.excluded |= {(resource, key) for key, found in votes.items() if found[True] > found[False]}
 
 
-def _is_wildcard(value: Json) -> bool:
+def is_wildcard(value: Json) -> bool:
     return type(value) is not bool and (value in WILDCARDS or value == [])
 
 
 def _slots(tool: Tool, fields: Fields, listings: list[Listing], paths: list[Path]) -> Iterator[_Slot]:
     for path in paths:
         source, values = argument(path), [value_at(one.event.args, path) for one in listings]
-        offered = [value for value in (*values, *(tool.arguments[path].get("enum") or ())) if _is_wildcard(value)]
+        offered = [value for value in (*values, *(tool.arguments[path].get("enum") or ())) if is_wildcard(value)]
         wildcards = [value for value in WILDCARDS if value in offered]
         prefixes = [_prefix(value) for value in values]
         omitted = [not given(one.event, path) for one in listings]
-        applies = [not (gone or _is_wildcard(value) or own) for gone, value, own in zip(omitted, values, prefixes)]
+        applies = [not (gone or is_wildcard(value) or own) for gone, value, own in zip(omitted, values, prefixes)]
         usual = SAMPLES.get(str(tool.arguments[path].get("type")), "text")
         sample = next((value for value, own in zip(values, applies) if own), usual)
         exempt = [call("not", call("exists", source))] * (path not in tool.required)
@@ -267,16 +280,18 @@ class _Search:
         yield from ((self.chosen, self.order, paging) for paging in range(len(self.pagings)))
 
     def _cost(self, chosen: list[_Test | None], order: int, paging: int) -> float:
+        total = sum(test.cost for test in chosen if test is not None) + self.pagings[paging].cost + 0.01 * order
+        return total + sum(self.errors_of(chosen, order, paging))
+
+    def errors_of(self, chosen: list[_Test | None], order: int, paging: int) -> Iterator[float]:
         tests = [test for test in chosen if test is not None]
-        total = sum(test.cost for test in tests) + self.pagings[paging].cost + 0.01 * order
         for at in range(len(self.listings)):
             mask = -1
             for test in tests:
                 mask &= test.passed[at]
             if (at, mask, order, paging) not in self.errors:
                 self.errors[at, mask, order, paging] = self._error(at, mask, order, paging)
-            total += self.errors[at, mask, order, paging]
-        return total
+            yield self.errors[at, mask, order, paging]
 
     def _error(self, at: int, mask: int, order: int, paging: int) -> float:
         one = self.listings[at]

@@ -192,6 +192,9 @@ def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[P
             cost += (
                 0.2 * sum(1 for _ in leaves(found[1])) if found[0] == "lit" and type(found[1]) in (list, dict) else 0
             )
+            # One call says little about a value that the tool's definition does not offer.
+            is_offered = type(value) is bool or "enum" in question.tool.arguments[path] or is_scope
+            cost += 0.9 * (len(own) == 1 and not is_offered and found[0] == "lit")
             usual = errors(question, default, own)
             if cost + 0.1 < usual:
                 node = ("if", call("==", argument(path), lit(value)), found, node)

@@ -6,9 +6,10 @@ from collections import Counter
 from itertools import pairwise
 
 from toolfarm.common.values import Json, key_text
-from toolfarm.environments.rules.syntax import Node, call, get, join, lit, var
+from toolfarm.environments.rules.syntax import Node, call, get, join, lit, var, variables
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.schema import Effect, Resource, Service
+from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool
+from toolfarm.synth.learn.resources.world import generated_name
 from toolfarm.synth.learn.resources.writes.counters import NUMBERED, CounterFit, IdSequence, made_ids, number_in
 from toolfarm.synth.learn.search.generated import pattern_of
 
@@ -44,7 +45,9 @@ def _counts_up(service: Service, sequence: IdSequence) -> bool:
 
 def _fit_counted(service: Service, sequence: IdSequence, known: list[Json]) -> None:
     resource = sequence.resource
-    shared = [name for name in resource.columns if all(name in effect.fields for _, effect in sequence.makers)]
+    shared = [
+        name for name in resource.columns if all(_is_given(tool, effect, name) for tool, effect in sequence.makers)
+    ]
     own = [name for name in resource.scope if name in shared]
     scopes = [tuple(own[:end]) for end in range(len(own), 0, -1)]
     scopes += [(name,) for name in shared if resource.columns[name].role and not resource.columns[name].many]
@@ -64,6 +67,13 @@ def _fit_counted(service: Service, sequence: IdSequence, known: list[Json]) -> N
         effect.generated[sequence.column] = _spelled(number, known)
     if best is not None:
         best.write_counting()
+
+
+def _is_given(tool: Tool, effect: Effect, column: str) -> bool:
+    """Whether a new record's column is known before its ids are: it comes from the call, or from an earlier record."""
+    later = tool.effects[tool.effects.index(effect) :]
+    ids = {generated_name(one, name) for one in later for name in one.generated}
+    return column in effect.fields and not ids & variables(effect.fields[column])
 
 
 def _spelled(number: Node, known: list[Json]) -> Node:
