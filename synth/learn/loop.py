@@ -67,7 +67,7 @@ class _Best:
         for call in self.judge.play(proposal.model, proposal.rows).calls:
             is_memorised = (call.episode, self.positions[call.episode][call.position]) in proposal.memorised
             errors[call.operation] += call.cost or 2 * WRONG_CALL * is_memorised
-            wrong[call.operation] += not call.right
+            wrong[call.operation] += not call.right or is_memorised
         taken: set[str] = set()
         for group in self._groups(proposal):
             if (

@@ -41,7 +41,7 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
     }
     columns = [(resource, column) for resource in service.resources for column in resource.columns.values()]
     for resource, column in columns:
-        column.order = _order(service, resource, column) if column.many else None
+        column.order = _order(service, resource, column) if column.many and column.target else None
     # Lists before what counts them, and short texts before the long ones that may contain them.
     columns.sort(key=lambda one: (not one[1].many, len(key_text(sample_of(one[0], one[1].name)))))
     used = {one.column for tool in service.tools.values() for one in tool.referents}
@@ -235,7 +235,7 @@ def _totals(service: Service, resource: Resource, column: Column, links: list[Li
             yield call("len", members(resource, other)), 1 if said & {*words(other.name)} else 0
     everything = [] if resource.id else [one for one in service.resources if one.id][:30]
     for child, link in [*((link.child, link) for link in links), *((one, None) for one in everything)]:
-        named = 1.0 if said & child.nouns else 0.0
+        named = 1.0 if said & child.nouns or (link and link.column.many and not link.column.target) else 0.0
         tests: list[tuple[Node | None, float]] = [(None, named)]
         for name, one in child.columns.items():
             values = list(usual_values(service, child, name)) if not one.many else []
@@ -282,9 +282,9 @@ def _derive_total(service: Service, resource: Resource, column: Column, cases: l
             continue
         wrong, exact = misfit(list(_values(node, cases)))
         is_supported = wrong < stored or exact > max(zero, 0.7) or (hint >= 1 and (is_count or exact >= zero))
-        if is_supported and wrong <= (
-            max(len(cases) / 20, stored * (1 if hint > 1 else 0.2)) if hint > 0 else len(cases) / 100
-        ):
+        # The state is only an estimate, so it is enough to account for most of the changes.
+        allowed = max(len(cases) / (20 if hint > 0 else 100), stored * (1 if hint > 1 else 0.5 if hint > 0 else 0.2))
+        if is_supported and wrong <= allowed:
             best = min(best, (wrong - exact - 0.2 * hint, node), key=lambda one: one[0])
     if best[1] is not None:
         _store_offsets(service, resource, column, best[1])

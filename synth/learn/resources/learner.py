@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from toolfarm.common.values import key_text
 from toolfarm.environments.model.model import Model
@@ -25,6 +25,7 @@ from toolfarm.synth.learn.resources.structure.columns import normalise
 from toolfarm.synth.learn.resources.structure.insertions import find_insertions, find_upserts
 from toolfarm.synth.learn.resources.structure.places import find_resources
 from toolfarm.synth.learn.resources.structure.relations import find_link_writes
+from toolfarm.synth.learn.resources.structure.renamings import find_renamings
 from toolfarm.synth.learn.resources.structure.roles import (
     Memory,
     add_referents,
@@ -89,7 +90,20 @@ def learn_resources(
         tables[spec.name], rows[spec.name] = spec, found
     if service.counters:
         tables[COUNTERS], rows[COUNTERS] = TableSpec(COUNTERS, ("name", "scope"), incidental=True), service.counters
-    return Hypothesis(Model(tables, operations), rows, tuple(service.choices.close))
+    return Hypothesis(Model(tables, operations), rows, tuple(service.choices.close), frozenset(_memorised(service)))
+
+
+def _memorised(service: Service) -> Iterator[tuple[int, int]]:
+    """The calls of each write that nearly always shows an initial record that nothing else has shown before."""
+    first: dict[tuple[Resource, Key], Event] = {}
+    for one in (one for trace in service.traces for event in trace for one in service.observations[event]):
+        if one.key in service.rows[one.resource.name]:
+            first.setdefault((one.resource, one.key), one.event)
+    revealing = set(first.values())
+    for tool in [tool for tool in service.tools.values() if tool.op.writes]:
+        own = [event for event in tool.successes if event in revealing]
+        if len(own) > max(5, 0.8 * len(tool.successes)):
+            yield from ((event.trace, event.position) for event in own)
 
 
 def _is_clock(node: Node) -> bool:
@@ -109,6 +123,7 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
         add_referents(service, tool)
     attach_to_parents(service)
     find_link_writes(service)
+    find_renamings(service, memory)
     find_upserts(service, memory)
     find_insertions(service)
     find_arrivals(service)

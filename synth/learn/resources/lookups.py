@@ -8,7 +8,7 @@ from typing import NamedTuple
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.syntax import TRUE, Helper, Node, call, get, join, rewrite, var
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.resources.schema import Column, Referent, Resource, Role, Service, Tool, argument
+from toolfarm.synth.learn.resources.schema import Column, Referent, Resource, Role, Service, Tool, argument, sample_of
 
 ROW = var("row")
 
@@ -97,6 +97,14 @@ def links(service: Service) -> Iterator[Link]:
                 yield Link(child, column, column.role.resource)
 
 
+def is_implied(service: Service, resource: Resource) -> bool:
+    """Whether its records are only the names that other records list, as tags often are, and no tool makes one."""
+    own = Role(resource, resource.id)
+    is_listed = any(link.column.role == own and link.column.many and not link.column.target for link in links(service))
+    makers = [tool for tool, effect in service.effects() if effect.resource is resource and effect.kind == "create"]
+    return is_listed and type(sample_of(resource, resource.id)) is str and all(tool.renames for tool in makers)
+
+
 def children(link: Link, row: Node = ROW, test: Node | None = None) -> Node:
     """The records that refer to `row`. In `test`, each is `child`."""
     child, column, parent = link
@@ -129,5 +137,5 @@ def value_of(column: Column, row: Node = ROW) -> Node:
 
 def scalar_sources(resource: Resource, row: Node) -> dict[str, Node]:
     """The columns of a record, each under its name and, for its id, under the resource's too."""
-    found = {name: value_of(one, row) for name, one in resource.columns.items() if not one.many}
+    found = {name: value_of(one, row) for name, one in resource.columns.items() if not (one.many and one.target)}
     return {f"{resource.name} {resource.id}": found.pop(resource.id)} | found if resource.id else found

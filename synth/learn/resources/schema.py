@@ -26,6 +26,7 @@ class Column:
     target: Resource | None = None
     """Results show a copy of a record of this resource here, and the column holds its key."""
     many: bool = False
+    """It lists records: by their keys if it has a target, and otherwise by the names that results show."""
     role: Role | None = None
     hidden: bool = False
     """No record shows it. Its values come from arguments, or from what other reads say about the record."""
@@ -35,6 +36,11 @@ class Column:
     """It is derived, and what is stored is the part that no known record accounts for."""
     order: tuple[str, str] | None = None
     """For a list of records: the column by which it is sorted, and how."""
+
+    @property
+    def sort_key(self) -> str:
+        """The field under which a listing has its value while it sorts."""
+        return f"{self.name}_now" if self.is_total else self.name
 
 
 @dataclass(eq=False)
@@ -193,6 +199,8 @@ class Tool:
     """For a read that advances the record that it shows: the statements that do."""
     unlinks: Referent | None = None
     """The record of a link table that it removes."""
+    renames: Referent | None = None
+    """The record that it gives another key."""
     members: tuple[Referent, Column] | None = None
     """The record, and the column of it, whose members it lists."""
     attached: dict[Path, tuple[Referent, str]] = field(default_factory=dict)

@@ -75,10 +75,11 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
     backwards = call("reverse", ROWS)
     yield from (ROWS, backwards)
     rows = [row for one in listings[:20] for row in one.rows]
-    for name in dict.fromkeys([*resource.naming[1:], *resource.columns]):
+    for column in map(resource.columns.__getitem__, dict.fromkeys([*resource.naming[1:], *resource.columns])):
+        name = column.sort_key
         values = [row[name] for row in rows if type(row.get(name)) in (str, int, float, bool)]
         varies = any(len({key_text(row.get(name)) for row in one.shown_rows}) > 1 for one in listings)
-        if len(set(values)) > 1 and (varies or not listings) and resource.columns[name].derived is None:
+        if len(set(values)) > 1 and (varies or not listings) and (column.derived is None or column.is_total):
             is_text = type(values[0]) is str
             if is_text and 2 < len(set(values)) <= 10 and not read_time(values[0]):
                 shown = [[str(row.get(name)) for row in one.shown_rows] for one in listings]

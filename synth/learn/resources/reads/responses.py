@@ -66,6 +66,8 @@ class Responder:
             self._add_place(place)
         if not tool.places and not tool.op.writes and not tool.attached:
             self._add_counted()
+        if not tool.op.writes and not tool.required and not any(place.many for place in tool.places):
+            self.sources = dict(_table_sizes(service)) | self.sources
 
     def _late(self, node: Node) -> Node:
         return afterwards(node) if self.tool.op.writes else node
@@ -105,7 +107,10 @@ class Responder:
             self.sources |= dict(_about_page(found, found, lit(0), lit(None), resource))
 
     def _named_list(self, resource: Resource, shown: Mapping[Event, list[Key]]) -> Node | None:
-        """The records that a list argument names, in its order."""
+        """The record that the call made, or those that a list argument names, in its order."""
+        for effect in [one for one in self.tool.effects if one.resource is resource and one.made]:
+            if all(shown.get(event) == [resource.key_of(row)] for event, row in effect.made.items()):
+                return ("list", var(effect.name))
         for referent in [one for one in self.tool.referents if one.many and one.resource is resource and one.required]:
             if all(list(map(resource.key_of, self.names[e][referent.name] or ())) == keys for e, keys in shown.items()):
                 return ("each", "item", var(referent.name), TRUE, self._current(resource, var("item")))
@@ -230,6 +235,16 @@ class Responder:
         rows = {event: self.service.after[event].rows(resource.name) for event in self.tool.successes}
         shown = {event: shown_keys(value_at(event.value, path), name, resource, rows[event]) for event in rows}
         return call("pluck", self._select(resource, shown), lit(name))
+
+
+def _table_sizes(service: Service) -> Iterator[tuple[str, Node]]:
+    """What a summary of the whole service may count."""
+    for resource in [one for one in service.resources if one.id][:12]:
+        rows: Node = ("rows", "db", resource.name)
+        yield f"{resource.name} count", call("len", rows)
+        for name, column in resource.columns.items():
+            if sample_of(resource, name) is True and column.derived is None:
+                yield f"{name} {resource.name} count", call("len", call("select", rows, lit(name), TRUE))
 
 
 def _inside(examples: list[Example], name: str) -> list[Example]:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text
 from toolfarm.environments.rules.compiler import Expression, expression
-from toolfarm.environments.rules.syntax import Node, call, join, lit, rewrite, var
+from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, join, lit, rewrite, var, walk
 from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
-from toolfarm.synth.learn.resources.lookups import Link, afterwards, members
+from toolfarm.synth.learn.resources.lookups import Link, afterwards, is_implied, members, value_of
 from toolfarm.synth.learn.resources.reads.filters import EACH, WILDCARDS, Fields, argument_tests, fixed_tests
 from toolfarm.synth.learn.resources.reads.orders import ROWS, Listing, Paging, find_orders, find_pagings, ordered
 from toolfarm.synth.learn.resources.schema import Place, Resource, Service, Tool, argument, given, value_at
@@ -80,7 +80,8 @@ def fit_selection(
         )
         source = members(parent.resource, column, owner if tool.op.writes else var(parent.name))
         consumed = {parent.argument, *parent.scope.values()}
-    listings = _listings(service, history, resource, source, shown)
+    plain, source = source, _with_totals(resource, source)
+    listings = _listings(history, resource, source, shown, is_members=plain[0] != "rows")
     orders, choosers = find_orders(tool, resource, listings)
     pagings = find_pagings(tool, listings)
     paths = [path for path in tool.arguments if path not in consumed | choosers and not (consumed and tool.op.writes)]
@@ -95,8 +96,13 @@ def fit_selection(
         for slot, test in zip(slots, search.chosen)
         if test is not None
     ]
-    matching = ("each", EACH[1], source, join("and", tests), EACH) if tests else source
     order, paging = orders[search.order], pagings[search.paging]
+    if is_implied(service, resource):
+        tests += [get(EACH, one.sort_key) for one in resource.columns.values() if one.is_total][:1]
+    totals = {one.sort_key for one in resource.columns.values() if one.is_total}
+    if not any(node[0] == "lit" and str(node[1]) in totals for node in walk([order, *tests])):
+        source = plain
+    matching = ("each", EACH[1], source, join("and", tests), EACH) if tests else source
     rows = rewrite(order, lambda part: matching if part == ROWS else None)
     _exclude_phantoms(service, history, resource, rows, paging, shown)
     used = {slot.path for slot, test in zip(slots, search.chosen) if test} | paging.arguments
@@ -109,6 +115,13 @@ def fit_selection(
         [p for p in paths if p not in used],
         {one.event: not error for one, error in zip(listings, errors)},
     )
+
+
+def _with_totals(resource: Resource, rows: Node) -> Node:
+    """The records with their derived counts worked out, so that they can be sorted by them."""
+    totals = [one for one in resource.columns.values() if one.is_total]
+    fields = [node for one in totals for node in (lit(one.sort_key), value_of(one, var("counted")))]
+    return ("each", "counted", rows, TRUE, ("dict", SPREAD, var("counted"), *fields)) if totals else rows
 
 
 def keys_shown(service: Service, place: Place) -> dict[Event, list[Key]]:
@@ -136,8 +149,9 @@ def _is_pending(service: Service, history: History, event: Event, resource: Reso
 
 
 def _listings(
-    service: Service, history: History, resource: Resource, source: Node, shown: Mapping[Event, list[Key]]
+    history: History, resource: Resource, source: Node, shown: Mapping[Event, list[Key]], is_members: bool
 ) -> list[Listing]:
+    service = history.service
     distinct = {(event.key, tuple(keys)): event for event, keys in shown.items()}
     room = max(20, min(150, _ROWS_TESTED // max(1, len(service.rows[resource.name]))))
     compiled, listings = expression(source), []
@@ -145,9 +159,7 @@ def _listings(
         state, names = service.after[event], service.names[event]
         keyed = {resource.key_of(row): row for row in targets(evaluate(compiled, state, names))}
         keys = [key for key in keyed if not _is_pending(service, history, event, resource, key) and "?" not in key[-1:]]
-        listings.append(
-            Listing(event, state, names, [keyed[key] for key in keys], keys, shown[event], source[0] != "rows")
-        )
+        listings.append(Listing(event, state, names, [keyed[key] for key in keys], keys, shown[event], is_members))
     return listings
 
 

@@ -115,7 +115,7 @@ def find_creations(service: Service, memory: Memory) -> None:
     for tool in service.tools.values():
         for place in tool.places if tool.op.writes else ():
             resource, found, verb = place.resource, shown_at(service, place), verb_of(tool.op)
-            if place.many or not resource.id:
+            if len(found) > len({one.event for one in found}) or not resource.id:
                 continue
             naming = [name for name in resource.naming if priors.key_likeness(name, resource.name) >= 2]
             named = {name for path in tool.arguments for name in bound_columns(found, path)} & {resource.id, *naming}
@@ -124,6 +124,7 @@ def find_creations(service: Service, memory: Memory) -> None:
             is_likely = len(new) > 0.8 * len(found) and verb not in priors.UPDATES | priors.REMOVES
             is_likely |= not named and verb in priors.CREATES and 2 * len(new) >= len(found)
             is_likely = (is_likely and (is_said or not named)) or (is_said and bool(named) and verb != "set")
+            is_likely &= not place.many or len(new) == len(found)
             is_close = not is_said and len(new) == len(found)
             if new and service.choices.decide(f"{tool.op.name} creates {resource.name}", is_likely, is_close):
                 effect = Effect("create", resource, variable_for(tool, "new_" + singular(resource.name)))
@@ -243,7 +244,7 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
     """A plain column refers to a resource if it is named after it and holds its ids, or holds its long ids."""
     rows = _samples(resource)
     for name, column in resource.columns.items():
-        values = {key_text(row[name]).lower() for row in rows if is_identifier(row.get(name)) and row[name] != 0}
+        values = {key_text(item).lower() for row in rows for item in _items(row.get(name))}
         if column.role is not None or (name == resource.id and not resource.is_link) or not values:
             continue
         about = priors.subject_words(name)[-1:]
@@ -259,7 +260,7 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
         ]
         hits, role = max(found, key=lambda one: one[0], default=(0, None))
         if 2 * hits >= len(values) and (priors.is_id(name) or is_long or len(words(name)) == 1):
-            column.role = role
+            column.role, column.many = role, any(type(row.get(name)) is list for row in rows)
 
 
 def _natural_key(service: Service, tool: Tool) -> list[Referent]:

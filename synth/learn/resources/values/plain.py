@@ -76,10 +76,21 @@ def plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[For
             if is_telling or (likeness > (type(wanted[0]) is bool) and any(wanted))
             else 0.9 - 0.3 * likeness,
         )
+    yield from _partial_counts(question, examples)
     if old is not None and wanted and type(wanted[0]) is bool:
         yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
     if old is not None and wanted and type(wanted[0]) is int:
         yield from ((call(sign, old, lit(1)), 0.5) for sign in "+-")
+
+
+def _partial_counts(question: Question, examples: Sequence[Example]) -> Iterator[Form]:
+    """A count that changes with the known records, and is larger by those that no recording shows."""
+    if all(type(one.wanted) is int for one in examples) and len({one.wanted for one in examples}) > 1:
+        for name, node in [one for one in question.sources.items() if one[1][:2] == ("call", "len")]:
+            compiled = expression(node)
+            unseen = [one.wanted - (evaluate(compiled, one.state, one.names) or 0) for one in examples]
+            if (usual := max(unseen, key=unseen.count)) > 0:
+                yield call("+", node, lit(usual)), 1.25 - 0.3 * name_likeness(name, question.name)
 
 
 def _is_at_hand(question: Question, example: Example) -> bool:

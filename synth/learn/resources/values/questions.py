@@ -56,7 +56,7 @@ class Question:
 
 def errors(question: Question, node: Node, examples: Sequence[Example], limit: float = math.inf) -> float:
     compiled, total = expression(node), 0.0
-    is_set = question.column is not None and question.column.many
+    is_set = question.column is not None and question.column.many and question.column.target is not None
     for one in examples:
         run = Run(one.state, one.names)
         try:

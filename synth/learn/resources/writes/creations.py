@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from toolfarm.common.times import seconds
 from toolfarm.common.values import ABSENT, Json, key_text
 from toolfarm.environments.rules.syntax import NOTHING, Node, get, lit, var, variables
 from toolfarm.synth.learn.resources.lookups import Link, children
-from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, argument
+from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, argument, sample_of
 from toolfarm.synth.learn.resources.values.explaining import explain
 from toolfarm.synth.learn.resources.values.forms import Form
 from toolfarm.synth.learn.resources.values.questions import EXAMPLES, Example, clock, is_clock
@@ -18,6 +19,7 @@ from toolfarm.synth.learn.resources.writes.columns import question_about, source
 from toolfarm.synth.learn.resources.writes.history import History
 
 _RANDOM = re.compile(r"(?=.*\d)[\w\-+/=]{8,}|[A-Za-z_\-]{12,}")
+_CODE = re.compile(r"[\w\-+/=]{4,}")
 
 
 def fit_creation(
@@ -28,9 +30,7 @@ def fit_creation(
     later = {event: history.later(event, resource, resource.key_of(effect.made[event])) for event in events}
     effect.fields, effect.generated, effect.fetched = {}, {}, {}
     names = {event: dict(service.names[event]) for event in events}
-    for column in sorted(
-        stored_columns(resource), key=lambda one: (one.name != resource.id, one.name not in resource.naming)
-    ):
+    for column in sorted(stored_columns(resource), key=partial(_turn, resource)):
         name = column.name
         shown = {event: (effect.made[event][name], 1.0) for event in events if name in effect.made[event]}
         shown |= {event: later[event][name] for event in events if name in later[event]}
@@ -55,6 +55,11 @@ def fit_creation(
         if node != NOTHING and (examples or node[0] != "lit" or not column.hidden or column.many):
             effect.fields[name] = node
     effect.fields = {name: effect.fields[name] for name in resource.columns if name in effect.fields}
+
+
+def _turn(resource: Resource, column: Column) -> tuple[bool, ...]:
+    """Ids and short codes come first, since links are made of them."""
+    return column.name != resource.id, "/" in str(sample_of(resource, column.name)), column.name not in resource.naming
 
 
 def _first_children(tool: Tool, column: Column, below: dict[Resource, list[Link]]) -> Iterator[Form]:
@@ -95,6 +100,9 @@ def _is_generated(resource: Resource, column: Column, examples: list[Example], n
     is_varied = len({*map(key_text, values)}) > 1 or column.name in resource.naming
     is_counted = all(type(value) is int or (type(value) is str and value[-1:].isdigit()) for value in values)
     is_random = all(type(value) is str and _RANDOM.fullmatch(value) for value in values)
+    # However short they are, codes of one length that never repeat are made up.
+    codes = {value for value in values if type(value) is str and _CODE.fullmatch(value)}
+    is_random |= len(codes) == len(values) > 2 and len({*map(len, codes)}) == 1
     is_counted = is_counted and (column.name in resource.naming or _spread(values) < 2 * len(values) + 20)
     return is_varied and (is_counted or is_random) and not any(map(is_clock, values))
 

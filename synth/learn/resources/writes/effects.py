@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 from toolfarm.common.words import singular, words
 from toolfarm.environments.rules.compiler import expression
-from toolfarm.environments.rules.syntax import NOTHING, Node, call, lit, var, variables
+from toolfarm.environments.rules.syntax import NOTHING, TRUE, Node, call, get, lit, var, variables
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.resources.lookups import Link, children, follow
-from toolfarm.synth.learn.resources.schema import Effect, Resource, Service, Tool
+from toolfarm.synth.learn.resources.lookups import Link, children, follow, is_implied
+from toolfarm.synth.learn.resources.schema import Effect, Referent, Resource, Role, Service, Tool
 from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 from toolfarm.synth.learn.resources.world import evaluate, targets
+from toolfarm.synth.learn.resources.writes.columns import stored_columns
 from toolfarm.synth.learn.resources.writes.creations import fit_creation
 from toolfarm.synth.learn.resources.writes.history import History
 from toolfarm.synth.learn.resources.writes.updates import fit_update
+
+_CHILD = "child_row"
 
 
 class _Target(NamedTuple):
@@ -35,6 +38,8 @@ def fit_effects(
     tool.effects = list(creations)
     for effect in creations:
         fit_creation(service, history, below, tool, effect)
+    if tool.renames is not None:
+        return [*creations, *_renaming(tool.renames, creations[0], below)]
     if tool.unlinks is not None:
         link = tool.unlinks
         return [Effect("delete", link.resource, link.name, var(link.name), is_optional=True)]
@@ -51,7 +56,7 @@ def fit_effects(
             else variable_for(tool, f"{'each' if target.many else 'its'}_{singular(target.resource.name)}")
         )
         if target is main and _deletes(service, history, tool, target, found):
-            changes += _cascade(tool, target, below)
+            changes += _cascade(target, below)
             changes.append(Effect("delete", target.resource, name, target.node, target.many))
             break
         effect = Effect("update", target.resource, name)
@@ -63,6 +68,21 @@ def fit_effects(
         for creation in creations if is_upsert and _is_sometimes_found(service, tool, target) else ():
             creation.condition = call("not", call("exists", target.node))
     return creations + changes
+
+
+def _renaming(old: Referent, copy: Effect, below: dict[Resource, list[Link]]) -> Iterator[Effect]:
+    """The new record is a copy of the old, and what referred to that one now refers to it."""
+    resource, row = old.resource, var(old.name)
+    kept = {one.name: get(row, one.name) for one in stored_columns(resource)}
+    copy.fields, copy.generated = kept | {resource.id: copy.fields[resource.id]}, {}
+    before, after = get(row, resource.id), get(var(copy.name), resource.id)
+    for link in below.get(resource, ()):
+        if link.column.role == Role(resource, resource.id) and link.column.name not in link.child.key:
+            listed = ("if", call("==", var("item"), before), after, var("item"))
+            listed = call("unique", ("each", "item", get(var(_CHILD), link.column.name), TRUE, listed))
+            fields = {link.column.name: listed if link.column.many else after}
+            yield Effect("update", link.child, _CHILD, children(link, row), many=True, fields=fields)
+    yield Effect("delete", resource, old.name, row, condition=call("!=", before, after))
 
 
 def _undoing(service: Service, tool: Tool) -> Effect | None:
@@ -146,15 +166,18 @@ def _deletes(service: Service, history: History, tool: Tool, target: _Target, fo
     )
     is_said = verb_of(tool.op) in priors.REMOVES and is_about
     is_said = is_said and (len(tool.parents) < 2 or {*about} <= resource.nouns)
-    is_likely = is_said and sum(gone) >= 0.7 * len(gone)
+    # A tag is back as soon as any record is given it.
+    is_likely = is_said and (sum(gone) >= 0.7 * len(gone) or is_implied(service, resource))
     is_close = all(gone) and bool(gone) and (not is_said or len(tool.parents) > 1) and not tool.places
     return service.choices.decide(f"{tool.op.name} deletes from {resource.name}", is_likely, is_close)
 
 
-def _cascade(tool: Tool, target: _Target, below: dict[Resource, list[Link]]) -> list[Effect]:
-    """The records that live in the scope of a deleted one go with it."""
-    return [
-        Effect("delete", link.child, "child_row", children(link, target.node), many=True)
-        for link in below.get(target.resource, ())
-        if link.column.name in link.child.scope and not target.many and link.child is not target.resource
-    ]
+def _cascade(target: _Target, below: dict[Resource, list[Link]]) -> Iterator[Effect]:
+    """The records that live in the scope of a deleted one go with it, and lists of names lose its name."""
+    for link in below.get(target.resource, ()) if not target.many else ():
+        column, rows = link.column, children(link, target.node)
+        if column.name in link.child.scope and link.child is not target.resource:
+            yield Effect("delete", link.child, _CHILD, rows, many=True)
+        elif column.many and column.role and not column.target:
+            rest = call("without", get(var(_CHILD), column.name), ("list", get(target.node, column.role.column)))
+            yield Effect("update", link.child, _CHILD, rows, many=True, fields={column.name: rest})
