@@ -193,7 +193,7 @@ def _propose_searched(
     for best in sorted(services, key=lambda one: -one.wrong_share):
         ops, work = best.ops, search_work(best.ops)
         # The search needs many calls for each field that it looks at, unless there is little to lose.
-        is_dense = work < _LEAST_SEARCH + sum(len(op.events) for op in ops) / _CALLS_PER_WORK or best.wrong_share > 0.5
+        is_dense = work < _LEAST_SEARCH + sum(len(op.events) for op in ops) / _CALLS_PER_WORK or best.wrong_share > 0.2
         is_worthwhile = is_dense and best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
         if not (is_worthwhile and budget.spend(work)) and not (is_required and budget.spend(work)):
             if is_worthwhile:

@@ -69,7 +69,9 @@ def nouns(name: str) -> list[str]:
     parts, action = list(words(name)), verb(name)
     after = parts[parts.index(action) + 1 :] if action in parts else parts
     after = after[: after.index("by")] if "by" in after else after
-    return [word for word in after if word not in _FILLER] or [w for w in parts if w != action and w not in _FILLER]
+    found = [word for word in after if word not in _FILLER] or [w for w in parts if w != action and w not in _FILLER]
+    # A shop's or a monitor's items are things like any other.
+    return found or [word for word in after if word in ("item", "record", "resource")]
 
 
 def is_id(name: str) -> bool:
@@ -81,7 +83,9 @@ def key_likeness(name: str, context: str) -> float:
     parts = words(name)
     if not parts or not (parts[-1] in _IDS or parts[-1] in _LABELS):
         return 0
-    own = len(parts) == 1 or set(parts[:-1]) <= set(words(context))
+    own = all(
+        any(part == word or (len(word) > 3 and part.endswith(word)) for word in words(context)) for part in parts[:-1]
+    )
     if parts[-1] in _IDS:
         return 4 if len(parts) == 1 else 3 if own else 1.5
     return 2 if own and parts[-1] in ("number", "code", "slug", "path", "sku", "ts") else 1 if own else 0.5

@@ -64,7 +64,17 @@ def find_upserts(service: Service, memory: Memory) -> None:
 
 
 def find_insertions(service: Service) -> None:
-    old = {(one.resource, one.key) for found in service.observations.values() for one in found if one.event.clean}
+    old = {(resource, key) for resource in service.resources for key in _initial_keys(resource)}
+    by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns) if resource.id}
+    said = {
+        tool: resource
+        for tool in service.tools.values()
+        if (resource := by_noun.get("".join(nouns_of(tool.op)[-1:]))) and tool.successes and not tool.places
+        if _says_create(tool, resource)
+    }
+    for tool, resource in said.items():
+        if not tool.effects and not resource.is_link and _are_new(resource, _reported_ids(tool, resource, {})):
+            _add(tool, resource, {})
     made: dict[tuple[Tool, Resource, tuple[Path, ...]], dict[Event, Row]] = defaultdict(dict)
     for trace in service.traces:
         taken: set[tuple[Resource, Key]] = set()
@@ -93,13 +103,41 @@ def find_insertions(service: Service) -> None:
             f"{tool.op.name} adds to {resource.name}", is_likely, not is_said and 2 * len(rows) > len(tool.successes)
         ):
             _add(tool, resource, rows)
-    by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns) if resource.id}
     for tool in service.tools.values():
-        resource = by_noun.get("".join(nouns_of(tool.op)[-1:]))  # type: ignore[assignment]
-        if resource and tool.successes and not tool.effects and not tool.places and _says_create(tool, resource):
-            _add(tool, resource, {})
+        if tool in said and not tool.effects:
+            _add(tool, said[tool], {})
         if len(tool.effects) > 1:
             tool.effects = sorted(tool.effects, key=partial(_turn, tool))
+
+
+def _initial_keys(resource: Resource) -> set[Key]:
+    """The records that were shown before any write, and, where ids count up, those with a lower id than one of them."""
+    clean = {one.key for one in resource.observations if one.event.clean}
+    keys = {one.key for one in resource.observations}
+    if (
+        not clean
+        or not all(key.isdecimal() for key in keys)
+        or max(map(int, keys)) - min(map(int, keys)) > 50 * len(keys)
+    ):
+        return clean
+    highest = max(map(int, clean))
+    return {key for key in keys if int(key) <= highest}
+
+
+def _are_new(resource: Resource, ids: dict[Event, Json]) -> bool:
+    """Whether these ids are neither the calls' own arguments nor those of records that were there already."""
+    first: dict[tuple[int, str], int] = {}
+    for one in resource.observations:
+        first.setdefault(
+            (-1 if one.event.clean else one.event.trace, key_text(one.row.get(resource.id))), one.event.index
+        )
+    old = sum(
+        (-1, key_text(value)) in first
+        or first.get((event.trace, key_text(value)), event.index) < event.index
+        or key_text(value) in map(key_text, leaves(event.args))
+        for event, value in ids.items()
+    )
+    return 2 * old < len(ids)
 
 
 def _are_many(service: Service, tool: Tool, resource: Resource) -> bool:
@@ -259,7 +297,11 @@ def _reported_ids(tool: Tool, resource: Resource, rows: dict[Event, Row]) -> dic
         spot for event, row in rows.items() for spot, value in pieces[event].items() if alike(value, row[resource.id])
     )
     if not rows:
-        votes.update(spot for spot in pieces[tool.successes[0]] if not spot or priors.is_id(spot[-1]))
+        spots = [spot for spot in pieces[tool.successes[0]] if not spot or priors.is_id(spot[-1])]
+        # An envelope's own id may never change, and a parent's is an argument.
+        for spot in sorted(spots, key=lambda spot: -len({key_text(own.get(spot)) for own in pieces.values()})):
+            is_echo = all(key_text(own.get(spot)) in map(key_text, leaves(e.args)) for e, own in pieces.items())
+            votes[spot] = int(not is_echo)
     spot, count = next(iter(votes.most_common(1)), ((), 0))
     if 2 * count <= len(rows):
         return {}
@@ -275,6 +317,8 @@ def _pieces(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
     if type(value) is dict:
         for name, item in value.items():
             yield from _pieces(item, (*path, name))
+    elif type(value) is list and len(value) == 1:
+        yield from _pieces(value[0], path)
     elif is_identifier(value):
         tokens = _TOKEN.findall(value) if type(value) is str else []
         if len(tokens) > 1:

@@ -143,7 +143,7 @@ def find_resources(service: Service) -> None:
         for tool in service.tools.values()
         for place in _places(tool.op, (), [(event, event.value) for event in tool.successes])
     ]
-    places = _with_sections(places)
+    places = _with_sections(_without_envelopes(places))
     clusters = _Clusters(service)
     for place in places:
         place.links = link_paths(place)
@@ -198,6 +198,16 @@ def _places(op: Op, path: Path, values: list[tuple[Event, Json]]) -> Iterator[Pl
                     inner[name].append((event, item))
         for name, found in inner.items():
             yield from _places(op, (*path, name), found)
+
+
+def _without_envelopes(places: list[Place]) -> list[Place]:
+    """An outermost object that has the same few fields for tools about quite different things is no record."""
+    about: dict[frozenset[str], set[str]] = defaultdict(set)
+    roots = [place for place in places if not place.path and len(_shape(place)) < 7]
+    for place in roots:
+        if any(type(item) in (list, dict) for item in place.objects[0][1].values()):
+            about[_shape(place)].add(_noun(place))
+    return [place for place in places if place not in roots or len(about[_shape(place)]) < 3]
 
 
 def _with_sections(places: list[Place]) -> list[Place]:
@@ -305,7 +315,8 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
 
 def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
     """Settings and the like: an object that a read without arguments shows."""
-    roots = [place for place in places if not place.path]
+    rooted = {place.op for place in places if not place.path}
+    roots = [place for place in places if len(place.path) == (place.op not in rooted) and not place.many]
     clusters = [
         _Cluster("", [place], nouns=Counter([_noun(place)]))
         for place in roots

@@ -10,7 +10,7 @@ from toolfarm.common.words import singular, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM
 from toolfarm.synth.learn.resources.schema import Effect, Place, Referent, Resource, Service, value_at
-from toolfarm.synth.learn.resources.tools import variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 
 
 def link_paths(place: Place) -> list[Path]:
@@ -27,8 +27,13 @@ def link_paths(place: Place) -> list[Path]:
         paths = [] if any(priors.key_likeness(path[0], context) == 1 for path in paths) else paths
     paths = [path for path in paths if all(type(value_at(value, path)) in (str, int) for _, value in place.objects)]
     keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
-    has_own = any(len(path) == 1 and priors.is_generic(path[0]) for path in paths)
+    noun = "".join([*nouns_of(place.op), *priors.subject_words(" ".join(place.path))][-1:])
+    has_own = any(len(path) == 1 and _is_own_id(path[0], noun) for path in paths)
     return paths if len(paths) > 1 and len(keys) > 0.95 * len(place.objects) and not has_own else []
+
+
+def _is_own_id(name: str, noun: str) -> bool:
+    return priors.is_generic(name) or (priors.is_id(name) and priors.key_likeness(name, noun) >= 3)
 
 
 def _id_paths(value: Json, prefix: Path) -> Iterator[Path]:

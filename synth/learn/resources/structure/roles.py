@@ -217,6 +217,9 @@ def _likely_roles(
             tool.effects or flow < 0.9 or not priors.is_id(name)
         ):
             continue
+        # What a creation calls its record is new, however often later results show it.
+        if is_own and verb_of(tool.op) in ("create", "add", "register") and flow < 0.5 and not priors.is_id(name):
+            continue
         naming = (1.5 if is_main else 1) * (resource in named) if is_generic else 2 * (resource in named)
         naming += 2 * (role in usual[name] and (not is_generic or (len(usual[name]) == 1 and not priors.is_id(name))))
         # A listing is not asked for by one of its own records.

@@ -101,7 +101,7 @@ def _conversions(source: Node, sample: Json, wanted: Json) -> Iterator[Form]:
         for separator in ", " if type(sample) is str else "":
             yield call("split", source, lit(separator)), 0.05
         return
-    yield source, 0
+    yield source, 0.06 * (type(wanted) is str and is_number(sample))
     if type(sample) is list:
         yield from _list_conversions(source, sample, wanted)
     elif moment := read_time(wanted):

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from toolfarm.common.values import ABSENT, Json, JsonObject, Path
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS, select
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var, variables
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import named, scalar_sources
 from toolfarm.synth.learn.resources.schema import Tool, argument, value_at
@@ -97,6 +97,7 @@ def _list_per_item(question: Question, examples: Sequence[Example], part: Part) 
             names = {name for items in given for item in items if type(item) is dict for name in item}
             sources = {path[-1]: var("entry")} | {name: get(var("entry"), name) for name in sorted(names)}
             node, cost = part(question.name, inner, None, sources | _named_by(question.tool, path))
+            cost += 0.1 * ("entry" not in variables(node))
             made = ("each", "entry", call("default", argument(path), lit([])), TRUE, node)
             yield made if earlier is None else call("+", earlier, made), cost - 0.05 if inner else math.inf
 

@@ -73,7 +73,7 @@ def plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[For
         yield (
             node,
             0.28 - 0.1 * likeness
-            if is_telling or (likeness > (type(wanted[0]) is bool) and any(wanted))
+            if is_telling or (likeness > (type(wanted[0]) is bool or len(key_text(wanted[0])) < 2) and any(wanted))
             else 0.9 - 0.3 * likeness,
         )
     yield from _partial_counts(question, examples)

@@ -98,7 +98,9 @@ def _is_generated(resource: Resource, column: Column, examples: list[Example], n
     if is_explained or not values or column.role is not None or column.derived is not None:
         return False
     is_varied = len({*map(key_text, values)}) > 1 or column.name in resource.naming
-    is_counted = all(type(value) is int or (type(value) is str and value[-1:].isdigit()) for value in values)
+    is_counted = all(
+        type(value) is int or (type(value) is str and value[-1:].isdigit() and " " not in value) for value in values
+    )
     is_random = all(type(value) is str and _RANDOM.fullmatch(value) for value in values)
     # However short they are, codes of one length that never repeat are made up.
     codes = {value for value in values if type(value) is str and _CODE.fullmatch(value)}
