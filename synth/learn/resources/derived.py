@@ -12,7 +12,7 @@ from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.functions import FUNCTIONS
 from toolfarm.environments.rules.run import UNSURE
-from toolfarm.environments.rules.syntax import TRUE, Node, call, get, join, lit, var, variables, walk
+from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var, variables, walk
 from toolfarm.environments.store.state import Row, State
 from toolfarm.synth.learn.resources.lookups import ROW, Link, children, follow, members
 from toolfarm.synth.learn.resources.schema import Column, Observation, Resource, Service, distinct_values, sample_of
@@ -192,7 +192,9 @@ def _text_rules(resource: Resource, column: Column, cases: list[_Case]) -> Itera
         sources[f"{name} joined"] = call("replace", sources[name], lit(" "), lit("_"))
         yield from (sources[f"{name} {way}"] for way in ("-", "_", "joined"))
     texts = [one for one in cases if type(one.value) is str and one.value][:40]
-    if texts and not any(" " in one.value for one in texts):
+    for name in [name for name in sources if name in resource.columns and type(sample_of(resource, name)) is float]:
+        sources[f"{name} whole"] = call("int", sources[name])
+    if texts and (_is_caption(column) or not any(" " in one.value for one in texts)):
         values = [list(_values(node, texts)) for node in sources.values()]
         # A source that is itself a link or a constant would only hide the pieces.
         usable = [at for at, own in enumerate(values) if not any(type(v) is str and "://" in v for v in own)]
@@ -201,13 +203,19 @@ def _text_rules(resource: Resource, column: Column, cases: list[_Case]) -> Itera
             yield template
 
 
+def _is_caption(column: Column) -> bool:
+    """Whether it may be what a service makes of other fields to show a record by, such as its full name."""
+    return words(column.name)[-1:] in (("display",), ("label",)) or words(column.name)[1:][-1:] == ("name",)
+
+
 def _derive_text(service: Service, resource: Resource, column: Column, cases: list[_Case]) -> None:
     is_link = all("/" in one.value for one in cases if one.value)
     for node in _text_rules(resource, column, cases):
         is_template = node[1] == "text"
         is_joined = not is_template and node[2] != ROW and len({one.value for one in cases}) > 1
         is_free = column.role is None and (column.name not in resource.naming or node[1] != "get")
-        if (is_template and is_link) or (is_joined and is_free):
+        is_caption = _is_caption(column) and sum(part[0] != "lit" for part in node[2:]) > 1
+        if (is_template and (is_link or is_caption)) or (is_joined and is_free):
             limit = len(cases) * (0.4 if is_template else 0.02)
             if _wrong(node, cases, limit) <= limit:
                 _store_exceptions(service, resource, column, node)
@@ -250,14 +258,17 @@ def _totals(service: Service, resource: Resource, column: Column, links: list[Li
                 else ("each", "child", ("rows", "db", child.name), test or TRUE, _CHILD)
             )
             yield call("len", rows), hint
-        for name, one in child.columns.items() if link else ():
+        for name, one in child.columns.items():
             if (
-                one.role is None
+                link
+                and one.role is None
                 and name not in child.naming
                 and is_number(next(usual_values(service, child, name), None))
             ):
-                amounts = call("pluck", children(link), lit(name)) if link else join("and", [])
-                yield call("round", call("sum", amounts), lit(8)), (said & {*words(name)} != set()) - 0.3
+                is_said = bool(said & {*words(name)})
+                for test, _ in tests if is_said else tests[:1]:
+                    amounts = call("pluck", children(link, ROW, test), lit(name))
+                    yield call("round", call("sum", amounts), lit(8)), is_said - 0.3 - 0.1 * bool(test)
 
 
 def _derive_total(service: Service, resource: Resource, column: Column, cases: list[_Case], links: list[Link]) -> None:

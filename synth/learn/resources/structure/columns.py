@@ -21,7 +21,7 @@ _Writes = dict[int, list[tuple[int, tuple[str, ...]]]]
 """For each episode, the index and the argument values of each write."""
 _LAST = ("\U0010ffff",)
 _BLANKS = ("", None, (list, False), (dict, False))
-_SCALARS = (str, int, float, bool)
+_SCALARS = (str, int, float)
 
 
 def normalise(service: Service) -> None:
@@ -213,7 +213,6 @@ def _variants(paths: dict[Place, Path], places: list[Place], writes: _Writes) ->
     blank = [
         place for place in places if len(values[place]) > 2 and all(one in _BLANKS for one in values[place].values())
     ]
-    blank = [place for place in blank if all(type(one) is not bool for one in values[place].values())]
     if 0 < len(blank) < len(places) and clashes[True] > clashes[False] / 4:
         rest = [place for place in places if place not in blank]
         if any(one not in _BLANKS for place in rest for one in values[place].values()):

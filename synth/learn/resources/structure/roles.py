@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from toolfarm.common.times import read_time
-from toolfarm.common.values import Json, Path, key_text
+from toolfarm.common.values import Json, Path, key_text, leaves
 from toolfarm.common.words import singular, words
 from toolfarm.environments.rules.filters import alike
 from toolfarm.environments.store.state import Row
@@ -131,6 +131,27 @@ def find_creations(service: Service, memory: Memory) -> None:
                 again = [] if named else [one for one in found if not memory.is_new(one, set()) and one not in new]
                 effect.made = {one.event: one.row for one in (new if named else found) if one not in again}
                 tool.effects.append(effect)
+                _add_nested_creations(service, tool, place, memory)
+
+
+def _add_nested_creations(service: Service, tool: Tool, place: Place, memory: Memory) -> None:
+    """A new record may hold another that is new each time, as a page does its first revision."""
+    made = tool.effects[-1].made
+    for inner in [one for one in place.nested.values() if one.resource is not place.resource]:
+        found = [one for one in shown_at(service, inner) if one.event in made]
+        is_single = len(found) == len({one.event for one in found}) == len(made) > 1
+        if is_single and all(memory.is_new(one, set()) for one in found) and not _is_asked_for(found):
+            effect = Effect("create", inner.resource, variable_for(tool, "new_" + singular(inner.resource.name)))
+            effect.made = {one.event: one.row for one in found}
+            tool.effects.append(effect)
+
+
+def _is_asked_for(found: list[Observation]) -> bool:
+    """Whether the calls name these records, which then were there although nothing had shown them."""
+    names = found[0].resource.naming
+    return all(
+        any(alike(one.row.get(name), leaf) for name in names[:2] for leaf in leaves(one.event.args)) for one in found
+    )
 
 
 def find_roles(service: Service, memory: Memory) -> None:

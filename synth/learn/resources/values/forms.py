@@ -126,6 +126,8 @@ def _conversions(source: Node, sample: Json, wanted: Json) -> Iterator[Form]:
             yield ("if", source, lit(1), lit(0)) if type(sample) is bool else call("number", source), 0.05
     if type(sample) is str and type(wanted) is int:
         yield from ((call("len", source), 0.2), (call("bytes", source), 0.2))
+        for part in "YmdHM" if read_time(sample) else "":
+            yield call("number", call("time", call("seconds", source), lit(f"%{part}"))), 0.1
     if is_number(sample) and is_number(wanted):
         yield call("-", lit(0), source), 0.2
     if type(sample) is bool:

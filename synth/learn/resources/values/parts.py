@@ -15,7 +15,7 @@ from toolfarm.environments.rules.functions import FUNCTIONS, select
 from toolfarm.environments.rules.syntax import TRUE, Node, call, get, lit, var, variables
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.resources.lookups import named, scalar_sources
-from toolfarm.synth.learn.resources.schema import Tool, argument, value_at
+from toolfarm.synth.learn.resources.schema import Tool, argument, given, value_at
 from toolfarm.synth.learn.resources.values.forms import Form
 from toolfarm.synth.learn.resources.values.questions import Example, Question, cheapest, information
 from toolfarm.synth.learn.resources.world import evaluate
@@ -34,6 +34,8 @@ def by_parts(question: Question, examples: Sequence[Example], part: Part) -> Ite
     kinds = set(map(type, wanted))
     if kinds == {dict} and not is_map([value for value in wanted if value]):
         yield from _object(question, examples, part)
+    elif dict in kinds and not any(value for value in wanted if type(value) is not dict):
+        yield from _optional_object(question, examples, part)
     elif kinds == {str} and any(map(_QUERY.fullmatch, wanted)):
         yield _address(question, examples, part)
     elif kinds == {list}:
@@ -57,6 +59,15 @@ def _object(question: Question, examples: Sequence[Example], part: Part) -> Iter
     if any(node[0] != "lit" for node, _ in parts.values()):
         fields = (one for name, (node, _) in parts.items() for one in (lit(name), node))
         yield ("dict", *fields), max(cost for _, cost in parts.values()) - 0.02
+
+
+def _optional_object(question: Question, examples: Sequence[Example], part: Part) -> Iterator[Form]:
+    """An object that is there only if some argument is."""
+    own, rest = ([one for one in examples if bool(one.wanted) is way] for way in (True, False))
+    for path in question.tool.arguments if rest and not is_map([one.wanted for one in own]) else ():
+        if all(given(one.event, path) for one in own) and not any(given(one.event, path) for one in rest):
+            for node, cost in _object(replace(question, old=None), own, part):
+                yield ("if", call("exists", argument(path)), node, question.old or lit(rest[0].wanted)), cost
 
 
 def _address(question: Question, examples: Sequence[Example], part: Part) -> Form:
@@ -86,15 +97,15 @@ def _fixed_list(question: Question, examples: Sequence[Example], part: Part) -> 
 def _list_per_item(question: Question, examples: Sequence[Example], part: Part) -> Iterator[Form]:
     """One item for each item of an argument, alone or after those that the list had."""
     for path, earlier in product(question.tool.arguments, [None, question.old][: 1 + bool(question.old)]):
-        given = [value_at(one.event.args, path) or [] for one in examples]
-        cases = list(zip(examples, _lengths(earlier, examples), given))
+        lists = [value_at(one.event.args, path) or [] for one in examples]
+        cases = list(zip(examples, _lengths(earlier, examples), lists))
         if all(type(items) is list and start + len(items) == len(one.wanted) for one, start, items in cases):
             inner = [
                 replace(one, names=one.names | {"entry": item}, wanted=value)
                 for one, start, items in cases
                 for item, value in zip(items, one.wanted[start:])
             ]
-            names = {name for items in given for item in items if type(item) is dict for name in item}
+            names = {name for items in lists for item in items if type(item) is dict for name in item}
             sources = {path[-1]: var("entry")} | {name: get(var("entry"), name) for name in sorted(names)}
             node, cost = part(question.name, inner, None, sources | _named_by(question.tool, path))
             cost += 0.1 * ("entry" not in variables(node))

@@ -63,7 +63,9 @@ def plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[For
         if old is not None:
             yield call("default", old, now), 0.22
     if wanted:
-        yield lit(max(wanted[:30], key=wanted.count)), 0.3 if old is None else 0.6
+        # A write seldom sets an amount to the same number each time.
+        usual = max(wanted[:30], key=wanted.count)
+        yield lit(usual), 0.3 if old is None else 1.5 if is_number(usual) and usual > 1 else 0.6
     if _is_random(question, wanted) and not _is_at_hand(question, examples[-1]):
         yield call("fresh", lit(pattern_of(wanted)[0])), 0.295 if old is None else 0.65
     yield from _arithmetic(question, examples)
@@ -76,6 +78,11 @@ def plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[For
             if is_telling or (likeness > (type(wanted[0]) is bool or len(key_text(wanted[0])) < 2) and any(wanted))
             else 0.9 - 0.3 * likeness,
         )
+    for name, node in question.sources.items() if old is not None and wanted and is_number(wanted[0]) else ():
+        if node != old and name_likeness(name, question.name):
+            yield from ((call(sign, old, node), 0.5) for sign in "+-")
+    for node in question.sources.values() if question.column and question.column.many and old is None else ():
+        yield ("list", node), 0.29 if is_telling else 0.9
     yield from _partial_counts(question, examples)
     if old is not None and wanted and type(wanted[0]) is bool:
         yield call("not", old), 0.55 if "toggle" in words(question.tool.op.name) else 0.65
