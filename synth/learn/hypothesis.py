@@ -16,8 +16,8 @@ from toolfarm.environments.store.state import Key, Row
 class Hypothesis:
     model: Model
     rows: dict[str, dict[Key, Row]]
-    close: tuple[str, ...] = ()
-    """The decisions behind it that could have gone the other way."""
+    close: Mapping[str, str] = field(default_factory=dict)
+    """The decisions behind it that could have gone the other way, each with the field that it is about, if any."""
     memorised: frozenset[tuple[int, int]] = frozenset()
     """The episode and position of each call that it gets right only by storing that call's own answer."""
     notes: list[str] = field(default_factory=list)

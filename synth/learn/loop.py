@@ -36,7 +36,7 @@ _LEAST_SEARCH = 12
 _WORK_PER_WRONG_CALL = 0.1
 _CALLS_PER_WORK = 40
 """A search that costs more than this allows has too few examples for the fields that it would look at."""
-_REVISITING = 0.08
+_REVISITING = 0.15
 """The share of the budget that may go to taking close decisions the other way."""
 
 
@@ -60,22 +60,28 @@ class _Best:
         self.hypothesis = Hypothesis(Model({}, {op.name: dataclasses.replace(op.operation) for op in ops}), {})
         self.errors: Counter[str] | None = None
         self.wrong: Counter[str] = Counter()
+        self.wrong_fields: Counter[str] = Counter()
+        """For the last proposal: how many calls were wrong first in each field."""
 
-    def consider(self, proposal: Hypothesis, is_required: bool = False) -> bool:
-        """Accept the proposal for each group of operations where it lowers errors plus description length."""
-        errors, wrong = Counter[str](), Counter[str]()
+    def consider(self, proposal: Hypothesis, is_required: bool = False, must_mend: bool = False) -> bool:
+        """Accept the proposal for each group of operations where it lowers errors plus description length.
+
+        With `must_mend`, it is not enough to be shorter: a few stored values can be, and yet tell nothing of new records.
+        """
+        errors, wrong, self.wrong_fields = Counter[str](), Counter[str](), Counter()
         for call in self.judge.play(proposal.model, proposal.rows).calls:
             is_memorised = (call.episode, self.positions[call.episode][call.position]) in proposal.memorised
             errors[call.operation] += call.cost or 2 * WRONG_CALL * is_memorised
             wrong[call.operation] += not call.right or is_memorised
+            self.wrong_fields.update(re.findall(r"\w+", call.difference.path)[-1:] if call.difference else ())
         taken: set[str] = set()
         for group in self._groups(proposal):
-            if (
-                is_required
-                or self.errors is None
-                or _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group)
-            ):
+            if is_required or self.errors is None:
                 taken |= group
+            elif _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group):
+                taken |= (
+                    group if not must_mend or sum(errors[name] - self.errors[name] for name in group) < 0 else set()
+                )
         if taken:
             kept = [name for name in self.names if name not in taken]
             self.hypothesis = combine([proposal.part(taken), self.hypothesis.part(kept)]) if kept else proposal
@@ -169,13 +175,26 @@ def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec
     if first is None:
         return
     best.consider(first)
-    failing = {word for name, count in best.wrong.items() if count for word in (name, *first.tables_of(name))}
-    for decision in [one for one in first.close if failing & {*re.findall(r"\w+", one)}]:
+    for decision in _suspects(first, best):
         allowance -= work
-        if not 0 < best.wrong_share < 0.6 or allowance < 0 or not budget.spend(work):
+        if not best.wrong_share or allowance < 0 or not budget.spend(work):
             break
-        if (other := propose(reversed_ | {decision})) and best.consider(other):
+        if (other := propose(reversed_ | {decision})) and best.consider(other, must_mend=True):
             reversed_ |= {decision}
+
+
+def _suspects(proposal: Hypothesis, best: _Best) -> list[str]:
+    """Its close decisions that may be behind wrong calls, those with the most first."""
+    failing = Counter[str]()
+    for name, count in best.wrong.items():
+        failing.update(dict.fromkeys([name, *proposal.tables_of(name)], count))
+    blame = {
+        decision: best.wrong_fields[field]
+        if field
+        else min(filter(None, map(failing.get, re.findall(r"\w+", decision))), default=0)
+        for decision, field in proposal.close.items()
+    }
+    return sorted(filter(blame.__getitem__, blame), key=lambda decision: -blame[decision])
 
 
 def _propose_searched(

@@ -46,6 +46,8 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
     columns.sort(key=lambda one: (not one[1].many, len(key_text(sample_of(one[0], one[1].name)))))
     used = {one.column for tool in service.tools.values() for one in tool.referents}
     for resource, column in columns:
+        if service.choices.is_reversed(decision := f"{resource.name}.{column.name} is derived"):
+            continue
         if column.name in resource.key or (column.name not in used and _derive_copy(resource, column)):
             used |= {column.derived[3][1]} if column.derived else set()
             continue
@@ -63,6 +65,8 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
             _derive_total(service, resource, column, cases, own)
         elif values and all(type(value) is str for value in values):
             _derive_text(service, resource, column, cases)
+        if column.derived is not None:
+            service.choices.close[decision] = column.name
         fields = walk(column.derived) if column.derived else ()
         used |= {node[3][1] for node in fields if node[:2] == ("call", "get")} - {column.name}
 
@@ -170,7 +174,7 @@ def _related(resource: Resource, skipped: Column) -> dict[str, Node]:
     for column in resource.columns.values():
         parent = column.role.resource if column.role and _is_plain(column) and column is not skipped else None
         for name, one in parent.columns.items() if parent else ():
-            if _is_plain(one):
+            if _is_plain(one) and one is not skipped:
                 found[f"{column.name} {name}"] = get(follow(resource, column), name)
     return dict(
         sorted(found.items(), key=lambda one: (" " in one[0], one[0] not in (*resource.naming, *resource.scope)))

@@ -90,7 +90,7 @@ def learn_resources(
         tables[spec.name], rows[spec.name] = spec, found
     if service.counters:
         tables[COUNTERS], rows[COUNTERS] = TableSpec(COUNTERS, ("name", "scope"), incidental=True), service.counters
-    return Hypothesis(Model(tables, operations), rows, tuple(service.choices.close), frozenset(_memorised(service)))
+    return Hypothesis(Model(tables, operations), rows, service.choices.close, frozenset(_memorised(service)))
 
 
 def _memorised(service: Service) -> Iterator[tuple[int, int]]:

@@ -97,6 +97,8 @@ class Place:
     """For the records of a link table: where the ids of what they link stand."""
     section: str = ""
     """A part of its objects that holds the id. That part's fields count as the record's own."""
+    quotes_id: bool = False
+    """It shows as text an id that other places show as a number."""
     chooser: str = ""
     """An argument that names the fields to show."""
 
@@ -227,12 +229,16 @@ class Choices:
 
     def __init__(self, reversed_: frozenset[str] = frozenset()) -> None:
         self.reversed = reversed_
-        self.close: dict[str, None] = {}
+        self.close: dict[str, str] = {}
+        """Each with the field that would be wrong if it were, where it is about one."""
+
+    def is_reversed(self, name: str) -> bool:
+        return name in self.reversed
 
     def decide(self, name: str, likely: bool, is_close: bool = True) -> bool:
         if is_close:
-            self.close[name] = None
-        return likely != (name in self.reversed)
+            self.close[name] = ""
+        return likely != self.is_reversed(name)
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from os.path import commonpath
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text
+from toolfarm.common.words import singular
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
 from toolfarm.synth.learn.dataset import Event
@@ -27,6 +28,8 @@ from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.schema import Referent, Resource, Tool, argument, distinct_values, given, value_at
 from toolfarm.synth.learn.resources.values.questions import is_choice, name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
+
+_MISSING = re.compile(r"not.?found|not exist|n.t exist|no such|could ?n.t (be )?f|cannot find|unknown|404", re.I)
 
 
 @dataclass
@@ -252,7 +255,9 @@ class Lender:
         offers = [one for one in offers if one[1].condition.missing and one[1].condition.missing.many == referent.many]
         for lender, branch in sorted(offers, key=likeness, reverse=True):
             value = _reworded(branch, lender, tool, referent)
-            if variables(value) <= {"args"}:
+            assert branch.condition.missing is not None
+            is_own = branch.condition.missing.resource is referent.resource
+            if variables(value) <= {"args"} and (is_own or _MISSING.search(repr(value))):
                 return Branch(missing(referent), branch.layout, value, is_guess=True)
         return None
 
@@ -263,10 +268,17 @@ def _reworded(branch: Branch, lender: Tool, tool: Tool, referent: Referent) -> N
     paths[branch.condition.missing.argument] = referent.argument
     arguments = {repr(argument(path)): argument(own) for path, own in paths.items() if own}
 
+    theirs, ours = (singular(one.resource.name) for one in (branch.condition.missing, referent))
+
     def renamed(value: Json) -> Json:
         if type(value) is dict:
             return {name: renamed(item) for name, item in value.items()}
-        return value.replace(lender.op.operation.tool, tool.op.operation.tool) if type(value) is str else value
+        if type(value) is not str:
+            return value
+        value = value.replace(lender.op.operation.tool, tool.op.operation.tool)
+        for spell in (str.lower, str.capitalize):
+            value = re.sub(rf"\b{re.escape(spell(theirs))}\b", spell(ours), value)
+        return value
 
     def replace(node: Node) -> Node | None:
         if node[:3] == ("call", "get", ARGS) and repr(node) not in arguments:

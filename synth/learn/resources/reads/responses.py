@@ -62,6 +62,8 @@ class Responder:
             elif effect.many and effect.target is not None:
                 self.sources[f"{effect.kind}d count"] = call("len", effect.target)
         self.sources = {name: self._late(node) for name, node in self.sources.items()}
+        for effect in [one for one in tool.effects if one.kind == "update" and one.target == var(one.name)]:
+            self.sources |= {f"old {name}": get(var(effect.name), name) for name in effect.fields}
         for place in tool.places:
             self._add_place(place)
         if not tool.places and not tool.op.writes and not tool.attached:

@@ -39,6 +39,8 @@ class Views:
             column, is_optional = place.shown[own[0]], own[0] in place.optional and not place.chooser
             if len(own[0]) > depth + 1:
                 parts += [lit(name), self._object(place, own, depth + 1)]
+            elif place.quotes_id and own[0] == place.id_path:
+                parts += [lit(name), call("text", value_of(column))]
             elif own[0] in place.omits_null and column.target is None:
                 parts += [lit(name), call("default", value_of(column), NOTHING)]
             elif column.target is not None or column.derived is not None or not _PLAIN_NAME.fullmatch(name):

@@ -164,6 +164,7 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]], writes: _Wr
         place.shown = {path: columns[place, path] for path in paths[place]}
     if resource.places[0].links:
         key_by_links(resource)
+    _find_quoted_ids(resource)
     _share_optional(resource)
     _spell_empty_lists(resource)
     _find_omitted_nulls(resource)
@@ -240,6 +241,13 @@ def _variants(paths: dict[Place, Path], places: list[Place], writes: _Writes) ->
     return [group for _, group in groups]
 
 
+def _find_quoted_ids(resource: Resource) -> None:
+    ids = {place: [value_at(value, place.id_path) for _, value in place.objects] for place in resource.places}
+    if any(type(own[0]) is int for own in ids.values()):
+        for place, own in ids.items():
+            place.quotes_id = all(type(one) is str and one.isdecimal() for one in own)
+
+
 def _share_optional(resource: Resource) -> None:
     """A place that shows all that another always does will also show what that one sometimes does."""
     for model in [place for place in resource.places if place.optional and not place.chooser]:
@@ -302,6 +310,8 @@ def _observe(
             shown = [_observe(place.nested[path], event, item, observation, found) for item in shown or ()]
         elif column.target is not None and shown:
             shown = _observe(place.nested[path], event, shown, observation, found)
+        elif place.quotes_id and path == place.id_path:
+            shown = int(shown)
         row[column.name] = None if shown is ABSENT and path in place.omits_null else shown
     observation.key = place.resource.key_of(row)
     return row.get(place.resource.id)

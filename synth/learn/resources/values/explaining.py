@@ -14,7 +14,7 @@ from toolfarm.environments.rules.syntax import Node, call, lit, walk
 from toolfarm.synth.learn.resources.schema import argument, given, value_at
 from toolfarm.synth.learn.resources.values.forms import Form, forms
 from toolfarm.synth.learn.resources.values.parts import by_parts
-from toolfarm.synth.learn.resources.values.plain import best_plain, plain_forms
+from toolfarm.synth.learn.resources.values.plain import best_plain
 from toolfarm.synth.learn.resources.values.questions import (
     Example,
     Question,
@@ -132,6 +132,8 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     if cost > 0.6 and type(sample) is str and type(wanted) is str and any(str(value) in wanted for value in values):
         found, more = best_plain(replace(question, old=None, hints=[]), examples)
         node, cost = (found, more) if found[:2] == ("call", "text") and more < cost else (node, cost)
+    if likeness < 2 and examples and cost >= sum(one.weight for one in examples) and errors(question, node, examples):
+        return node, math.inf
     if not likeness and _builds_on_old(question, node):
         prior = max(prior, 0.1)
     if likeness < 2 and node != argument(path) and len({repr(one.wanted) for one in examples}) == 1:
@@ -188,7 +190,7 @@ def _cases(question: Question, examples: Sequence[Example], skipped: frozenset[P
         node, total = best_plain(question, rest)
         default = node
         for value, own in groups.items():
-            found, cost = cheapest(question, plain_forms(question, own), own)
+            found, cost = best_plain(question, own)
             cost += (
                 0.2 * sum(1 for _ in leaves(found[1])) if found[0] == "lit" and type(found[1]) in (list, dict) else 0
             )

@@ -86,7 +86,7 @@ def _address(question: Question, examples: Sequence[Example], part: Part) -> For
 
 def _fixed_list(question: Question, examples: Sequence[Example], part: Part) -> Iterator[Form]:
     lengths = [len(one.wanted) for one in examples]
-    if 0 < (length := max(lengths, key=lengths.count)) <= 3:
+    if 0 < (length := max(lengths, key=lengths.count)) <= 12:
         usual = [one for one in examples if len(one.wanted) == length]
         items = [part(question.name, [replace(one, wanted=one.wanted[n]) for one in usual]) for n in range(length)]
         if any(node[0] != "lit" for node, _ in items):
