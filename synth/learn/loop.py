@@ -66,7 +66,7 @@ class _Best:
     def consider(self, proposal: Hypothesis, is_required: bool = False, must_mend: bool = False) -> bool:
         """Accept the proposal for each group of operations where it lowers errors plus description length.
 
-        With `must_mend`, it is not enough to be shorter: a few stored values can be, and yet tell nothing of new records.
+        With `must_mend`, being shorter is not enough: a few stored values can be, and tell nothing of new records.
         """
         errors, wrong, self.wrong_fields = Counter[str](), Counter[str](), Counter()
         for call in self.judge.play(proposal.model, proposal.rows).calls:

@@ -28,6 +28,8 @@ from toolfarm.synth.learn.resources.tools import nouns_of
 from toolfarm.synth.learn.resources.world import evaluate, targets
 from toolfarm.synth.learn.resources.writes.history import History
 
+_SAMPLED = 50
+
 
 def find_hidden_filters(service: Service, below: Mapping[Resource, list[Link]]) -> None:
     history = History(service)
@@ -37,7 +39,8 @@ def find_hidden_filters(service: Service, below: Mapping[Resource, list[Link]]) 
             continue
         if not tool.arguments and not _qualifier(tool, place):
             continue
-        shown = keys_shown(service, place)
+        every = list(keys_shown(service, place).items())
+        shown = dict(every[:: 1 + len(every) // _SAMPLED])
         selection = fit_selection(service, history, below.get(place.resource, []), tool, place.resource, shown)
         for path in tool.arguments:
             asked = [event for event in selection.is_right if _narrows(value_at(event.args, path))]

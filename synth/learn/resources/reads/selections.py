@@ -153,7 +153,7 @@ def _listings(
 ) -> list[Listing]:
     service = history.service
     distinct = {(event.key, tuple(keys)): event for event, keys in shown.items()}
-    room = max(20, min(150, _ROWS_TESTED // max(1, len(service.rows[resource.name]))))
+    room = max(20, min(80, _ROWS_TESTED // max(1, len(service.rows[resource.name]))))
     compiled, listings = expression(source), []
     for event in list(distinct.values())[:: math.ceil(len(distinct) / room) or 1]:
         state, names = service.after[event], service.names[event]
@@ -224,8 +224,10 @@ def _fixed_slot(
     fields: Fields, listings: list[Listing], applies: list[bool], exempt: Node | None, path: Path, said: str
 ) -> _Slot:
     own = [one for one, is_own in zip(listings, applies) if is_own]
-    shown = [row for one in own for row, key in zip(one.rows, one.keys) if key in one.shown]
-    others = [row for one in own for row, key in zip(one.rows, one.keys) if key not in one.shown]
+    shown, others = (
+        [*{id(row): row for one in own for row, key in zip(one.rows, one.keys) if (key in one.shown) is way}.values()]
+        for way in (True, False)
+    )
     # A default for an argument that is left out is likelier than a test that has nothing to do with one.
     tests = [(node, cost + 0.05 * (not path)) for node, cost in fixed_tests(fields.resource, shown, others, said)]
     return _Slot(exempt, _sound(iter(tests), listings, applies), path)
