@@ -47,6 +47,8 @@ _LEADING_WRITES = _set(
 _FILLER = _set(
     "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
 )
+_VAGUE = _set("item record resource")
+"""Filler beside another noun. Alone, each may be what a service calls its things."""
 _IDS = _set("id uuid guid uid pk key")
 _LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref version")
 _OPTIONS = _set(
@@ -70,8 +72,7 @@ def nouns(name: str) -> list[str]:
     after = parts[parts.index(action) + 1 :] if action in parts else parts
     after = after[: after.index("by")] if "by" in after else after
     found = [word for word in after if word not in _FILLER] or [w for w in parts if w != action and w not in _FILLER]
-    # A shop's or a monitor's items are things like any other.
-    return found or [word for word in after if word in ("item", "record", "resource")]
+    return found or [word for word in after if word in _VAGUE]
 
 
 def is_id(name: str) -> bool:
@@ -140,7 +141,8 @@ def is_generic(name: str) -> bool:
 
 def subject_words(name: str) -> list[str]:
     """What a name such as `parent_folder_id` is about."""
-    return [word for word in words(name) if not is_generic(word) and word not in _FILLER]
+    said = [word for word in words(name) if not is_generic(word)]
+    return [word for word in said if word not in _FILLER] or [word for word in said if word in _VAGUE]
 
 
 def is_inflection(first: str, second: str) -> bool:

@@ -97,6 +97,8 @@ class Place:
     """For the records of a link table: where the ids of what they link stand."""
     section: str = ""
     """A part of its objects that holds the id. That part's fields count as the record's own."""
+    is_wrapped: bool = False
+    """The first step of its path only opens an envelope that many tools share."""
     quotes_id: bool = False
     """It shows as text an id that other places show as a number."""
     chooser: str = ""
@@ -109,6 +111,11 @@ class Place:
     @property
     def id_path(self) -> Path:
         return (self.section, self.id) if self.section else (self.id,)
+
+    @property
+    def names(self) -> Path:
+        """The steps of its path that may say what it holds."""
+        return self.path[self.is_wrapped :]
 
     @property
     def many(self) -> bool:

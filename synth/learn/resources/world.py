@@ -111,13 +111,13 @@ def _memberships(service: Service, event: Event) -> Iterator[Membership]:
 def _add_members(service: Service) -> None:
     """A list held from the start what a listing implies or a call removed, unless an earlier call had added it."""
     found = [(e.trace, e.index, one) for trace in service.traces for e in trace for one in _memberships(service, e)]
-    for (trace, *column), edits in service.edited.items():
-        found += [(trace, index, Membership(*column, item)) for index, is_added, item in edits if not is_added]
+    for (trace, resource, key, name), edits in service.edited.items():
+        found += [(trace, at, Membership(resource, key, name, item)) for at, is_added, item in edits if not is_added]
     for trace, index, (resource, key, name, item) in found:
         row, target = service.rows[resource.name].get(key), resource.columns[name].target
         if row is None or name in service.certain[resource, key] or item in (row.get(name) or ()):
             continue
-        edits = service.edited.get((trace, resource, key, name), ())
+        edits = service.edited.get((trace, resource, key, name), [])
         is_initial = target is None or len(target.key) > 1 or key_text(item) in service.rows[target.name]
         if is_initial and not any(own == item and at < index for at, _, own in edits):
             if name not in row:

@@ -311,7 +311,7 @@ def _observe(
         elif column.target is not None and shown:
             shown = _observe(place.nested[path], event, shown, observation, found)
         elif place.quotes_id and path == place.id_path:
-            shown = int(shown)
+            shown = int(str(shown))
         row[column.name] = None if shown is ABSENT and path in place.omits_null else shown
     observation.key = place.resource.key_of(row)
     return row.get(place.resource.id)

@@ -207,7 +207,10 @@ def _without_envelopes(places: list[Place]) -> list[Place]:
     for place in roots:
         if any(type(item) in (list, dict) for item in place.objects[0][1].values()):
             about[_shape(place)].add(_noun(place))
-    return [place for place in places if place not in roots or len(about[_shape(place)]) < 3]
+    wrapped = {place.op for place in roots if len(about[_shape(place)]) > 2}
+    for place in places:
+        place.is_wrapped = place.op in wrapped
+    return [place for place in places if place.path or not place.is_wrapped]
 
 
 def _with_sections(places: list[Place]) -> list[Place]:
@@ -315,8 +318,7 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
 
 def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
     """Settings and the like: an object that a read without arguments shows."""
-    rooted = {place.op for place in places if not place.path}
-    roots = [place for place in places if len(place.path) == (place.op not in rooted) and not place.many]
+    roots = [place for place in places if not place.names and not place.many]
     clusters = [
         _Cluster("", [place], nouns=Counter([_noun(place)]))
         for place in roots
@@ -340,7 +342,7 @@ def _size(place: Place) -> int:
 
 def _inner_name(place: Place) -> str:
     """The noun in the name of the field that holds it, unless that is a word such as `data`."""
-    said = [word for step in place.path for word in words(step)]
+    said = [word for step in place.names for word in words(step)]
     return next((word for word in reversed(said) if not priors.is_filler(word)), "")
 
 

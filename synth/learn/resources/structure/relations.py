@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from toolfarm.common.times import read_time
 from toolfarm.common.values import Json, Path, key_text
@@ -27,7 +28,7 @@ def link_paths(place: Place) -> list[Path]:
         paths = [] if any(priors.key_likeness(path[0], context) == 1 for path in paths) else paths
     paths = [path for path in paths if all(type(value_at(value, path)) in (str, int) for _, value in place.objects)]
     keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
-    noun = "".join([*nouns_of(place.op), *priors.subject_words(" ".join(place.path))][-1:])
+    noun = "".join([*nouns_of(place.op), *filterfalse(priors.is_filler, words(" ".join(place.names)))][-1:])
     has_own = any(len(path) == 1 and _is_own_id(path[0], noun) for path in paths)
     return paths if len(paths) > 1 and len(keys) > 0.95 * len(place.objects) and not has_own else []
 

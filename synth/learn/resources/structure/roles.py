@@ -271,6 +271,9 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
         values = {key_text(item).lower() for row in rows for item in _items(row.get(name))}
         if column.role is not None or (name == resource.id and not resource.is_link) or not values:
             continue
+        # A number under a plural is a count.
+        if singular(name.lower()) != name.lower() and all(type(row.get(name, 0)) is int for row in rows):
+            continue
         about = priors.subject_words(name)[-1:]
         named = [resource] if about == ["parent"] else by_noun.get(about[0], []) if about else []
         if is_long := min(map(len, values)) > 7 and name not in resource.naming:

@@ -78,8 +78,8 @@ def plain_forms(question: Question, examples: Sequence[Example]) -> Iterator[For
             if is_telling or (likeness > (type(wanted[0]) is bool or len(key_text(wanted[0])) < 2) and any(wanted))
             else 0.9 - 0.3 * likeness,
         )
-    for name, node in question.sources.items() if old is not None and wanted and is_number(wanted[0]) else ():
-        if node != old and name_likeness(name, question.name):
+    for name, node in question.sources.items() if wanted and is_number(wanted[0]) else ():
+        if old is not None and node != old and name_likeness(name, question.name):
             yield from ((call(sign, old, node), 0.5) for sign in "+-")
     for node in question.sources.values() if question.column and question.column.many and old is None else ():
         yield ("list", node), 0.29 if is_telling else 0.9

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from toolfarm.common.words import singular, words
@@ -39,7 +39,7 @@ def fit_effects(
     for effect in creations:
         fit_creation(service, history, below, tool, effect)
     if tool.renames is not None:
-        return [*creations, *_renaming(tool.renames, creations[0], below)]
+        return creations + _refitted(service, history, tool, _renaming(tool.renames, creations[0], below))
     if tool.unlinks is not None:
         link = tool.unlinks
         return [Effect("delete", link.resource, link.name, var(link.name), is_optional=True)]
@@ -47,7 +47,7 @@ def fit_effects(
         return [undone]
     found = list(_targets(service, tool, below))
     main = _main_target(tool, found)
-    changes = []
+    changes: list[Effect] = []
     for target in [one for one in found if not is_first or (main and one.is_named and one.resource is main.resource)]:
         is_variable = target.node[0] == "var" and not target.many
         name = (
@@ -56,7 +56,7 @@ def fit_effects(
             else variable_for(tool, f"{'each' if target.many else 'its'}_{singular(target.resource.name)}")
         )
         if target is main and _deletes(service, history, tool, target, found):
-            changes += _cascade(target, below)
+            changes += _refitted(service, history, tool, _cascade(target, below))
             changes.append(Effect("delete", target.resource, name, target.node, target.many))
             break
         effect = Effect("update", target.resource, name)
@@ -68,6 +68,16 @@ def fit_effects(
         for creation in creations if is_upsert and _is_sometimes_found(service, tool, target) else ():
             creation.condition = call("not", call("exists", target.node))
     return creations + changes
+
+
+def _refitted(service: Service, history: History, tool: Tool, effects: Iterable[Effect]) -> list[Effect]:
+    """A record that a cascade changes may change in other columns too, such as the time of its last edit."""
+    effects = list(effects)
+    for effect in [one for one in effects if one.kind == "update"]:
+        implied = dict(effect.fields)
+        fit_update(service, history, tool, effect, trusts_names=False)
+        effect.fields |= implied
+    return effects
 
 
 def _renaming(old: Referent, copy: Effect, below: dict[Resource, list[Link]]) -> Iterator[Effect]:
