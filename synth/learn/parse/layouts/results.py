@@ -124,6 +124,11 @@ def _block_lists(calls: Sequence[Call], known: Vocabulary, error: bool) -> dict[
     # Some servers write a whole list in one block, and an empty list as no block.
     if sizes == {0, 1} and all(block["text"].startswith("[{") for blocks in lists.values() for block in blocks):
         return {}
+    # Others write one record or, for null, no block.
+    if sizes == {0, 1} and all(
+        calls[at].result.get("structuredContent") and _wrapped_list(calls[at]) is None for at in lists
+    ):
+        return {}
     opens_data = [[block["text"][:1] in ("{", "[") for block in blocks] for blocks in lists.values() if len(blocks) > 1]
     headed = len(sizes - {0, 1}) > 1 and all(not opens[0] and all(opens[1:]) for opens in opens_data)
     if len(sizes - {1}) == 1 and max(sizes) > 1 and not all(map(all, opens_data)) and not _wrapped_lists(calls):

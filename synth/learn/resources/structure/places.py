@@ -167,6 +167,8 @@ def find_resources(service: Service) -> None:
                 waiting.append(place)
     for place in waiting:
         clusters.join_by_values(place, profiles[place])
+    for cluster in clusters.all:
+        _drop_line_items(cluster)
     linking: dict[tuple[Path, ...], _Cluster] = {}
     for place in [one for one in places if one.links and one not in clusters.inner]:
         cluster = linking.setdefault(tuple(place.links), _Cluster("link", nouns=Counter([_noun(place)])))
@@ -183,6 +185,25 @@ def find_resources(service: Service) -> None:
         service.resources.append(resource)
         for place in cluster.places:
             place.resource = resource
+
+
+def _drop_line_items(cluster: _Cluster) -> None:
+    """Objects in a record's list that add something to what they name, such as a quantity, are no copies of it."""
+    main = [
+        place for place in cluster.places if not place.op.writes and _noun(place) in (*nouns_of(place.op), "record")
+    ]
+    main = [place for place in main if len(place.names) <= 1 + place.many]
+    inner = [place for place in cluster.places if main and place.many and len(place.names) > 1 and place not in main]
+    outer = {name for place in main for name in _shape(place)}
+    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for place in inner:
+        for _, value in place.records:
+            for name in [name for name in value.keys() - outer if type(value[name]) in (int, float)]:
+                seen[name, key_text(value[place.id])].add(key_text(value[name]))
+    own = {name for (name, _), values in seen.items() if len(values) > 1}
+    for place in [place for place in inner if own & _shape(place)]:
+        cluster.places.remove(place)
+        cluster.nouns -= Counter({_noun(place): 1 if _inner_name(place) else 3})
 
 
 def _places(op: Op, path: Path, values: list[tuple[Event, Json]]) -> Iterator[Place]:
