@@ -36,6 +36,8 @@ _LEAST_SEARCH = 12
 _WORK_PER_WRONG_CALL = 0.1
 _CALLS_PER_WORK = 40
 """A search that costs more than this allows has too few examples for the fields that it would look at."""
+_POOR = 0.2
+"""With more than this share of calls wrong, a search is worth trying however few the examples."""
 _REVISITING = 0.15
 """The share of the budget that may go to taking close decisions the other way."""
 
@@ -99,6 +101,11 @@ class _Best:
             graph.add_edges_from((name, (side, table)) for name in self.names for table in hypothesis.tables_of(name))
         groups = [{name for name in found if isinstance(name, str)} for found in nx.connected_components(graph)]
         return [group for group in groups if group <= proposal.model.operations.keys()]
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether there are enough calls for each field that the search would look at."""
+        return search_work(self.ops) < _LEAST_SEARCH + sum(len(op.events) for op in self.ops) / _CALLS_PER_WORK
 
     @property
     def wrong_share(self) -> float:
@@ -175,7 +182,9 @@ def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec
     if first is None:
         return
     best.consider(first)
-    for decision in _suspects(first, best):
+    # A poor fit to many calls is no matter of one decision, and is left to the search.
+    is_hopeless = best.wrong_share > _POOR and best.is_dense and work > allowance / 4
+    for decision in [] if is_hopeless else _suspects(first, best):
         allowance -= work
         if not best.wrong_share or allowance < 0 or not budget.spend(work):
             break
@@ -211,9 +220,8 @@ def _propose_searched(
     chosen, notes, before = set[tuple[str, str]](), [], budget.left
     for best in sorted(services, key=lambda one: -one.wrong_share):
         ops, work = best.ops, search_work(best.ops)
-        # The search needs many calls for each field that it looks at, unless there is little to lose.
-        is_dense = work < _LEAST_SEARCH + sum(len(op.events) for op in ops) / _CALLS_PER_WORK or best.wrong_share > 0.2
-        is_worthwhile = is_dense and best.wrong_share > 0 and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
+        is_promising = best.wrong_share > (0 if best.is_dense else _POOR)
+        is_worthwhile = is_promising and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
         if not (is_worthwhile and budget.spend(work)) and not (is_required and budget.spend(work)):
             if is_worthwhile:
                 notes.append(
