@@ -26,6 +26,7 @@ class Call(Protocol):
 
     after: State
     doubt: bool
+    salt: str
 
     def writable(self, table: str, key: Key) -> State: ...
     def mint(self, value: Json) -> Json: ...
@@ -36,7 +37,7 @@ class Trial:
     """A call whose writes are thrown away."""
 
     def __init__(self, call: Call) -> None:
-        self.after, self.doubt, self._call = call.after.fork(), False, call
+        self.after, self.doubt, self.salt, self._call = call.after.fork(), False, call.salt, call
 
     def writable(self, table: str, key: Key) -> State:
         return self.after

@@ -108,6 +108,7 @@ def _is_doubtful_error(error: SqlError, text: str, database: Database) -> bool:
 def outcome(database: Database, text: str, parameters: Json = None) -> JsonObject:
     """The value of the rule language's `sql`."""
     text = bind(text, parameters, database.dialect)
+    database.call.salt = text  # So that two statements on the same rows do not get the same made-up timing.
     try:
         return present(execute(database, text), text, database)
     except SqlError as error:

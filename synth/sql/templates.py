@@ -12,7 +12,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from toolfarm.common.values import ABSENT, Json, JsonObject, key_text, same
@@ -81,15 +81,17 @@ class Fitter:
 
     def _best(self, examples: Sequence[Example], wanted: list[Json], key: str, null: str | None) -> Node:
         best, most, hits = lit(wanted[0]), (-1, -1), []
-        patterns = [masked(value) if type(value) in (str, float) else None for value in wanted]
+        patterns = [masked(value) if type(value) in (str, float, list) else None for value in wanted]
         for node in self._candidates(examples, wanted, key, null):
             got = evaluate(node, examples)
             right = [_is_equal(ours, theirs, null) for ours, theirs in zip(got, wanted)]
             nearly = sum(type(a) is type(b) and bool(c) and masked(a) == c for a, b, c in zip(got, wanted, patterns))
-            if all(right) or (nearly == len(wanted) > 2 * most[0] and is_made_up(node)):
+            # What is made up is hardly ever exact, so it counts wherever it has the right form.
+            count = nearly if nearly > 2 * most[0] and is_made_up(node) else sum(right)
+            if count == len(wanted):
                 return node
             # Where nothing is exact, a part's own structure is nearer than any constant.
-            score = (len(wanted), 0) if node[0] == "dict" or node[:2] == ("call", "written") else (sum(right), nearly)
+            score = (len(wanted), 0) if node[0] == "dict" or node[:2] == ("call", "written") else (count, nearly)
             if score > most:
                 best, most, hits = node, score, right
         if self.shown is None or examples[0].names.keys() != {"args", "table"}:
@@ -286,6 +288,7 @@ def _texts(examples: list[Example], slots: list[Node]) -> Iterator[Node]:
         for place, piece in [*enumerate(pieces)] * 2:
             if isinstance(piece, int):
                 options: list[str | int] = [at for at in texts if texts[at] == texts[piece]]
+                options.sort(key=lambda at: not _is_named(slots[int(at)], str(pieces[place - 1])))
                 is_word = (
                     slots[piece][-1] in (lit("verb"), lit("kind"), lit("key_kind"), lit("family"))
                     or texts[piece] == "0"
@@ -300,7 +303,9 @@ def _texts(examples: list[Example], slots: list[Node]) -> Iterator[Node]:
 
 def _with_made_up(pieces: list[str | int], slots: list[Node], examples: list[tuple[Json, str]]) -> Iterator[Node]:
     """The template with `fresh` for each timing or id that differs from call to call."""
-    split = [part for piece in pieces for part in (_VARYING.split(piece) if isinstance(piece, str) else [piece])]
+    split: list[str | int] = []
+    for kind, run in groupby(pieces, type):  # The 0 of 0.25 may have been tried as a slot, and so stand apart.
+        split += _VARYING.split("".join(map(str, run))) if kind is str else run
     loose = [at for at, part in enumerate(split) if isinstance(part, str) and _VARYING.fullmatch(part)]
     seen: dict[int, set[str]] = {at: set() for at in loose}
     for render, text in examples if loose else ():
@@ -315,9 +320,8 @@ def _with_made_up(pieces: list[str | int], slots: list[Node], examples: list[tup
     }
     if made_up := {at for at in is_timed if len(seen[at]) > 1}:
         nodes = (lit(part) if isinstance(part, str) else slots[part] for part in split)
-        yield joined(
-            [call("fresh", lit(_pattern(node[1]))) if at in made_up else node for at, node in enumerate(nodes)]
-        )
+        usual = {at: Counter(map(_pattern, sorted(seen[at]))).most_common(1)[0][0] for at in made_up}
+        yield joined([call("fresh", lit(usual[at])) if at in made_up else node for at, node in enumerate(nodes)])
 
 
 def _pattern(example: str) -> str:

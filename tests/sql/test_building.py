@@ -109,16 +109,28 @@ def test_new_statements_are_answered_as_the_server_would(tmp_path, layout):
 def test_a_timing_in_a_block_of_its_own_is_made_up(tmp_path):
     def timed(calls):
         for number, call in enumerate(calls):
-            timing = [{"type": "text", "text": f"Took 0.{number + len(call.arguments['sql'])} ms"}]
+            timing = [{"type": "text", "text": f"Took {(number + len(call.arguments['sql'])) / 97:.6f} ms"}]
             call.result["content"] += [] if call.result["isError"] else timing
         return calls
 
     traces = [Trace(str(number), timed(served(statements))) for number, statements in enumerate(RECORDED)]
     episode = build(traces, tmp_path / "farm", forecast=False).episode()
+    timings = set()
     for call in served(NEW[:5]):
         said, timing = episode.call("run", call.arguments).result["content"]
         assert said == call.result["content"][0]
         assert re.fullmatch(r"Took \d\.\d+ ms", timing["text"])
+        timings.add(timing["text"])
+    assert len(timings) == 5
+
+
+def test_a_number_that_two_counts_explain_is_the_one_that_its_label_names(tmp_path):
+    traces = [Trace(str(number), served(statements)) for number, statements in enumerate(RECORDED)]
+    for block in (call.result["content"][0] for trace in traces for call in trace.calls):
+        block["text"] = re.sub(r"Done: (\d+) rows", r"Matched: \1, changed: \1", block["text"])
+    episode = build(traces, tmp_path / "farm", forecast=False).episode()
+    result = episode.call("run", {"sql": "UPDATE pets SET kind = 'cat' WHERE id < 3"}).result
+    assert result_text(result) == "Matched: 2, changed: 1"
 
 
 @pytest.mark.parametrize("repeat", [str, lambda text: text.rstrip(";")], ids=["as sent", "trimmed"])
