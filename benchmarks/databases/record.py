@@ -62,6 +62,14 @@ SERVERS = {
     "mcp-server-motherduck": Server(
         "duckdb", "execute_query", "sql", ("list_tables", {}), lambda table: ("list_columns", {"table": table})
     ),
+    "mcp-server-mysql": Server("mysql", "mysql_query", "sql"),
+    "mcp-alchemy": Server(
+        "postgres",
+        "execute_query",
+        "query",
+        ("all_table_names", {}),
+        lambda table: ("schema_definitions", {"table_names": [table]}),
+    ),
     "dbhub": Server(
         "postgres",
         "execute_sql",
