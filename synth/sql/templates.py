@@ -305,7 +305,8 @@ def _with_made_up(pieces: list[str | int], slots: list[Node], examples: list[tup
     """The template with `fresh` for each timing or id that differs from call to call."""
     split: list[str | int] = []
     for kind, run in groupby(pieces, type):  # The 0 of 0.25 may have been tried as a slot, and so stand apart.
-        split += _VARYING.split("".join(map(str, run))) if kind is str else run
+        own = list(run)
+        split += _VARYING.split("".join(map(str, own))) if kind is str else own
     loose = [at for at, part in enumerate(split) if isinstance(part, str) and _VARYING.fullmatch(part)]
     seen: dict[int, set[str]] = {at: set() for at in loose}
     for render, text in examples if loose else ():
