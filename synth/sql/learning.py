@@ -83,8 +83,10 @@ def learn_database(service: Service, traces: Sequence[Trace], export: Sequence[S
     for name in best.structure.companions:
         companion_rule(operations[name], [trial for trial in trials if trial.recorded.call.tool == name], world)
     specs = world.specs()
+    # A recording of a table that its episode made holds only while that table's rows are the same too.
+    met = {world.stored_name(table) for one in trials for table in world.database(one.before).schema.tables}
     for name in service.tools:
-        operations[name].shows = list(specs)
+        operations[name].shows = [*specs, *sorted(met - specs.keys())]
     wrong = sum(bool(one.result and one.recorded.rows is not None and not agrees(one)) for one in trials)
     notes = [_note(service, world), *export_notes(best.export, wrong)]
     return LearnedDatabase(Model(specs, operations), world.rows(), notes)

@@ -106,13 +106,25 @@ def test_new_statements_are_answered_as_the_server_would(tmp_path, layout):
     assert episode.diff() == []
 
 
-def test_a_timing_in_a_block_of_its_own_is_made_up(tmp_path):
-    def timed(calls):
-        for number, call in enumerate(calls):
-            timing = [{"type": "text", "text": f"Took {(number + len(call.arguments['sql'])) / 97:.6f} ms"}]
-            call.result["content"] += [] if call.result["isError"] else timing
-        return calls
+def timed(calls):
+    for number, call in enumerate(calls):
+        timing = [{"type": "text", "text": f"Took {(number + len(call.arguments['sql'])) / 97:.6f} ms"}]
+        call.result["content"] += [] if call.result["isError"] else timing
+    return calls
 
+
+def test_a_recording_of_a_new_table_is_not_replayed_over_other_rows(tmp_path):
+    def filled(toy):
+        return ["CREATE TABLE toys (name TEXT)", f"INSERT INTO toys VALUES ('{toy}')", "SELECT * FROM toys"]
+
+    recorded = [*RECORDED, filled("ball"), filled("rope")[:2]]
+    traces = [Trace(str(number), timed(served(statements))) for number, statements in enumerate(recorded)]
+    episode = build(traces, tmp_path / "farm", forecast=False).episode()
+    for call in served(filled("rope")):
+        assert episode.call("run", call.arguments).result["content"][0] == call.result["content"][0]
+
+
+def test_a_timing_in_a_block_of_its_own_is_made_up(tmp_path):
     traces = [Trace(str(number), timed(served(statements))) for number, statements in enumerate(RECORDED)]
     episode = build(traces, tmp_path / "farm", forecast=False).episode()
     timings = set()
