@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 import warnings
 from collections import Counter, defaultdict
@@ -29,11 +28,8 @@ from toolfarm.synth.learn.schema.infer import read_dataset
 from toolfarm.synth.learn.searching import search_rules
 from toolfarm.synth.learn.trust import Reading, Step, finish
 
-_WORK_PER_CALL_SHARE = 1500
-"""The most work that it is worth spending to mend all of a service's calls. Mending a tenth is worth a tenth."""
 _LEAST_SEARCH = 12
 """The work that a search may always have, however few the calls."""
-_WORK_PER_WRONG_CALL = 0.1
 _CALLS_PER_WORK = 40
 """A search that costs more than this allows has too few examples for the fields that it would look at."""
 _POOR = 0.2
@@ -53,17 +49,26 @@ class Learned:
 
 
 class _Best:
-    """The best hypothesis so far about one service."""
+    """The best hypothesis so far about one service, or about several that share tables."""
 
-    def __init__(self, service: str, ops: list[Op], traces: Sequence[Trace]) -> None:
+    def __init__(self, ops: list[Op], traces: Sequence[Trace]) -> None:
+        services = {op.operation.service for op in ops}
         self.ops, self.names = ops, [op.name for op in ops]
-        self.positions = [[at for at, call in enumerate(one.calls) if call.service == service] for one in traces]
+        self.positions = [[at for at, call in enumerate(one.calls) if call.service in services] for one in traces]
         self.judge = Judge([Trace(one.id, [one.calls[at] for at in own]) for one, own in zip(traces, self.positions)])
         self.hypothesis = Hypothesis(Model({}, {op.name: dataclasses.replace(op.operation) for op in ops}), {})
         self.errors: Counter[str] | None = None
         self.wrong: Counter[str] = Counter()
         self.wrong_fields: Counter[str] = Counter()
         """For the last proposal: how many calls were wrong first in each field."""
+
+    @classmethod
+    def joined(cls, parts: list[_Best], traces: Sequence[Trace]) -> _Best:
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls([op for part in parts for op in part.ops], traces)
+        whole.consider(combine(part.hypothesis for part in parts))
+        return whole
 
     def consider(self, proposal: Hypothesis, is_required: bool = False, must_mend: bool = False) -> bool:
         """Accept the proposal for each group of operations where it lowers errors plus description length.
@@ -139,7 +144,7 @@ def learn(
         by_service = defaultdict(list)
         for op in dataset.ops:
             by_service[op.operation.service].append(op)
-        services = [_Best(service, ops, traces) for service, ops in by_service.items()]
+        services = [_Best(ops, traces) for ops in by_service.values()]
         for done, best in enumerate(services):
             advance("Learning resources", done, len(services))
             _propose_resources(best, dataset, stated, budget)
@@ -218,12 +223,13 @@ def _propose_searched(
     keys = {name: spec.key for best in services for name, spec in best.hypothesis.model.tables.items()}
     is_required = any(keys.get(spec.name) != spec.key for spec in stated)
     chosen, notes, before = set[tuple[str, str]](), [], budget.left
+    # What one service gets wrong may be the work of another's writes.
+    is_any_poor = any(best.is_dense and best.wrong_share > _POOR for best in services)
     for best in sorted(services, key=lambda one: -one.wrong_share):
         ops, work = best.ops, search_work(best.ops)
-        is_promising = best.wrong_share > (0 if best.is_dense else _POOR)
-        is_worthwhile = is_promising and work < _WORK_PER_CALL_SHARE * (best.wrong_share + 0.01)
-        if not (is_worthwhile and budget.spend(work)) and not (is_required and budget.spend(work)):
-            if is_worthwhile:
+        is_worthwhile = best.wrong_share > _POOR or (best.is_dense and (best.wrong_share > 0 or is_any_poor))
+        if not ((is_worthwhile or is_required) and budget.spend(work)):
+            if is_worthwhile and best.wrong_share > 0:
                 notes.append(
                     f"The budget did not cover a wider search for {ops[0].operation.service}, "
                     f"which takes about {round(2 * work)}. A larger --budget may give better rules."
@@ -236,11 +242,22 @@ def _propose_searched(
         return notes
     dataset = read_dataset(traces, tools, chosen)
     # A search needs examples: with few calls, more work only finds more coincidences.
-    wrong = sum(best.wrong.total() if best.errors is not None else math.inf for best in services)
-    dataset.work_limit = VALUES_PER_UNIT * min(before, _LEAST_SEARCH + _WORK_PER_WRONG_CALL * wrong)
+    calls = sum(len(op.events) for op in dataset.ops)
+    dataset.work_limit = VALUES_PER_UNIT * min(before, _LEAST_SEARCH + calls / _CALLS_PER_WORK)
     searched, _ = search_rules(dataset, stated, None, advance)
+    services[:] = [_Best.joined(group, traces) for group in _sharing_tables(services, searched)]
     for best in services:
         own = searched.part(best.names)
         if own.model.operations:
             best.consider(own, is_required and any(spec.name in own.model.tables for spec in stated))
     return notes + searched.notes
+
+
+def _sharing_tables(services: list[_Best], proposal: Hypothesis) -> list[list[_Best]]:
+    """Services that have a table in common, as a calendar that sends mail has with the mailbox, are judged as one."""
+    graph: nx.Graph[object] = nx.Graph()
+    graph.add_nodes_from(services)
+    graph.add_edges_from(
+        (best, table) for best in services for name in best.names for table in proposal.tables_of(name)
+    )
+    return [[best for best in services if best in found] for found in nx.connected_components(graph)]
