@@ -233,7 +233,20 @@ class Rounds:
         wrong = {e.op for e in self.dataset.events() if not is_right(e) and (e.outcome.refused or e.right)}
         thin = {op for op in self.ops if len(op.events) < 60 and any(len(one.events) < 5 for one in op.outcomes[1:])}
         self.guard([op for op in self.ops if op in wrong or op in thin], everything=True)
+        for op in self.ops:
+            _drop_harmful_guards(op)
         check_reads(self.dataset)
+
+
+def _drop_harmful_guards(op: Op) -> None:
+    """A guard was fitted to a sample. Over all the calls, it must not turn away more than it accounts for."""
+    for guard in list(op.guards):
+        kept, before = op.guards, sum(event.routed is event.outcome for event in op.events)
+        op.guards = [one for one in kept if one is not guard]
+        route(op)
+        if sum(event.routed is event.outcome for event in op.events) <= before:
+            op.guards = kept
+            route(op)
 
 
 def _makes_unseen(outcome: Outcome) -> bool:
