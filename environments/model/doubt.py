@@ -3,9 +3,11 @@
 It is kept as rows of a reserved table in the episode's own state, so forks and stored episodes have it too. There is a
 row for each table in doubt, for each operation in doubt (`NAME()`), and for a write of which nothing is known (`*`):
 
-    {"keys": {key: the operation that cast the doubt}, "more": operation, "all": operation, "mark": digest}
+    {"keys": {key: operation}, "undo": {key: [operation, fields]}, "more": operation, "all": operation, "mark": digest}
 
-`more` says that the table may have further records, and `all` that any record may have changed.
+Each part names the operation that cast the doubt. The records in `keys` may be anything. Those in `undo` are as the
+rules left them, or else have these `fields` instead, or do not exist if that is null. `more` says that the table may
+have further records, and `all` that any record may have changed.
 """
 
 from __future__ import annotations
@@ -14,10 +16,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from toolfarm.common.values import dig, key_text, leaves
+from toolfarm.common.values import ABSENT, dig, key_text, leaves
 from toolfarm.environments.model.facts import Situation
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.watching import Reads
+from toolfarm.environments.rules.run import Run
 from toolfarm.environments.store.state import Change, Key, Layer, Row, State
 
 TABLE = "__doubt"
@@ -31,6 +34,7 @@ class Reach:
     """What one write puts in doubt in one table."""
 
     keys: list[Key] = field(default_factory=list)
+    undo: dict[Key, Row | None] = field(default_factory=dict)
     more: bool = False
     all: bool = False
 
@@ -39,15 +43,29 @@ def effect_of(change: Change) -> str:
     return f"{'add' if change.before is None else 'delete' if change.after is None else 'update'} {change.table}"
 
 
-def reach(limits: Limits, at: Situation, *, guessed: bool, understood: bool, refused: bool) -> dict[str, Reach]:
-    """What a call leaves in doubt. It is `understood` if the service did either what the rule did, or nothing."""
+def reach(
+    limits: Limits, at: Situation, *, guessed: bool, understood: bool, refused: bool, rival: Run | None = None
+) -> dict[str, Reach]:
+    """What a call leaves in doubt. It is `understood` if the service did either what the rule did, or nothing.
+
+    A `rival` is what the rule does instead if earlier doubtful changes were never made.
+    """
     found: dict[str, Reach] = {}
     if not limits.may_change or (refused and understood and not guessed):
         return found
+    made = {change[:2]: change.after for change in at.changes}
+    for table, key in dict.fromkeys([*made, *rival.written]) if rival else ():
+        assert rival is not None
+        _differ(found, table, key, made.get((table, key), at.state.get(table, key)), State.get(rival.after, table, key))
     for change in at.changes:
-        is_mark = not at.state.is_change(change) and not at.state.base.specs[change.table].incidental
-        if not is_mark and (guessed or not understood or effect_of(change) in limits.unconfirmed):
-            found.setdefault(change.table, Reach()).keys.append(change.key)
+        table, key, before, after = change
+        if not at.state.is_change(change) and not at.state.base.specs[table].incidental:
+            continue
+        if not understood or effect_of(change) in limits.refuted:
+            found.setdefault(table, Reach()).keys.append(key)
+        elif (guessed and not rival) or effect_of(change) in limits.unconfirmed:
+            earlier = at.state.layer(TABLE).changed.get(table, {}).get("undo", {}).get(key)
+            _differ(found, table, key, after, _instead(before, earlier[1]) if earlier else before)
     for subject in limits.may_touch:
         if keys := at.records(subject).keys() - {one.key for one in at.changes if one.table == subject[1]}:
             found.setdefault(subject[1], Reach()).keys += sorted(keys)
@@ -58,7 +76,22 @@ def reach(limits: Limits, at: Situation, *, guessed: bool, understood: bool, ref
         # A rule that made some change has at least told which records the call is about.
         one.more = table == ANY or (table in limits.may_add and not at.changes)
         one.all = not (one.keys or one.more or at.changes)
-    return {name: one for name, one in found.items() if one.keys or one.more or one.all}
+    return {name: one for name, one in found.items() if one.keys or one.undo or one.more or one.all}
+
+
+def _differ(found: dict[str, Reach], table: str, key: Key, row: Row | None, other: Row | None) -> None:
+    if row != other:
+        found.setdefault(table, Reach()).undo[key] = None if other is None else edits(row, other)
+
+
+def edits(before: Row | None, after: Row) -> Row:
+    """The fields in which a record differs from another. One that it lacks is null."""
+    old = before or {}
+    return {name: after.get(name) for name in old | after if old.get(name, ABSENT) != after.get(name, ABSENT)}
+
+
+def _instead(row: Row | None, fields: Row | None) -> Row | None:
+    return None if fields is None else (row or {}) | fields
 
 
 def _named(table: str, at: Situation) -> Iterator[Key]:
@@ -83,10 +116,12 @@ def spread(state: State, operation: str, call: bytes, reached: dict[str, Reach])
             "keys": dict.fromkeys(one.keys, operation) | old["keys"],
             "mark": zlib.crc32(call, old["mark"] + 1),
         }
+        if one.undo:
+            row["undo"] = old.get("undo", {}) | {key: [operation, fields] for key, fields in one.undo.items()}
         if one.more:
             row.setdefault("more", operation)
-        if one.all or "all" in row or len(row["keys"]) > _MAX_KEYS:
-            row |= {"keys": {}, "all": row.get("all", operation)}
+        if one.all or "all" in row or len(row["keys"]) + len(row.get("undo", ())) > _MAX_KEYS:
+            row |= {"keys": {}, "undo": {}, "all": row.get("all", operation)}
         rows[name] = row
     state.layers = {**state.layers, TABLE: Layer(rows)}
 
@@ -107,6 +142,21 @@ def cast_by(state: State, operation: str, reads: Reads) -> str | None:
             if cause := row.get("all") or _cause(state, table, row, reads):
                 return str(cause)
     return None
+
+
+def undone(state: State, reads: Reads) -> tuple[str, State] | None:
+    """The state as it would be if the doubtful changes to what this call read were never made, and who made one."""
+    rows, other, causes = state.layer(TABLE).changed, state.fork(), []
+    for table in sorted(reads.tables() & rows.keys()):
+        is_listed = table in reads.scanned or table in reads.searched
+        for key, (cause, fields) in rows[table].get("undo", {}).items():
+            if is_listed or key in reads.asked[table]:
+                causes.append(cause)
+                if (row := _instead(state.get(table, key), fields)) is None:
+                    other.delete(table, key)
+                else:
+                    other.put(table, key, row)
+    return (causes[0], other) if causes else None
 
 
 def _cause(state: State, table: str, doubt: Row, reads: Reads) -> str | None:

@@ -177,6 +177,18 @@ def _overdraws(at: Situation) -> str:
     return YES if any(_negatives(change.after) > _negatives(change.before) for change in updates) else NO
 
 
+def _idles(at: Situation) -> str:
+    """Whether it changes nothing but the times that it stamps on records."""
+    given = set(map(key_text, leaves(at.args)))
+    for _, _, before, after in at.changes:
+        if before is None or after is None:
+            return NO
+        new = (value for name, value in after.items() if value != before.get(name))
+        if not all(type(value) is str and _DATE.match(value) and value not in given for value in new):
+            return NO
+    return YES if any(change.before != change.after for change in at.changes) else NO
+
+
 def _strays(at: Situation, subject: Subject) -> str | None:
     """Whether it changes some record of the table, and not the one that is named."""
     named = set(map(_bare, at.records(subject)))
@@ -191,6 +203,17 @@ def _invents(at: Situation, table: str, fields: Sequence[str]) -> str:
     """Whether it makes a record that has too few of the usual fields, as updating an unknown one would."""
     made = (one.after for one in at.changes if one.table == table and one.before is None and one.after is not None)
     return YES if any(not all(name in row for name in fields) for row in made) else NO
+
+
+def _places(at: Situation, path: str) -> str:
+    """Whether the answer lists, among others, a record that this episode made."""
+    items, base = dig(at.value, path), at.state.base
+    for table, layer in at.state.layers.items() if type(items) is list and len(items) > 1 else ():
+        for name in base.specs[table].key[-1:] if table in base.specs else ():
+            made = {key_text(row.get(name)) for key, row in layer.changed.items() if key not in base.rows(table)}
+            if table in at.reads.tables() and any(key_text(dig(item, name)) in made for item in items):
+                return YES
+    return NO
 
 
 TESTS: dict[str, Callable[..., str | None]] = {
@@ -209,7 +232,10 @@ TESTS: dict[str, Callable[..., str | None]] = {
     "size": _size,
     "agrees": _agrees,
     "follows": lambda at, table: YES if at.state.layer(table).changed else NO,
+    "finds": lambda at, path: (YES if items else NO) if type(items := dig(at.value, path)) is list else None,
+    "places": _places,
     "overdraws": _overdraws,
+    "idles": _idles,
     "echoes": _echoes,
     "strays": _strays,
     "invents": _invents,

@@ -12,8 +12,10 @@ from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.run import Run
 
 UNSEEN = "it rests on records or values that the recordings may lack"
+AFTER = "it reads what an earlier call to {} may have changed"
 THIN = "too few calls of this kind were recorded"
 _ABOUT_THE_STATE = frozenset({"exists", "field", "size", "agrees", "follows"})
+_NEW_ARGUMENT = frozenset({"kind", "extra"})
 
 
 @dataclass(slots=True)
@@ -27,6 +29,8 @@ class Label:
     is_new_state: bool = False
     """The operation was never seen to succeed from such a state."""
     is_harmful: bool = False
+    rival: Run | None = None
+    """What the rule does instead if some earlier doubtful change was never made."""
 
 
 def label_of(operation: Operation, run: Run, returned: Returned, at: Situation) -> Label:
@@ -43,16 +47,20 @@ def label_of(operation: Operation, run: Run, returned: Returned, at: Situation) 
     unsure = [part for part in run.path if part not in limits.sure_parts]
     is_refuted = any(part in limits.refuted for part in unsure)
     if cause := doubt.cast_by(at.state, operation.name, at.reads):
-        reason = f"it reads what an earlier call to {cause} may have changed"
+        reason = AFTER.format(cause)
     elif unmet:
         reason = f"it is only known for when {unmet[0].says}"
     elif is_refuted:
         reason = "its rule gets some recorded calls of this kind wrong"
     else:
         label = _own_doubt(run, is_covered=run.partial and ending_of(run) in limits.covered)
-        label.wants_a_recording &= not unsure
+        # A rule that doubts its own answer may be giving a recorded one only as a fallback.
+        is_fallback = run.doubt and not run.blind and returned.kind == "answer"
+        label.wants_a_recording &= not unsure and not is_fallback
         return Label("guess", THIN) if unsure and label.source == "state" else label
-    return Label("guess", reason, understood=not is_refuted, is_new_state=is_new_state)
+    is_astray = any(part in limits.refuted and part not in limits.overeager for part in unsure)
+    is_understood = not is_astray and not any(one.fact[0] in _NEW_ARGUMENT for one in unmet)
+    return Label("guess", reason, understood=is_understood, is_new_state=is_new_state)
 
 
 def _own_doubt(run: Run, *, is_covered: bool) -> Label:

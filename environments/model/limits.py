@@ -34,7 +34,9 @@ class Limits:
     sure: list[str] = field(default_factory=list)
     """The parts of the rule, as `branches` names them, whose answers are `state`."""
     refuted: list[str] = field(default_factory=list)
-    """Parts that got too many recorded calls wrong. Any other part has merely had too few."""
+    """Parts and effects that got too many recorded calls wrong. Any other has merely had too few."""
+    overeager: list[str] = field(default_factory=list)
+    """Those parts that only ever went ahead where the service changed nothing."""
     covered: list[str] = field(default_factory=list)
     """The endings that records which the recordings never showed are unlikely to change."""
     answering: list[Condition] = field(default_factory=list)
@@ -75,12 +77,13 @@ class Limits:
     @cached_property
     def needs_reads(self) -> bool:
         """Whether checking a call takes the list of the records that its rule looked at."""
-        facts = (one.fact for one in (*self.answering, *self.refusing))
-        return bool(self.may_change) or any(subject[0] == "found" for subject in _subjects(tuple(facts)))
+        facts = tuple(one.fact for one in (*self.answering, *self.refusing))
+        is_found = any(subject[0] == "found" for subject in _subjects(facts))
+        return bool(self.may_change) or is_found or any(fact[0] == "places" for fact in facts)
 
     def without(self, parts: set[str]) -> Limits:
-        """The same limits, with these parts of the rule refuted."""
-        return replace(self, sure=sorted({*self.sure} - parts), refuted=sorted({*self.refuted} | parts))
+        """The same limits, with these parts of the rule no longer sure."""
+        return replace(self, sure=sorted({*self.sure} - parts))
 
     def unmet(self, at: Situation, refusal: str = "") -> list[Condition]:
         """`refusal` is the ending with which the rule refused, if it did."""

@@ -12,7 +12,7 @@ from toolfarm.common.values import ABSENT, Json, JsonObject
 from toolfarm.environments.model import doubt
 from toolfarm.environments.model.branches import ending_of
 from toolfarm.environments.model.facts import Situation
-from toolfarm.environments.model.labels import Label, label_of
+from toolfarm.environments.model.labels import AFTER, THIN, Label, label_of
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.model.watching import Reads, Watched
@@ -120,7 +120,9 @@ class Model:
             result, value, refused = dict(recording.result), recording.value, recording.refused
             at.changes, understood = changes_of(run), understood and recording.explained
         elif loan := self._borrowed(operation, label, at):
-            run, at.changes, understood = Run(state, {}), [], False
+            # The service gives that refusal, or does what the rule does.
+            label.rival = run if returned.kind == "answer" else None
+            run, at.changes, understood = Run(state, {}), [], understood and label.rival is not None
             result, value, refused = *loan, True
         elif label.source == "miss":
             at.changes = []
@@ -129,7 +131,9 @@ class Model:
         else:
             value, refused = returned.value, returned.kind == "refuse"
             result = dict(operation.encoders[returned.layout](value))
-            understood = understood and not (refused and label.source == "guess")
+            # A refusal that merely has few recordings may be worded otherwise, but it seldom hides a write.
+            may_hide = refused and label.source == "guess" and not label.rival and label.reason != THIN
+            understood = understood and not may_hide
         changes = list(filter(state.is_change, at.changes))
         state.commit(run.after, operation.name.encode() + key)
         leave_doubt(operation, state, key, at, label, understood=understood, refused=refused)
@@ -248,7 +252,7 @@ def _label(
     """The recording of these arguments that bears on the call, and how far the answer can be believed."""
     state, limits = at.state, operation.limits
     if not recordings:
-        return None, label_of(operation, run, returned, at)
+        return None, _in_both_worlds(label_of(operation, run, returned, at), operation, returned, at)
     if limits is not None and limits.only_adds:
         recordings = [one for one in recordings if not _taken(limits, _overwritten(state, one))]
     is_disputed = any(one.disputed for one in recordings) or (limits is not None and limits.varies)
@@ -258,13 +262,15 @@ def _label(
         label = Label("replay")
     else:
         recording, label = None, label_of(operation, run, returned, at)
+        if label.wants_a_recording:
+            label = _settled(label, recordings, digest(returned), is_finished=limits is not None and not run.doubt)
+        label = _in_both_worlds(label, operation, returned, at)
     if label.source in ("guess", "miss") and not label.is_harmful:
         # Other records have changed since. If the rule sees no difference, the recording is still the best evidence.
         predicted = digest(returned)
         alike = [one for one in recordings if one.predicted == predicted]
-        if alike and all(one.result is None for one in alike):
-            label = Label("replay") if label.wants_a_recording else label
-        elif alike and not (limits is not None and all(one.explained for one in alike)):
+        is_needed = any(one.result is not None and (limits is None or not one.explained) for one in alike)
+        if is_needed:
             recording, label.source = min(alike, key=lambda one: one.history != 0), "guess"
     if is_disputed and label.source in ("replay", "state"):
         label = Label("guess", "the recordings answer such calls in conflicting ways")
@@ -273,6 +279,30 @@ def _label(
     if is_stale and label.source == "replay":
         label = Label("guess", "its answers follow writes in a way that its rule does not explain")
     return recording, label
+
+
+def _settled(label: Label, recordings: list[Recording], predicted: int, *, is_finished: bool) -> Label:
+    """Where the rule has answered this very call rightly, none of the records that were never seen bears on it."""
+    alike = [one for one in recordings if one.predicted == predicted]
+    if alike and all(one.result is None for one in alike):
+        return Label("replay")
+    is_right = all(one.result is None or (one.explained and not one.refused) for one in recordings)
+    return Label("state") if is_finished and recordings and is_right else label
+
+
+def _in_both_worlds(label: Label, operation: Operation, returned: Returned, at: Situation) -> Label:
+    """An earlier change that may never have been made matters only if this call would go otherwise without it."""
+    is_open = doubt.TABLE in at.state.layers and label.source in ("state", "replay")
+    if not is_open or (undone := doubt.undone(at.state, at.reads)) is None:
+        return label
+    rival, otherwise, there = _run_rule(operation, undone[1], at.args)
+    if otherwise == returned and _edits(there.changes) == _edits(at.changes):
+        return label
+    return Label("guess", AFTER.format(undone[0]), rival=None if otherwise.kind == "miss" else rival)
+
+
+def _edits(changes: Iterable[Change]) -> list[tuple[str, Key, Row | None]]:
+    return [(table, key, after and doubt.edits(before, after)) for table, key, before, after in changes]
 
 
 def _overwritten(state: State, recording: Recording) -> list[Change]:
@@ -293,7 +323,9 @@ def leave_doubt(
 ) -> None:
     if operation.limits is not None and operation.limits.may_change:
         is_guess = label.source in ("guess", "miss")
-        reached = doubt.reach(operation.limits, at, guessed=is_guess, understood=understood, refused=refused)
+        reached = doubt.reach(
+            operation.limits, at, guessed=is_guess, understood=understood, refused=refused, rival=label.rival
+        )
         # A guess leaves a history that no recording has.
         doubt.spread(state, operation.name, b"?" * is_guess + operation.name.encode() + key, reached)
 

@@ -173,6 +173,8 @@ class Event:
     key: bytes
     position: int
     """Its place among all the calls of its trace."""
+    request: int = 0
+    """The same for all runs of one request, which meet the same records."""
     held_out: bool = False
     value: Json = None
     outcome: Outcome = field(init=False)

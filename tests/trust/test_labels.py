@@ -105,9 +105,17 @@ def test_doubt_overrules_a_recording_reaches_lists_and_is_stored_with_the_state(
     call("return_loan", loan_id="L512")
     restored = Session(model)
     list(apply(restored.state, [json.loads(json.dumps(delta(restored.state, call.state)))]))
-    assert restored("renew_loan", loan_id="L512").source == "guess"
+    assert restored("get_loan", loan_id="L512").source == "guess"
     assert restored("list_loans", member_id="M100").source == "guess"
     assert restored("list_loans", member_id="M109").source == "state"
+
+
+def test_a_write_that_may_have_failed_leaves_sure_what_comes_out_alike_either_way(call):
+    assert call("charge_member", member_id="M110", amount=11).source == "guess"
+    assert call("find_member", name="Kit", postcode="P7010").source == "state"
+    assert call("return_loan", loan_id="L512").source == "guess"
+    # Whether the loan is now back or still lost, it cannot be renewed.
+    assert call("renew_loan", loan_id="L512").source == "state"
 
 
 def test_a_missed_write_puts_the_records_that_it_names_in_doubt_without_moving_the_clock(call):

@@ -19,6 +19,7 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.replay.report import counted
 
 _EDGES_SHOWN = 8
+_NOTICEABLE = 0.02
 _ADVICE_SHOWN = 4
 _FEW_TRIED = 10
 _UNPRINTABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -78,6 +79,8 @@ def forecast_text(forecast: JsonObject) -> str:
         f"It comes from {counted(tried['episodes'], 'episode')} that the rules were made without, "
         f"in which {tried['right_calls']:,} of {counted(tried['calls'], 'call')} were right.",
     ]
+    if abs(forecast["calls"] - (plain := tried["right_calls"] / tried["calls"])) >= _NOTICEABLE:
+        lines.append(f"That {plain:.0%} is the held-out accuracy. The forecast reweights it to all the recordings.")
     if "doubt" in forecast:
         lines.append(f"About {forecast['doubt']:.0%} of answers will be marked as a guess or a miss.")
     if "from_episodes" in forecast:

@@ -162,7 +162,7 @@ def _table(service: Service, resource: Resource, below: list[Link]) -> TableSpec
         if column.derived is None
     }
     met = Counter(
-        key for key, _ in {(one.key, (one.event.trace, one.event.index // 8)) for one in resource.observations}
+        key for key, _ in {(one.key, (one.event.request, one.event.index // 8)) for one in resource.observations}
     )
     counts = [times for key, times in met.items() if key in rows]
     unseen = _unseen(service, resource, below) - met.keys() if len(resource.key) == 1 else set()

@@ -99,10 +99,9 @@ def is_partial(dataset: Dataset, table: str) -> bool:
 def _novelty(dataset: Dataset) -> dict[str, float]:
     """By Good and Turing's estimate: the share of meetings with an initial record that were its only one."""
     met: dict[str, Counter[str]] = defaultdict(Counter)
-    for trace in dataset.traces:
-        places = {(e.index // 40, one.place) for e in trace for one in e.observations}
-        for _, (table, key) in places:
-            met[table][key] += key in dataset.rows[table]
+    places = {(e.request, e.index // 40, one.place) for e in dataset.events() for one in e.observations}
+    for _, _, (table, key) in places:
+        met[table][key] += key in dataset.rows[table]
     return {
         name: sum(times == 1 for times in met[name].values()) / max(1, met[name].total()) for name in dataset.tables
     }

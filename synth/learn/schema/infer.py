@@ -14,6 +14,7 @@ from toolfarm.synth.learn.dataset import Dataset, Event, Op
 from toolfarm.synth.learn.parse.dispatch import operations_of
 from toolfarm.synth.learn.parse.outcomes import decode, group_outcomes
 from toolfarm.synth.learn.schema.writes import find_writes, hint_of
+from toolfarm.synth.learn.splitting import request_numbers
 
 HELD_OUT = 3
 """One trace in this many is kept back when a rule is first fitted."""
@@ -46,6 +47,7 @@ def _open_dataset(traces: Sequence[Trace], tools: Tools, only: Collection[tuple[
             ops[front.name] = front
     model = Model({}, {name: op.operation for name, op in ops.items()})
     dataset = Dataset(list(ops.values()), [])
+    request = request_numbers(traces)
     for number, trace in enumerate(traces):
         events: list[Event] = []
         for position, call in enumerate(trace.calls):
@@ -54,6 +56,7 @@ def _open_dataset(traces: Sequence[Trace], tools: Tools, only: Collection[tuple[
                 own, op = operation.unwrap(call.arguments), ops[operation.name]
                 key = canonical(own, operation.defaults)
                 events.append(Event(number, len(events), op, call, {**operation.defaults, **own}, key, position))
+                events[-1].request = request[number]
                 events[-1].held_out = _is_held_out(number if len(traces) >= 2 * HELD_OUT else len(op.events))
                 op.events.append(events[-1])
         dataset.traces.append(events)

@@ -7,12 +7,12 @@ report |= take_in(trial, model, traces)
 docs/trust.md describes the method.
 """
 
+from toolfarm.synth.learn.splitting import set_aside
 from toolfarm.synth.learn.trust.finishing import finish
 from toolfarm.synth.learn.trust.forecasting import Trial, trial_of, try_out
 from toolfarm.synth.learn.trust.lessons import carry_over, take_in
 from toolfarm.synth.learn.trust.readings import Reading, Readings
 from toolfarm.synth.learn.trust.replay_tables import Step
-from toolfarm.synth.learn.trust.splitting import set_aside
 
 __all__ = [
     "Reading",

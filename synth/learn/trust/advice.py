@@ -100,7 +100,7 @@ def _says(model: Model, cause: _Cause, names: Sequence[str]) -> str:
         unseen = len(model.tables[cause.about].unseen)
         known = f" ({unseen:,} are referred to by other records)" if unseen else ""
         return (
-            f"New episodes need records of {cause.about} that no recording shows{known}. "
+            f"New calls to {listed} need records that no recording shows, in the table `{cause.about}`{known}. "
             "Give an export of them with `build --state`, or fetch them with `toolfarm explore --fill`."
         )
     if cause.kind == "memorised":
@@ -127,7 +127,7 @@ def _says(model: Model, cause: _Cause, names: Sequence[str]) -> str:
     if cause.kind == "rule":
         return (
             f"The rule of {cause.about} gets {evidence['calls'] - evidence['agrees']:,} of its "
-            f"{counted(evidence['calls'], 'recorded call')} wrong, first {evidence['first_disagreement']}. "
+            f"{counted(evidence['calls'], 'recorded call')} wrong, starting with {evidence['first_disagreement']}. "
             "Correct it with `toolfarm edit` or `toolfarm repair`."
         )
     return (

@@ -52,6 +52,11 @@ def _chance_above(rate: float, right: int, wrong: int) -> float:
     return sum(math.exp(log_term(count)) for count in range(wrong + 1))
 
 
+def chance_of(wrong: int, calls: int, rate: float) -> float:
+    """That this many of the calls or more are wrong, if each is at this rate."""
+    return 1 - _chance_above(rate, calls - wrong, wrong - 1) if rate < 1 else 1.0
+
+
 def wilson(share: float, size: float, z: float = 1.645) -> tuple[float, float]:
     """Wilson's interval, of 90% by default, for a share that was seen in a sample of this effective size."""
     centre = (share + z * z / (2 * size)) / (1 + z * z / size)

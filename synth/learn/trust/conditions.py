@@ -21,6 +21,7 @@ from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import arguments_used
 from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.trust import listings
 from toolfarm.synth.learn.trust.phrases import sentence
 from toolfarm.synth.learn.trust.subjects import is_chance, paths_of
 
@@ -30,6 +31,8 @@ _MAX_VALUES = 8
 _COINCIDENCE = 0.002
 """A field's values are a condition if the records of the calls would so seldom all have them by chance."""
 _SAMPLE = 12
+_UNUSUAL = frozenset({"repeats", "overdraws", "idles", "strays", "invents", "extra"})
+"""Facts that are a condition only if they were never true."""
 
 
 @dataclass
@@ -78,7 +81,8 @@ def conditions_of(evidence: Evidence) -> tuple[list[Condition], list[Condition]]
         *_relations(evidence),
         *_harms(evidence),
     ]
-    return _conditions(facts, successes), refusing + _conditions(states, calls)
+    listing = [] if evidence.is_write else listings.conditions(evidence.model, evidence.operation, successes)
+    return _conditions(facts, successes) + [condition(*one) for one in listing], refusing + _conditions(states, calls)
 
 
 def _conditions(facts: Iterable[Fact], calls: Sequence[Situation], *, presence_only: bool = False) -> list[Condition]:
@@ -91,7 +95,7 @@ def _conditions(facts: Iterable[Fact], calls: Sequence[Situation], *, presence_o
         if presence_only and fact[0] == "kind" and seen != {"left out"}:
             continue
         is_open = {YES, NO} <= seen or (fact[0] == "words" and len(seen) > 1)
-        is_open = is_open or (fact[0] in ("repeats", "overdraws", "strays", "invents", "extra") and YES in seen)
+        is_open = is_open or (fact[0] in _UNUSUAL and YES in seen)
         is_open = is_open or (fact[0] in ("follows", "echoes") and NO in seen)
         if not is_open and (seen or fact[0] == "value"):
             conditions.append(condition(fact, seen))
@@ -184,7 +188,8 @@ def _states(evidence: Evidence) -> Iterator[Fact]:
             is_status = bool(_STATUS & set(words(name)[-1:])) and is_direct
             is_switch = is_direct and bool(written & {"true", "false"})
             share = sum(counts[value] for value in seen if value) / len(population) if population else 1
-            if is_status or is_switch or (0 < share < 1 and share ** len(records) < _COINCIDENCE):
+            is_kind = 2 * len(counts) <= len(population)
+            if is_status or is_switch or (is_kind and 0 < share < 1 and share ** len(records) < _COINCIDENCE):
                 yield "field", subject, name
 
 
@@ -286,7 +291,7 @@ def _harms(evidence: Evidence) -> Iterator[Fact]:
     if not evidence.is_write:
         return
     if any(one.before and one.after for at in calls for one in at.changes):
-        yield ("overdraws",)
+        yield from [("overdraws",), ("idles",)]
     yield from (("strays", subject) for subject in named if subject[1] in operation.writes)
     for table in sorted(operation.writes):
         rows = list(calls[0].state.base.rows(table).values())[:200]

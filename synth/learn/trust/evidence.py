@@ -65,7 +65,7 @@ def _is_worth_saying(condition: Condition) -> bool:
     is_plain = kind == "kind" and bool(
         _PLAIN_KINDS.intersection(condition.seen) or {"true", "false"} <= {*condition.seen}
     )
-    return not is_plain and kind not in HARMFUL
+    return not is_plain and kind not in HARMFUL and kind != "idles"
 
 
 def _said(played: Sequence[Played]) -> str:

@@ -40,7 +40,7 @@ def finish(
     for one in (one for played in episodes for one in played):
         calls[one.operation.name].append(one)
 
-    limits = draft_limits(model, calls, tools)
+    limits = draft_limits(model, calls, tools, traces)
     tallies = settle(model.operations, episodes, limits)
     for name, operation in model.operations.items():
         operation.forget()

@@ -17,9 +17,9 @@ from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.model import Model
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn.judge import Judge, Rows, Verdict
+from toolfarm.synth.learn.splitting import requests, set_aside
 from toolfarm.synth.learn.trust.bounds import wilson
 from toolfarm.synth.learn.trust.novelty import Novelties, Novelty
-from toolfarm.synth.learn.trust.splitting import requests, set_aside
 
 Learn: TypeAlias = Callable[[frozenset[int]], tuple[Model, Rows]]
 """Learns a finished model from all the episodes but these."""

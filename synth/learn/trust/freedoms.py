@@ -8,7 +8,7 @@ from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import Node, helpers_used, operator_of, walk
 
 _CALLS = 2
-"""For each number or case."""
+"""For each number or case in an answer. A write's need one later read each."""
 _ARITHMETIC = ("+", "-", "*", "/")
 
 
@@ -19,7 +19,7 @@ def freedoms_of(operation: Operation) -> dict[str, int]:
         if node[0] == "noted" and is_ending(node[1]):
             found[node[1]] = _CALLS * _in_answer(_own_parts(node[2]))
         elif node[0] == "put":
-            found[node[1]] = max(found.get(node[1], 0), _CALLS * _in_row(_own_parts(node[2])))
+            found[node[1]] = max(found.get(node[1], 0), _in_row(_own_parts(node[2])))
     return found
 
 

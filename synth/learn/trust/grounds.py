@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, TypeAlias
 
 from toolfarm.common.values import KEY_SEPARATOR, key_text, leaves
@@ -18,10 +19,11 @@ from toolfarm.environments.model.branches import ending_of, is_ending
 from toolfarm.environments.model.limits import Limits
 from toolfarm.environments.model.model import digest
 from toolfarm.environments.model.operation import Operation
+from toolfarm.environments.rules.syntax import helpers_used
 from toolfarm.environments.store.state import Change, Key
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.trust.bounds import Bound
+from toolfarm.synth.learn.trust.bounds import TOLERATED, Bound, chance_of
 from toolfarm.synth.learn.trust.conditions import condition
 from toolfarm.synth.learn.trust.freedoms import freedoms_of
 from toolfarm.synth.learn.trust.playing import Played
@@ -30,8 +32,11 @@ Ground: TypeAlias = tuple[Any, ...]
 """("part", operation, name), ("value", operation, fact, value), ("effect", writer, effect), ("spares", writer, subject)
 or ("apart", writer, reader). A part of a helper that is no ending belongs to the operation ""."""
 
-_TELLING = 0.25
-"""A ground takes the blame if this share of the answers that rest on it are wrong, and at least two."""
+_BY_CHANCE = {"value": 0.25, "part": 0.1, "effect": 0.1, "spares": 0.1, "apart": 0.02}
+"""A ground takes the blame if so many of its answers would be wrong by chance less often than this. Giving up a kind of
+argument is cheap, and each answer has many unrelated writes before it, one of which always looks guilty."""
+_OFTEN = 0.25
+"""A branch with this share of wrong answers explains them all by itself."""
 _RECENT = 30
 """How many calls back a write is looked for that may have disturbed a read."""
 
@@ -45,6 +50,10 @@ class _Answer:
     is_excused: bool
     """It would not be `state` whatever is decided here."""
 
+    @property
+    def branch(self) -> Ground:
+        return "part", self.played.operation.name, ending_of(self.played.run)
+
 
 @dataclass
 class Tally:
@@ -53,6 +62,8 @@ class Tally:
     repeats: int = 0
     """Further right answers that were the same as one of those."""
     wrong: int = 0
+    idle: int = 0
+    """Those of the wrong answers for which the service changed nothing."""
 
 
 def settle(
@@ -62,29 +73,39 @@ def settle(
     answers = [answer for played in episodes for answer in _answers(played, limits)]
     blamed = _blame([answer for answer in answers if not answer.is_excused])
     tallies: dict[Ground, Tally] = defaultdict(Tally)
+    sizes = Counter(answer.branch for answer in answers)
+    errors = Counter(answer.branch for answer in answers if not answer.played.right)
+    erring = {branch for branch, count in errors.items() if count > max(1, 2 * TOLERATED * sizes[branch])}
     for answer in answers:
         one = answer.played
         if one.right:
+            # Where wrong answers are let off, right ones of the same kind cannot count for the branch.
+            is_let_off = answer.branch in erring and (answer.is_excused or not blamed.isdisjoint(answer.grounds))
             # A call without arguments can only differ in what came before it.
             mark = hash((one.key, digest(one.returned), () if one.args else tuple(one.before.layers)))
-            for ground in answer.confirms:
+            for ground in {*answer.confirms} - {answer.branch} if is_let_off else answer.confirms:
                 tallies[ground].repeats += mark in tallies[ground].right
                 tallies[ground].right.add(mark)
         elif not answer.is_excused:
             for ground in [ground for ground in answer.grounds if ground in blamed] or answer.confirms:
                 tallies[ground].wrong += 1
-    endings = [tally for ground, tally in tallies.items() if ground[0] == "part" and is_ending(ground[2])]
+                tallies[ground].idle += one.refused or _changes_nothing(one)
+    endings = [tally for ground, tally in tallies.items() if _is_branch(ground)]
     bound = Bound.fitted((len(tally.right), tally.wrong) for tally in endings)
 
     freedoms = {name: freedoms_of(operation) for name, operation in operations.items()}
+
+    # The successes that got past such a guard bear it out too.
+    guards = {answer.branch for answer in answers} - {one.branch for one in answers if not _is_validation(one.played)}
 
     def is_sure(ground: Ground) -> bool:
         tally = tallies.get(ground, Tally())
         if ground in blamed:
             return False
-        if ground[0] == "part" and is_ending(ground[2]):
+        if _is_branch(ground):
             # A repeat cannot show that a rule is exact, but it does bear on how often a flawed one errs.
             right = len(tally.right) + (tally.repeats if tally.wrong else 0)
+            right += ground in guards
             return bound.is_sure(right - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
         # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
         right = len(tally.right) + tally.repeats
@@ -111,17 +132,24 @@ def settle(
         # A read without a sure rule, or without arguments, is little more than a recording. A login bears on all.
         is_bare = reader.name in reads and not any(one.args for one in reads[reader.name])
         is_gated = priors.is_session(writer.name) and not priors.is_session(reader.name)
-        needed = 3 if reader.name in unsure else int(is_bare or is_gated)
+        is_near = not reader.consults or bool(reader.consults & writer.reads)
+        needed = 3 if reader.name in unsure and is_near else int((is_bare and not reader.consults) or is_gated)
         return len(tallies.get(ground, Tally()).right) < needed
 
+    reached: dict[str, list[Ground]] = defaultdict(list)
+    for ground in tallies:
+        if ground[0] == "part":
+            reached[ground[1] or ground[2].rpartition(": ")[0] + ":"].append(ground)
     for name, own in limits.items():
-        played = calls[name]
-        parts = [ground for ground in tallies if ground[0] == "part" and ground[1] in (name, "")]
+        played, helpers = calls[name], (f"{helper.name}:" for helper in helpers_used(operations[name].rule))
+        parts = [ground for owner in (name, *helpers) for ground in reached[owner]]
         own.sure = sorted(ground[2] for ground in parts if is_sure(ground))
         own.refuted = sorted(ground[2] for ground in parts if tallies[ground].wrong and not is_sure(ground))
+        own.overeager = sorted(ground[2] for ground in parts if 0 < tallies[ground].idle == tallies[ground].wrong)
         effects = {doubt.effect_of(change) for one in played for change in one.at.changes}
         effects = {effect for effect in effects if own.may_change and effect.partition(" ")[2] in read}
         own.unconfirmed = sorted(effect for effect in effects if not is_sure(("effect", name, effect)))
+        own.refuted += [effect for effect in own.unconfirmed if tallies.get(("effect", name, effect), Tally()).wrong]
         own.may_touch = [
             subject
             for subject in own.may_touch
@@ -133,6 +161,17 @@ def settle(
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)
     return tallies
+
+
+def _is_validation(one: Played) -> bool:
+    """A refusal that no record's absence led to, so that unseen records cannot make it wrong."""
+    found = [row for asked in one.reads.asked.values() for key, row in asked.items() if key]
+    lists = [rows for searches in one.reads.searched.values() for _, _, rows in searches]
+    return one.refused and all(found) and all(lists) and not one.reads.scanned
+
+
+def _changes_nothing(one: Played) -> bool:
+    return bool(one.at.changes) and all(change.before == change.after for change in one.at.changes)
 
 
 def _writes_to(one: Played, subject: tuple[Any, ...]) -> bool:
@@ -159,7 +198,7 @@ def _answers(played: Sequence[Played], limits: Mapping[str, Limits]) -> Iterator
                 for fact, seen, *_ in (() if refuses else own.answering)
                 if len(seen) > 1
             ]
-            is_excused = not one.right and (
+            is_excused = (
                 one.run.doubt
                 or (one.run.partial and ending_of(one.run) not in own.covered)
                 or own.unmet(one.at, ending_of(one.run) if refuses else "")
@@ -215,12 +254,8 @@ def _is_shown(change: Change, one: Played) -> bool:
     return bool(new) and all(key_text(leaf) in said for leaf in leaves(new))
 
 
-def _threshold(ground: Ground, wrong: int) -> float:
-    """Giving up one kind of argument is cheap, where the alternative is to doubt the whole branch."""
-    return _TELLING / 3 if ground[0] == "value" and wrong > 2 else _TELLING
-
-
 def _blame(answers: list[_Answer]) -> set[Ground]:
+    """First the grounds on which wrong answers crowd more than their branches' own errors explain, then branches."""
     resting: dict[Ground, set[int]] = defaultdict(set)
     suspects = {ground for answer in answers if not answer.played.right for ground in answer.grounds}
     for number, answer in enumerate(answers):
@@ -230,14 +265,23 @@ def _blame(answers: list[_Answer]) -> set[Ground]:
     blamed: set[Ground] = set()
     while True:
         counts = Counter(ground for number in sorted(wrong) for ground in dict.fromkeys(answers[number].grounds))
-        rates = {ground: count / (len(resting[ground]) + 2) for ground, count in counts.items() if count > 1}
-        rates = {ground: rate for ground, rate in rates.items() if rate >= _threshold(ground, counts[ground])}
+        rates = {ground: count / len(resting[ground]) for ground, count in counts.items()}
+        chances = {}
+        for ground, count in counts.items():
+            if rates[ground] > TOLERATED and not _is_branch(ground) and (count > 1 or ground[0] == "value"):
+                usual = fmean(rates.get(answers[number].branch, 0) for number in sorted(resting[ground]))
+                chances[ground] = chance_of(count, len(resting[ground]), usual) / _BY_CHANCE[ground[0]]
         # Among equals the first wins, and a rule's own parts come first.
-        worst = max(rates, key=rates.__getitem__, default=None)
-        if worst is None:
-            return blamed
+        worst = min(chances, key=chances.__getitem__, default=None)
+        if worst is None or chances[worst] > 1:
+            often = (ground for ground, count in counts.items() if count > max(1, _OFTEN * len(resting[ground])))
+            return blamed | set(filter(_is_branch, often))
         blamed.add(worst)
         covered = resting.pop(worst)
         wrong -= covered
         for numbers in resting.values():
             numbers -= covered
+
+
+def _is_branch(ground: Ground) -> bool:
+    return ground[0] == "part" and is_ending(ground[2])

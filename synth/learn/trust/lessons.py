@@ -10,7 +10,8 @@ from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.branches import is_ending
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
-from toolfarm.replay.trace import Trace
+from toolfarm.replay.canonical import canonical
+from toolfarm.replay.trace import Call, Trace
 from toolfarm.synth.learn.trust.advice import advice_for
 from toolfarm.synth.learn.trust.bounds import TOLERATED, wilson
 from toolfarm.synth.learn.trust.forecasting import Trial, Tried
@@ -29,7 +30,7 @@ def take_in(trial: Trial, model: Model, traces: Sequence[Trace]) -> JsonObject:
         by_operation[one.operation].append(one)
         if not one.right and one.episode not in astray and one.novelty is not Novelty.UNSEEN:
             unproven.append({"episode": traces[one.episode].id, "call": one.position + 1, "operation": one.operation})
-        if not one.right and not one.doubted:
+        if not one.right and not one.doubted and _is_fitted(model, traces[one.episode].calls[one.position]):
             misled[one.operation].append(one)
         astray |= set() if one.right else {one.episode}
     for name, operation in model.operations.items():
@@ -55,9 +56,20 @@ def carry_over(earlier: Mapping[str, JsonObject], model: Model) -> None:
             _demote(operation)
 
 
+def _is_fitted(model: Model, call: Call) -> bool:
+    """Whether the final rule gets the call right. If not, its labels have already allowed for that."""
+    operation = model.operation_for(call.service, call.tool, call.arguments)
+    if operation is None:
+        return False
+    key = canonical(operation.unwrap(call.arguments), operation.defaults)
+    return all(one.explained for one in operation.replay.find(key))
+
+
 def _has_failed(kind: str, tried: Sequence[Tried], misled: Sequence[Tried]) -> bool:
     """The final rule has seen these calls and may fit them, but one that needed them may well need more."""
-    sure = sum(not one.doubted and one.refused == (kind == "refuse") for one in tried)
+    # A repeat is answered by its recording, and says nothing for the rule.
+    new = [one for one in tried if one.novelty is not Novelty.REPEAT or not one.right]
+    sure = sum(not one.doubted and one.refused == (kind == "refuse") for one in new)
     wrong = [one.episode for one in misled if one.refused == (kind == "refuse")]
     return len(wrong) > TOLERATED * sure and len(set(wrong)) > 1
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Sequence
 
 from toolfarm.replay.trace import Call, Trace, result_text, text_result
 from toolfarm.synth.learn.judge.values import tokens_in
-from toolfarm.synth.learn.trust.splitting import question
+from toolfarm.synth.learn.splitting import question
 
 
 class Novelty(enum.Enum):

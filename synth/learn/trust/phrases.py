@@ -43,6 +43,12 @@ def sentence(fact: Fact, seen: Sequence[str]) -> str:
             return f"{argument} {verbs[holds]} {field} in {words_for(subject)}{more}"
         case ("follows", table):
             return f"an earlier call has filled {table}"
+        case ("finds", _):
+            return "it finds something"
+        case ("places", _):
+            return "it lists no new record among others"
+        case ("idles",):
+            return "it changes more than a time stamp"
         case ("echoes", argument, path):
             return f"the answer's {path} is the {argument} that was asked for"
         case ("strays", subject):

@@ -146,7 +146,7 @@ def _respelled(value: Json, found: dict[Json, Json]) -> Json:
 
 
 def _alike(said: Json, real: Json, instants: set[str]) -> bool:
-    """Equality in which a time that the rule read off its clock stands for any time."""
+    """Equality in which a time that either side read off its clock stands for any time, as it does for the judge."""
     if type(said) is dict:
         same_names = type(real) is dict and said.keys() == real.keys()
         return same_names and all(_alike(item, real[name], instants) for name, item in said.items())
@@ -156,7 +156,8 @@ def _alike(said: Json, real: Json, instants: set[str]) -> bool:
         return True
     if not instants or type(said) is not str or type(real) is not str or _INSTANT.split(said) != _INSTANT.split(real):
         return False
-    return all(ours == theirs or ours in instants for ours, theirs in zip(*map(_INSTANT.findall, (said, real))))
+    pairs = zip(*map(_INSTANT.findall, (said, real)))
+    return all(ours == theirs or ours in instants or theirs in instants for ours, theirs in pairs)
 
 
 def _settle(one: Played, said: JsonObject | None, reader: Reader) -> None:
@@ -176,7 +177,8 @@ def _settle(one: Played, said: JsonObject | None, reader: Reader) -> None:
     if said is not None and not one.right:
         real, numbered = meaning(one.call.result), dict[Json, Json]()
         unify(said, real, _numbered(one, changes), numbered)
-        instants = {found for value in _written_texts(one, changes) for found in _INSTANT.findall(value)}
+        texts = (*_written_texts(one, changes), *reader.fresh[one.place[0]])
+        instants = {found for value in texts for found in _INSTANT.findall(value)}
         one.right = _alike(said, real, instants) or _alike(_respelled(said, numbered), real, instants)
         changes = [_corrected(specs[at[0]], *at[1:], one, numbered) if at[0] in specs else at for at in changes]
     one.changes = [] if one.refused and one.returned.kind != "refuse" else changes

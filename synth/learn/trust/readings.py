@@ -12,6 +12,7 @@ from toolfarm.common.values import Json
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.replay.trace import Call, Trace, result_text
+from toolfarm.synth.learn.judge.generated import find_fresh
 from toolfarm.synth.learn.parse.layouts import Vocabulary, is_refusal, learn_layouts
 
 Place: TypeAlias = tuple[int, int]
@@ -41,6 +42,11 @@ class Reader:
 
     def known(self, place: Place) -> Reading | None:
         return self._known.get(place)
+
+    @cached_property
+    def fresh(self) -> list[set[str]]:
+        """For each trace, the ids and times that the service made up."""
+        return find_fresh(self._traces)
 
     @cached_property
     def _calls(self) -> dict[str, dict[Place, Call]]:

@@ -13,7 +13,9 @@ from toolfarm.environments.model.model import STEP, Model
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.syntax import call, lit, walk
 from toolfarm.replay.definitions import Tools
+from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn import priors
+from toolfarm.synth.learn.splitting import request_numbers
 from toolfarm.synth.learn.trust import subjects
 from toolfarm.synth.learn.trust.conditions import Evidence, conditions_of
 from toolfarm.synth.learn.trust.coverage import Coverage
@@ -25,7 +27,9 @@ _WELL_KNOWN = 10
 """After this many successes, a write that no read has followed up is taken to change nothing that can be read."""
 
 
-def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Tools) -> dict[str, Limits]:
+def draft_limits(
+    model: Model, calls: Mapping[str, Sequence[Played]], tools: Tools, traces: Sequence[Trace]
+) -> dict[str, Limits]:
     definitions = {(service, tool["name"]): tool for service in tools for tool in tools[service]}
     written: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     changed: dict[str, set[str]] = defaultdict(set)
@@ -35,7 +39,8 @@ def draft_limits(model: Model, calls: Mapping[str, Sequence[Played]], tools: Too
             for field, value in (after or {}).items() if before else ():
                 if before is not None and before.get(field) != value:
                     written[table][field] |= set() if type(value) in (dict, list) else {spelled(value)}
-    drafts, coverage = {}, Coverage([one for played in calls.values() for one in played if not one.call.damaged])
+    judged = [one for played in calls.values() for one in played if not one.call.damaged]
+    drafts, coverage = {}, Coverage(judged, request_numbers(traces))
     for name, operation in model.operations.items():
         definition = definitions.get((operation.service, operation.tool), {})
         played = [one for one in calls[name] if not one.call.damaged]

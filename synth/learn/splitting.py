@@ -32,6 +32,11 @@ def requests(traces: Sequence[Trace]) -> list[list[int]]:
     return [groups[digest] for digest in sorted(groups)]
 
 
+def request_numbers(traces: Sequence[Trace]) -> dict[int, int]:
+    """For each episode that has calls, the first run of its request."""
+    return {number: group[0] for group in requests(traces) for number in group}
+
+
 def set_aside(traces: Sequence[Trace], share: float, *, is_continuous: bool) -> frozenset[int]:
     """About this share of the episodes, and never all. Of a continuous log, they are its last sessions."""
     numbers = [number for number, trace in enumerate(traces) if trace.calls]
