@@ -115,9 +115,10 @@ def timed(calls):
 
 def test_a_recording_of_a_new_table_is_not_replayed_over_other_rows(tmp_path):
     def filled(toy):
-        return ["CREATE TABLE toys (name TEXT)", f"INSERT INTO toys VALUES ('{toy}')", "SELECT * FROM toys"]
+        made = ["CREATE TABLE toys (name TEXT)", "INSERT INTO toys VALUES ('bone')"]
+        return [*made, f"UPDATE toys SET name = '{toy}'", "SELECT * FROM toys"]
 
-    recorded = [*RECORDED, filled("ball"), filled("rope")[:2]]
+    recorded = [*RECORDED, filled("ball"), filled("rope")[:-1]]
     traces = [Trace(str(number), timed(served(statements))) for number, statements in enumerate(recorded)]
     episode = build(traces, tmp_path / "farm", forecast=False).episode()
     for call in served(filled("rope")):
