@@ -39,6 +39,9 @@ def assemble(
     tables: dict[Member, frozenset[str]] = dict.fromkeys(tools, frozenset())
     for operation in learned.model.operations.values():
         tables[operation.service, operation.tool] |= operation.tables
+        for name in operation.limits.spoils if operation.limits else ():
+            reader = learned.model.operations[name]
+            tables[operation.service, operation.tool] |= reader.tables
     instructions = _instructions(traces)
     environments = []
     for cluster in clusters or find_clusters(tables, graph, traces):

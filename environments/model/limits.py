@@ -56,7 +56,9 @@ class Limits:
     may_touch: list[Subject] = field(default_factory=list)
     """Related records that its rule leaves alone, though later calls have not shown that the service does."""
     disturbs: list[str] = field(default_factory=list)
-    """Operations whose rules went wrong after it."""
+    """Operations whose answers it puts in doubt."""
+    spoils: list[str] = field(default_factory=list)
+    """Those of them whose rules were seen to go wrong after it. They must share its environment, and so its doubt."""
 
     @cached_property
     def sure_parts(self) -> frozenset[str]:

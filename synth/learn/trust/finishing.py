@@ -10,7 +10,7 @@ from toolfarm.replay.definitions import Tools
 from toolfarm.replay.trace import Trace
 from toolfarm.synth.learn.trust.evidence import evidence_of
 from toolfarm.synth.learn.trust.grounds import settle
-from toolfarm.synth.learn.trust.loans import loans_for
+from toolfarm.synth.learn.trust.loans import lend
 from toolfarm.synth.learn.trust.playing import Played, play
 from toolfarm.synth.learn.trust.readings import Reader, Readings
 from toolfarm.synth.learn.trust.replay_tables import Step, record, steps_of
@@ -45,7 +45,7 @@ def finish(
     for name, operation in model.operations.items():
         operation.forget()
         operation.limits = limits[name]
-        limits[name].loans = loans_for(model, operation, calls)
+    lend(model, calls)
     volatile = record(episodes)
 
     for name, operation in model.operations.items():

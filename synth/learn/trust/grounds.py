@@ -23,10 +23,11 @@ from toolfarm.environments.rules.syntax import helpers_used
 from toolfarm.environments.store.state import Change, Key
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.trust.bounds import TOLERATED, Bound, chance_of
+from toolfarm.synth.learn.trust.bounds import FEWEST, TOLERATED, Bound, chance_of
 from toolfarm.synth.learn.trust.conditions import condition
 from toolfarm.synth.learn.trust.freedoms import freedoms_of
 from toolfarm.synth.learn.trust.playing import Played
+from toolfarm.synth.learn.trust.subjects import readers_of
 
 Ground: TypeAlias = tuple[Any, ...]
 """("part", operation, name), ("value", operation, fact, value), ("effect", writer, effect), ("spares", writer, subject)
@@ -123,18 +124,25 @@ def settle(
         if not any(is_sure(("part", name, ending_of(one.run))) for one in played if not one.refused)
     }
 
-    def disturbs(writer: Operation, reader: Operation) -> bool:
-        ground = ("apart", writer.name, reader.name)
-        if ground in blamed:
-            return True
-        if reader.service != writer.service or reader is writer or writer.writes & reader.consults:
-            return False
-        # A read without a sure rule, or without arguments, is little more than a recording. A login bears on all.
-        is_bare = reader.name in reads and not any(one.args for one in reads[reader.name])
-        is_gated = priors.is_session(writer.name) and not priors.is_session(reader.name)
-        is_near = not reader.consults or bool(reader.consults & writer.reads)
-        needed = 3 if reader.name in unsure and is_near else int((is_bare and not reader.consults) or is_gated)
-        return len(tallies.get(ground, Tally()).right) < needed
+    readers, spoiled = readers_of(operations), defaultdict[str, list[str]](list)
+    for ground in sorted(ground for ground in blamed if ground[0] == "apart"):
+        spoiled[ground[1]].append(ground[2])
+    # A read of no table that has no sure rule, or no arguments, is little more than a recording.
+    recorded = {
+        name
+        for name, played in reads.items()
+        if not operations[name].consults and (name in unsure or not any(one.args for one in played))
+    }
+
+    def disturbed(writer: Operation) -> Iterator[str]:
+        """The operations that it has too seldom been seen to leave alone. A login bears on all."""
+        near = recorded | {name for table in writer.reads for name in readers[table] if name in unsure}
+        gated = {name for name in operations if not priors.is_session(name)} if priors.is_session(writer.name) else ()
+        for name in near.union(gated) - {writer.name}:
+            is_apart = operations[name].service == writer.service and not writer.writes & operations[name].consults
+            needed = FEWEST if name in unsure and name in near else 1
+            if is_apart and len(tallies.get(("apart", writer.name, name), Tally()).right) < needed:
+                yield name
 
     reached: dict[str, list[Ground]] = defaultdict(list)
     for ground in tallies:
@@ -155,8 +163,8 @@ def settle(
             for subject in own.may_touch
             if not is_sure(("spares", name, subject)) and not all(_writes_to(one, subject) for one in played)
         ]
-        readers = operations.values() if own.may_change else ()
-        own.disturbs = sorted(reader.name for reader in readers if disturbs(operations[name], reader))
+        own.spoils = spoiled[name]
+        own.disturbs = sorted({*own.spoils, *disturbed(operations[name])}) if own.may_change else []
         for index, (fact, seen, *_) in enumerate(own.answering):
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)

@@ -85,6 +85,8 @@ def record(episodes: Sequence[Sequence[Played]]) -> set[str]:
         if found := first.get((one.operation.name, one.key, now)):
             found[1].disputed = True
     for one, recording in first.values():
+        # Made after some write, it may not hold for the initial state either.
+        recording.disputed |= one.operation.name in volatile and not recording.history and one.place in later
         one.operation.replay.add(one.key, recording)
     return volatile
 

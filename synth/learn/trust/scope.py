@@ -41,13 +41,15 @@ def draft_limits(
                     written[table][field] |= set() if type(value) in (dict, list) else {spelled(value)}
     judged = [one for played in calls.values() for one in played if not one.call.damaged]
     drafts, coverage = {}, Coverage(judged, request_numbers(traces))
+    keyed, sessions = subjects.keyed_tables(model), _sessions(model, changed)
+    read = {table for one in model.operations.values() for table in one.reads}
     for name, operation in model.operations.items():
         definition = definitions.get((operation.service, operation.tool), {})
         played = [one for one in calls[name] if not one.call.damaged]
         successes = [one.at for one in played if not one.refused and one.right]
         successes = successes or [_without_changes(one.at) for one in played if not one.refused]
         is_write = _is_write(model, operation, definition, played)
-        about = _subjects(model, operation, successes[:_ENOUGH])
+        about = _subjects(model, operation, keyed[operation.service], successes[:_ENOUGH])
         schema = {} if operation.selector else (definition.get("inputSchema") or {}).get("properties")
         evidence = Evidence(
             model,
@@ -58,13 +60,14 @@ def draft_limits(
             _refusals(played),
             about,
             written,
-            _sessions(model, operation, changed),
+            sorted(sessions[operation.service] - operation.reads - operation.writes),
         )
         limits = drafts[name] = Limits()
         limits.answering, limits.refusing = conditions_of(evidence)
         limits.covered = coverage.covered(played)
         if is_write:
-            _add_reach(limits, model, operation, played, about)
+            _add_reach(limits, model, operation, played)
+            limits.may_touch = [one for one in about if one[0] in ("named", "via") and one[1] in read]
     return drafts
 
 
@@ -80,12 +83,12 @@ def _without_changes(at: Situation) -> Situation:
     return Situation(at.args, at.state, at.reads, at.value, ())
 
 
-def _subjects(model: Model, operation: Operation, calls: Sequence[Situation]) -> list[Subject]:
+def _subjects(model: Model, operation: Operation, keyed: list[str], calls: Sequence[Situation]) -> list[Subject]:
     if not calls:
         return []
-    about = subjects.named(model, operation, calls)
+    about = subjects.named(model, keyed, calls)
     about += subjects.found(model, operation, calls, about)
-    about += subjects.shown(model, operation, calls, about)
+    about += subjects.shown(keyed, calls, about)
     return about + subjects.referred(model, calls, about)
 
 
@@ -103,19 +106,17 @@ def _is_write(model: Model, operation: Operation, definition: JsonObject, played
     return verb in priors.WRITES or (verb not in priors.READS and all(one.refused for one in played))
 
 
-def _sessions(model: Model, operation: Operation, changed: Mapping[str, set[str]]) -> list[str]:
-    logins = (
-        one for one in model.operations.values() if one.service == operation.service and priors.is_session(one.name)
-    )
-    tables = {table for one in logins for table in changed[one.name] if model.tables[table].incidental}
-    return sorted(tables - operation.reads - operation.writes)
+def _sessions(model: Model, changed: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """For each service, the tables that its logins fill."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for name, operation in model.operations.items():
+        if priors.is_session(name):
+            found[operation.service] |= {table for table in changed[name] if model.tables[table].incidental}
+    return found
 
 
-def _add_reach(
-    limits: Limits, model: Model, operation: Operation, played: Sequence[Played], about: list[Subject]
-) -> None:
+def _add_reach(limits: Limits, model: Model, operation: Operation, played: Sequence[Played]) -> None:
     changes = [change for one in played for change in one.at.changes]
-    read = {table for one in model.operations.values() for table in one.reads}
     tables = sorted(operation.writes | {*operation.shows})
     # A log of its own calls says nothing of what it does to other records.
     is_known = any(model.tables[table].key != (STEP,) or model.tables[table].incidental for table in tables)
@@ -126,7 +127,6 @@ def _add_reach(
     limits.may_add = [table for table in tables if table in added or table not in updated]
     counters = list(walk(operation.rule))
     limits.only_adds = sorted(table for table in added - updated if _is_counted(table, counters))
-    limits.may_touch = [one for one in about if one[0] in ("named", "via") and one[1] in read]
 
 
 def _is_counted(table: str, nodes: Sequence[tuple[object, ...]]) -> bool:

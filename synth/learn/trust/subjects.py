@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from toolfarm.common.values import JsonObject, key_text
 from toolfarm.environments.model.facts import Situation, Subject
@@ -33,31 +33,47 @@ def is_chance(key: str) -> bool:
     return len(key.lstrip("0")) < 5 and (key.isdecimal() or len(key) < 3)
 
 
-def _keyed_tables(model: Model, operation: Operation) -> list[str]:
-    """The tables of its service that have a key of one field."""
-    own = {table for one in model.operations.values() if one.service == operation.service for table in one.tables}
-    return [name for name, spec in model.tables.items() if len(spec.key) == 1 and name in own]
+def readers_of(operations: Mapping[str, Operation]) -> dict[str, list[str]]:
+    """For each table, the operations whose rules read it."""
+    readers: dict[str, list[str]] = defaultdict(list)
+    for name, operation in operations.items():
+        for table in operation.consults:
+            readers[table].append(name)
+    return readers
 
 
-def named(model: Model, operation: Operation, calls: Sequence[Situation]) -> list[Subject]:
+def keyed_tables(model: Model) -> dict[str, list[str]]:
+    """For each service, its tables that have a key of one field."""
+    used: dict[str, set[str]] = defaultdict(set)
+    for operation in model.operations.values():
+        used[operation.service] |= operation.tables
+    keyed = [name for name, spec in model.tables.items() if len(spec.key) == 1]
+    return {service: [name for name in keyed if name in own] for service, own in used.items()}
+
+
+def named(model: Model, tables: Sequence[str], calls: Sequence[Situation]) -> list[Subject]:
     """An argument names a table's records if the rule looks them up by it, or if its values keep being their keys.
 
     Small numbers are keys of many tables, so for them that is not enough: the names must agree too.
     """
-    tables = _keyed_tables(model, operation)
     subjects: list[Subject] = []
     for path in paths_of(calls):
         given = [(at, key_text(value)) for at in calls for value in at.given(path)]
         keys, last = {key for _, key in given}, path.rpartition(".")[2]
+        asked = Counter(table for at, key in given for table, own in at.reads.asked.items() if key in own)
+        is_long = len(keys) > 1 and not any(map(is_chance, keys))
         for table in tables if given else ():
             spec = model.tables[table]
-            held = sum(key in spec.unseen or at.state.get(table, key) is not None for at, key in given)
-            if held < 0.6 * len(given) or spec.key == (STEP,):
+            if asked[table] >= 0.6 * len(given):
+                share = 0.6
+            elif priors.related(last, table) or (spec.key[0] != "id" and priors.related(last, spec.key[0])):
+                share = 0.9
+            elif is_long and priors.key_likeness(last, table) > 0:
+                share = 1
+            else:
                 continue
-            is_asked = sum(key in at.reads.asked.get(table, ()) for at, key in given) >= 0.6 * len(given)
-            is_called_so = priors.related(last, table) or (priors.related(last, spec.key[0]) and spec.key[0] != "id")
-            is_distinctive = len(keys) > 1 and not any(map(is_chance, keys)) and priors.key_likeness(last, table) > 0
-            if is_asked or (is_called_so and held >= 0.9 * len(given)) or (is_distinctive and held == len(given)):
+            held = sum(key in spec.unseen or at.state.get(table, key) is not None for at, key in given)
+            if held >= share * len(given) and spec.key != (STEP,):
                 subjects.append(("named", table, path))
     return subjects
 
@@ -73,12 +89,11 @@ def found(model: Model, operation: Operation, calls: Sequence[Situation], known:
     return subjects
 
 
-def shown(model: Model, operation: Operation, calls: Sequence[Situation], known: Sequence[Subject]) -> list[Subject]:
+def shown(tables: Sequence[str], calls: Sequence[Situation], known: Sequence[Subject]) -> list[Subject]:
     """The record whose key is a lookup's whole answer, even if the rule takes that key from elsewhere."""
     keys = [at.value for at in calls if type(at.value) is str and not is_chance(at.value)]
     if len(keys) < len(calls):
         return []
-    tables = _keyed_tables(model, operation)
     homes = Counter(table for table in tables for key in keys if calls[0].state.get(table, key) is not None)
     return [("shown", table) for table in homes if homes[table] > len(keys) / 2 and all(s[1] != table for s in known)]
 
