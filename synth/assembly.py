@@ -40,8 +40,9 @@ def assemble(
     for operation in learned.model.operations.values():
         tables[operation.service, operation.tool] |= operation.tables
         for name in operation.limits.spoils if operation.limits else ():
-            reader = learned.model.operations[name]
-            tables[operation.service, operation.tool] |= reader.tables
+            # The doubt about a read is state that the two share.
+            for one in (operation, learned.model.operations[name]):
+                tables[one.service, one.tool] |= {f"{name}()"}
     instructions = _instructions(traces)
     environments = []
     for cluster in clusters or find_clusters(tables, graph, traces):

@@ -181,6 +181,29 @@ def test_a_replayed_entry_of_a_log_takes_the_present_step():
     assert [change.after["to"] for change in call.state.diff()] == NAMES[:5]
 
 
+def test_an_empty_list_is_a_guess_where_every_recorded_one_had_records(call):
+    assert call("list_loans", member_id="M109").source == "state"
+    answer = call("list_loans", member_id="M777")
+    assert (answer.value, answer.source) == ([], "guess")
+
+
+def test_a_read_shares_an_environment_and_its_doubt_with_a_write_that_spoils_it(tmp_path):
+    def episode(n):
+        def unread(count):
+            return Call("count_mail", {"box": "in"}, text_result(json.dumps({"unread": count})), "mail")
+
+        def book(name):
+            return Call("add_event", {"name": name}, text_result(json.dumps({"name": name})), "calendar")
+
+        calls = [unread(2)] if n % 2 else [book(f"{NAMES[n % 8]} {n}"), unread(3 + n * n % 17)]
+        return Trace(f"e{n}", calls)
+
+    episode = toolfarm.build([episode(n) for n in range(24)], tmp_path / "farm", forecast=False).episode()
+    assert episode.call("count_mail", {"box": "in"}).source == "replay"
+    episode.call("add_event", {"name": "Lunch"})
+    assert episode.call("count_mail", {"box": "in"}).source == "guess"
+
+
 def test_a_read_that_the_recordings_answer_in_conflicting_ways_is_a_guess(tmp_path):
     answers = ['["albums"]'] * 3 + ['["films"]'] * 2 + ['["bricks"]'] * 2
     traces = [Trace(f"e{n}", [Call("list_shelves", {}, text_result(text), "s")]) for n, text in enumerate(answers)]
