@@ -19,6 +19,7 @@ from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.reads.views import Views
 from toolfarm.synth.learn.resources.rules import write_operation
 from toolfarm.synth.learn.resources.schema import Choices, Resource, Service, is_identifier, value_at
+from toolfarm.synth.learn.resources.structure.addresses import find_addressed_records, observe_name_listings
 from toolfarm.synth.learn.resources.structure.arrivals import arrival_tables, exclude_latecomers, find_arrivals
 from toolfarm.synth.learn.resources.structure.attachments import attach_to_parents
 from toolfarm.synth.learn.resources.structure.columns import normalise
@@ -119,6 +120,9 @@ def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     find_creations(service, memory)
     find_roles(service, memory)
     find_scopes(service, {spec.name: spec.key for spec in stated})
+    find_addressed_records(service)
+    observe_name_listings(service)
+    memory = Memory(service)
     for tool in service.tools.values():
         add_referents(service, tool)
     attach_to_parents(service)

@@ -40,6 +40,11 @@ def write_operation(
             answered.append(condition.missing)
         else:
             endings.insert(len(endings) - 1, ending if condition is None else ("when", condition.node, [ending], []))
+    for referent in _often_unknown(responder, refusals, endings):
+        guards.append(("when", missing(referent).node, [("doubt",)], []))
+        answered.append(referent)
+        for effect in [one for one in tool.effects if one.target == var(referent.name)]:
+            effect.is_optional = True
     for branch in _with_untested(responder, refusals, lender):
         if branch.condition.missing in answered and (branch.is_guess or not branch.layout):
             continue
@@ -122,6 +127,16 @@ def _successes(
         candidates += [Condition(call("==", call("len", page), lit(1)), 0.3) for page in counts]
         candidates += [Condition(call("bool", argument(path)), 0.3) for path in tool.arguments]
         yield from separate(responder, kinds[1:], kinds[0], [*candidates, *conditions(tool, below)])
+
+
+def _often_unknown(responder: Responder, refusals: list[Branch], endings: Block) -> Iterator[Referent]:
+    """Where writes have succeeded on records that no result shows, the next such write most likely does too."""
+    tool, needed = responder.tool, variables([*responder.statements, *endings])
+    for referent in tool.parents if tool.op.writes and not tool.renames else ():
+        is_refused = any(branch.condition.missing is referent for branch in refusals)
+        is_free = referent.name not in needed and not any(one.condition for one in tool.effects)
+        if is_free and not is_refused and not all(responder.names[event][referent.name] for event in tool.successes):
+            yield referent
 
 
 def _with_untested(responder: Responder, refusals: list[Branch], lender: Lender) -> list[Branch]:

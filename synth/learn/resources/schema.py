@@ -208,6 +208,8 @@ class Tool:
     """For a read that advances the record that it shows: the statements that do."""
     unlinks: Referent | None = None
     """The record of a link table that it removes."""
+    is_wrapped: bool = False
+    """Its results come in an envelope that many tools share."""
     renames: Referent | None = None
     """The record that it gives another key."""
     members: tuple[Referent, Column] | None = None

@@ -98,7 +98,10 @@ def _attach_values(service: Service, tool: Tool, parent: Referent) -> None:
     for path in _envelope([event.value for event in events], (), skipped):
         values = [value_at(event.value, path) for event in events]
         is_echo = any(all(value_at(e.args, own) == value for e, value in zip(events, values)) for own in tool.arguments)
-        if is_echo or (all(value == values[0] for value in values) and (len(values) > 2 or tool.places)):
+        is_noise = (
+            tool.is_wrapped and len(path) == 1 and type(values[0]) not in (list, dict) and not priors.is_filler(path[0])
+        )
+        if is_echo or is_noise or (all(value == values[0] for value in values) and (len(values) > 2 or tool.places)):
             continue
         rows = [next((one.row for one in service.observations[event] if one.resource is owner), {}) for event in events]
         rows = [latest.get(_key(known, parent, event), {}) | row for event, row in zip(events, rows)]

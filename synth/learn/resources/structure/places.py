@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from toolfarm.common.times import read_time
-from toolfarm.common.values import Json, JsonObject, Path, key_text
+from toolfarm.common.values import Json, JsonObject, Path, key_text, leaves
 from toolfarm.common.words import free_name, plural, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
@@ -143,7 +144,7 @@ def find_resources(service: Service) -> None:
         for tool in service.tools.values()
         for place in _places(tool.op, (), [(event, event.value) for event in tool.successes])
     ]
-    places = _with_sections(_without_envelopes(places))
+    places = _with_sections(_without_envelopes(service, places))
     clusters = _Clusters(service)
     for place in places:
         place.links = link_paths(place)
@@ -221,16 +222,20 @@ def _places(op: Op, path: Path, values: list[tuple[Event, Json]]) -> Iterator[Pl
             yield from _places(op, (*path, name), found)
 
 
-def _without_envelopes(places: list[Place]) -> list[Place]:
-    """An outermost object that has the same few fields for tools about quite different things is no record."""
-    about: dict[frozenset[str], set[str]] = defaultdict(set)
-    roots = [place for place in places if not place.path and len(_shape(place)) < 7]
+def _without_envelopes(service: Service, places: list[Place]) -> list[Place]:
+    """An outermost object that has the same fields around quite different contents, for several tools, is no record."""
+    contents: dict[frozenset[str], set[tuple[str, str]]] = defaultdict(set)
+    roots = [place for place in places if not place.path]
+    by_op = {op: list(own) for op, own in groupby(places, key=lambda place: place.op)}
     for place in roots:
-        if any(type(item) in (list, dict) for item in place.objects[0][1].values()):
-            about[_shape(place)].add(_noun(place))
-    wrapped = {place.op for place in roots if len(about[_shape(place)]) > 2}
+        inner = [(one.path, sorted(_shape(one))) for one in by_op[place.op] if 0 < len(one.path) <= 2]
+        if inner and len({path[0] for path, _ in inner}) < 3:
+            contents[_shape(place)].add((_noun(place), repr(min(inner))))
+    shared = {shape for shape, found in contents.items() if min(len({*side}) for side in zip(*found)) > 2}
+    for place in roots:
+        service.tools[place.op].is_wrapped = _shape(place) in shared
     for place in places:
-        place.is_wrapped = place.op in wrapped
+        place.is_wrapped = service.tools[place.op].is_wrapped
     return [place for place in places if place.path or not place.is_wrapped]
 
 
@@ -332,6 +337,13 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
         return False
     if place.op.writes:
         return likeness >= 3 and len(content) > 1
+    # A part of a result that is about something else needs an id of its own, and not just a reference.
+    if likeness < 2 and _noun(place) not in nouns_of(place.op) and _inner_name(place):
+        return False
+    # A mere name identifies a record that was asked for only if it was asked for by that name.
+    is_asked = any(event.call.arguments for event, _ in place.objects)
+    if likeness < 2 and is_asked and not any(value[id_] in leaves(event.args) for event, value in place.records):
+        return False
     if likeness < 3 and (priors.is_section(place.path[-1]) and place.path[-1] != "data" if place.path else False):
         return False
     return bool(content) and likeness >= (2 if holds_records and not place.path else 1)
@@ -344,6 +356,7 @@ def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
         _Cluster("", [place], nouns=Counter([_noun(place)]))
         for place in roots
         if not place.op.writes and all(not event.call.arguments for event, _ in place.objects)
+        if verb_of(place.op) != "list" or len(_shape(place)) > 1
     ]
     for place in roots:
         shape = _shape(place)
