@@ -24,6 +24,7 @@ from toolfarm.synth.learn.resources.structure.arrivals import arrival_tables, ex
 from toolfarm.synth.learn.resources.structure.attachments import attach_to_parents
 from toolfarm.synth.learn.resources.structure.columns import normalise
 from toolfarm.synth.learn.resources.structure.insertions import find_insertions, find_upserts
+from toolfarm.synth.learn.resources.structure.missing_ids import merge_views_without_ids
 from toolfarm.synth.learn.resources.structure.places import find_resources
 from toolfarm.synth.learn.resources.structure.relations import find_link_writes
 from toolfarm.synth.learn.resources.structure.renamings import find_renamings
@@ -113,6 +114,7 @@ def _is_clock(node: Node) -> bool:
 
 def _find_structure(service: Service, stated: Sequence[TableSpec]) -> None:
     find_resources(service)
+    merge_views_without_ids(service)
     normalise(service)
     for resource in service.resources:
         find_naming_columns(resource)

@@ -99,6 +99,8 @@ class Place:
     """A part of its objects that holds the id. That part's fields count as the record's own."""
     is_wrapped: bool = False
     """The first step of its path only opens an envelope that many tools share."""
+    hides_id: bool = False
+    """Results leave the id out here. It was added to its objects from elsewhere."""
     quotes_id: bool = False
     """It shows as text an id that other places show as a number."""
     chooser: str = ""

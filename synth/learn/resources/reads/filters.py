@@ -12,7 +12,7 @@ from toolfarm.environments.rules.syntax import Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, members, value_of
-from toolfarm.synth.learn.resources.schema import Resource, Tool, sample_of
+from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, sample_of
 from toolfarm.synth.learn.resources.values.forms import Form
 from toolfarm.synth.learn.resources.values.questions import name_likeness
 
@@ -105,8 +105,10 @@ def argument_tests(tool: Tool, path: Path, source: Node, sample: Json, fields: F
         items = source if type(sample) is list else call("split", call("text", source), lit(","))
         yield call("includes", node, items), cost(label, own) + 0.01
         yield call("overlaps", node, items), cost(label, own) + 0.02
-    if type(sample) is str:
-        yield from _searches(source, fields, -0.1 if said & {*_SEARCHES} else 0.45)
+    if type(sample) is str or (type(sample) is list and said & {*_SEARCHES}):
+        query = source if type(sample) is str else call("join", source, lit(" "))
+        flags = [argument(one) for one, schema in tool.arguments.items() if schema.get("type") == "boolean"]
+        yield from _searches(query, fields, -0.1 if said & {*_SEARCHES} else 0.45, flags[:3])
     if type(sample) is dict:
         yield call("fits", EACH, source), 0.2
 
@@ -122,7 +124,8 @@ def _ranges(node: Node, own: Json, source: Node, sample: Json, said: set[str]) -
             yield call("by_day", node, source), (-0.27 if said & {*_UPPER} else 0.5)
 
 
-def _searches(source: Node, fields: Fields, cost: float) -> Iterator[Form]:
+def _searches(source: Node, fields: Fields, cost: float, flags: list[Node]) -> Iterator[Form]:
+    """One of the `flags` may say whether every word has to be found."""
     texts = fields.texts[:12]
     prose = [node for node in texts if "url" not in words(node[3][1])]
     groups = [prose, texts, *([one] for one in texts), *([*prose, more] for more in fields.further[-6:])]
@@ -133,6 +136,8 @@ def _searches(source: Node, fields: Fields, cost: float) -> Iterator[Form]:
         yield call("mentions", whole, source), cost + more
         yield call("mentions_words", whole, source, lit(True)), cost + more + 0.005
         yield call("mentions_words", whole, source, lit(False)), cost + more + 0.3
+        for flag in flags if rank < 2 else ():
+            yield call("mentions_words", whole, source, call("bool", flag)), cost + more + 0.2
     yield call("where", EACH, source, lit(True)), 0.3
     meanings = {"": [node[3][1] for node in prose]} | {name: [name] for name, _, _ in fields.scalars if " " not in name}
     yield call("search", EACH, source, lit(meanings)), 0.4

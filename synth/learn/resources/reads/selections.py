@@ -10,7 +10,19 @@ from dataclasses import dataclass
 
 from toolfarm.common.values import ABSENT, Json, Path, key_text
 from toolfarm.environments.rules.compiler import Expression, expression
-from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, join, lit, rewrite, var, walk
+from toolfarm.environments.rules.syntax import (
+    SPREAD,
+    TRUE,
+    Node,
+    arguments_used,
+    call,
+    get,
+    join,
+    lit,
+    rewrite,
+    var,
+    walk,
+)
 from toolfarm.environments.store.state import Key
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, afterwards, is_implied, members, value_of
@@ -106,6 +118,7 @@ def fit_selection(
     rows = rewrite(order, lambda part: matching if part == ROWS else None)
     _exclude_phantoms(service, history, resource, rows, paging, shown)
     used = {slot.path for slot, test in zip(slots, search.chosen) if test} | paging.arguments
+    used |= {(name,) for name in arguments_used(tests)}
     errors = search.errors_of(search.chosen, search.order, search.paging)
     return Selection(
         afterwards(matching) if tool.op.writes else matching,

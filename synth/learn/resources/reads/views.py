@@ -23,7 +23,8 @@ class Views:
     def show(self, place: Place, row: Node) -> Node:
         if place not in self._by_place:
             self._open.add(place)
-            body = afterwards(self._object(place, list(place.shown), 0))
+            paths = [path for path in place.shown if path != place.id_path or not place.hides_id]
+            body = afterwards(self._object(place, paths, 0))
             self._open.remove(place)
             if repr(body) not in self._by_body:
                 name = free_name(f"{singular(place.resource.name)}_view", {one.name for one in self._by_body.values()})

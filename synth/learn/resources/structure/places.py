@@ -352,14 +352,17 @@ def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
 def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
     """Settings and the like: an object that a read without arguments shows."""
     roots = [place for place in places if not place.names and not place.many]
+    # Fields that come with the results of most tools, such as a status, belong to no record.
+    shared = Counter(name for place in roots for name in _shape(place))
+    verdicts = {name for name, times in shared.items() if times > max(3, len(service.tools) / 2)}
     clusters = [
         _Cluster("", [place], nouns=Counter([_noun(place)]))
         for place in roots
         if not place.op.writes and all(not event.call.arguments for event, _ in place.objects)
-        if verb_of(place.op) != "list" or len(_shape(place)) > 1
+        if verb_of(place.op) != "list" or len(_shape(place) - verdicts) > 1
     ]
     for place in roots:
-        shape = _shape(place)
+        shape = _shape(place) - verdicts
         alike = [one for one in clusters if place.op.writes and len(shape & _shape(one.places[0])) > 0.75 * len(shape)]
         if alike:
             alike[0].places.append(place)

@@ -166,7 +166,7 @@ def _deletes(service: Service, history: History, tool: Tool, target: _Target, fo
     if not resource.id or any(effect.kind == "create" for effect in tool.effects):
         return False
     gone = [
-        not history.is_seen_again(event, resource, resource.key_of(row))
+        not history.is_seen_again(event, resource, row)
         for event in tool.successes
         for row in targets(evaluate(compiled, service.before[event], service.names[event]))
     ]

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolfarm.common.values import Json
-from toolfarm.environments.store.state import Key
+from toolfarm.environments.store.state import Key, Row
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.schema import Observation, Resource, Service
+from toolfarm.synth.learn.resources.structure.roles import is_same_record
 from toolfarm.synth.learn.resources.world import targets
 
 _DOUBTFUL = 0.3
@@ -41,9 +42,12 @@ class History:
                 yield referent.resource, referent.resource.key_of(row)
         yield from self.service.assigned.get(event, ())
 
-    def is_seen_again(self, event: Event, resource: Resource, key: Key) -> bool:
-        shown = self.shown.get((event.trace, resource, key), ())
-        return any(one.event.index > event.index and one.place is not None for one in shown)
+    def is_seen_again(self, event: Event, resource: Resource, row: Row) -> bool:
+        """Its id may be, on another record."""
+        shown = self.shown.get((event.trace, resource, resource.key_of(row)), ())
+        names = {*resource.naming} - {resource.id}
+        later = [one.row for one in shown if one.event.index > event.index and one.place is not None]
+        return any(is_same_record(row, other, names) for other in later[:1])
 
     def later(self, event: Event, resource: Resource, key: Key) -> dict[str, Later]:
         """The next value that is shown of each column, unless a later write is known to have set it."""
