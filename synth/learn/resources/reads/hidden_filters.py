@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from toolfarm.common.values import Path
+from toolfarm.common.values import Path, key_text
 from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.synth.learn import priors
@@ -44,7 +44,8 @@ def find_hidden_filters(service: Service, below: Mapping[Resource, list[Link]]) 
         selection = fit_selection(service, history, below.get(place.resource, []), tool, place.resource, shown)
         for path in tool.arguments:
             asked = [event for event in selection.is_right if _narrows(value_at(event.args, path))]
-            is_unexplained = path in selection.unexplained and not priors.is_bookkeeping(path[-1])
+            is_varied = len({key_text(value_at(event.args, path)) for event in tool.successes}) > 1
+            is_unexplained = is_varied and path in selection.unexplained and not priors.is_bookkeeping(path[-1])
             is_wrong = 2 * sum(selection.is_right[event] for event in asked) < len(asked)
             name = f"{tool.op.name} chooses {place.resource.name} by a hidden {path[-1]}"
             if is_unexplained and is_wrong and service.choices.decide(name, True):

@@ -140,7 +140,8 @@ class Responder:
             return sum(type(row) is not dict or resource.key_of(row) != shown[event] for event, row in rows.items())
 
         best = min(self._singles(resource, shown), key=errors, default=None)
-        return best if best is not None and 2 * errors(best) <= len(shown) else None
+        # A write shows the record that it names, even where the state is too poorly known to confirm that.
+        return best if best is not None and (self.tool.op.writes or 2 * errors(best) <= len(shown)) else None
 
     def _singles(self, resource: Resource, shown: Mapping[Event, Key]) -> Iterator[Node]:
         made = [var(one.name) for one in self.tool.effects if one.kind == "create" and one.resource is resource]
@@ -214,6 +215,13 @@ class Responder:
                 a == b for a, b in pairs
             ) > len(pairs):
                 return sources["total count"]
+        lengths = Counter(event for place in self.tool.places[:1] if place.many for event, _ in place.objects)
+        if (
+            "count" in sources
+            and lengths
+            and all(type(one.wanted) is int and one.wanted == lengths[one.event] for one in examples)
+        ):
+            return sources["total count" if "total" in words("".join(path[-1:])) else "count"]
         tests = [sources[name] for name in ("count", "has more", "has previous") if name in sources]
         tests += [one.condition for one in self.tool.effects if one.condition]
         question = Question(self.tool, "".join(path[-1:]), sources, tests=tests, trusts_names=False, fallback=values[0])
