@@ -68,7 +68,7 @@ def derive_columns(service: Service, below: dict[Resource, list[Link]]) -> None:
         if column.derived is not None:
             service.choices.close[decision] = column.name
         fields = walk(column.derived) if column.derived else ()
-        used |= {node[3][1] for node in fields if node[:2] == ("call", "get")} - {column.name}
+        used |= {node[3][1] for node in fields if node[:2] == ("call", "get") and node != get(ROW, column.name)}
 
 
 def _derive_copy(resource: Resource, column: Column) -> bool:

@@ -229,6 +229,8 @@ def _likely_roles(
         assert resource is not None
         known = sum(role in memory.first.get(key_text(item).lower(), ()) for _, item in uses) / max(1, len(uses))
         flow = sum(memory.was_shown(item, role, event) for event, item in uses) / max(1, len(uses))
+        if is_generic and uses and not known and resource not in named:
+            continue
         is_main = {*nouns[-1:]} <= resource.nouns
         made = [(e, row) for effect in tool.effects if effect.resource is resource for e, row in effect.made.items()]
         if made and all(any(alike(row.get(one), value_at(e.args, path)) for one in resource.naming) for e, row in made):

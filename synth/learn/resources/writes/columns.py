@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from toolfarm.environments.rules.syntax import Node, var
-from toolfarm.synth.learn.resources.lookups import scalar_sources
-from toolfarm.synth.learn.resources.schema import Column, Resource, Service, Tool, sample_of
+from collections.abc import Iterator
+
+from toolfarm.environments.rules.syntax import Node, get, var
+from toolfarm.synth.learn.resources.lookups import follow, scalar_sources
+from toolfarm.synth.learn.resources.schema import Column, Referent, Resource, Service, Tool, sample_of
 from toolfarm.synth.learn.resources.values.questions import Question
 from toolfarm.synth.learn.resources.world import generated_name, usual_values
 
@@ -19,9 +21,20 @@ def sources_of(tool: Tool, made: Resource | None = None) -> dict[str, Node]:
     for referent in [one for one in reversed(tool.referents) if one.name != "existing" or one.resource is not made]:
         own = {} if referent.many else scalar_sources(referent.resource, var(referent.name))
         sources |= {f"{referent.name} {name}" if name in sources else name: own[name] for name in own}
+    for referent in tool.parents if made else ():
+        sources |= {name: node for name, node in _inherited(referent) if name not in sources}
     for effect in tool.effects:
         sources |= {f"{effect.resource.name} {name}": var(generated_name(effect, name)) for name in effect.generated}
     return sources
+
+
+def _inherited(referent: Referent) -> Iterator[tuple[str, Node]]:
+    """The references of the records that a named one refers to, as a card's lane has its board."""
+    for column in referent.resource.columns.values():
+        parent = column.role.resource if column.role and not column.many and column.derived is None else None
+        for name, other in parent.columns.items() if parent else ():
+            if other.role is not None and not other.many and other.derived is None:
+                yield name, get(follow(referent.resource, column, var(referent.name)), name)
 
 
 def question_about(
