@@ -17,7 +17,7 @@ READS = _set(
     "get list search find read view show fetch lookup query describe check count browse retrieve is has peek inspect "
     "info stats summary status calculate compute convert preview tree history report"
 )
-REMOVES = _set("delete remove drop destroy purge clear forget erase del rm unlink discard")
+REMOVES = _set("delete remove drop destroy purge clear forget erase del rm unlink discard deregister unregister")
 UPDATES = _set(
     "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
     "unassign toggle increment decrement"

@@ -62,7 +62,11 @@ def is_map(objects: list[JsonObject]) -> bool:
     """Whether these objects are keyed by data and not by field names."""
     names = Counter(name for one in objects for name in one)
     odd = sum(bool(re.search(r"\d\d|^\d|[@/]", name)) for name in names)
-    return odd > 0.6 * len(names) or (len(names) > 12 and len(names) > 3 * max(map(len, objects)))
+    # Each entry may be a record that repeats its own key.
+    is_index = len(names) > 1 and all(
+        type(item) is dict and name in item.values() for one in objects for name, item in one.items()
+    )
+    return is_index or odd > 0.6 * len(names) or (len(names) > 12 and len(names) > 3 * max(map(len, objects)))
 
 
 def at(value: Json, path: Path) -> Iterator[Json]:

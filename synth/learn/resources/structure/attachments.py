@@ -56,6 +56,9 @@ def _attach_members(service: Service, tool: Tool, parent: Referent, place: Place
     for one in shown_at(service, place):
         if one.event in listed:
             listed[one.event].append(one.row[resource.id])
+    # A list that holds the very record that was named is a search, and no list of its members.
+    if resource is owner and any(value_at(event.args, parent.argument) in keys for event, keys in listed.items()):
+        return
     known = _directory(owner, parent)
     shown = {(one.event.trace, one.key, name): one.row[name] for one in owner.observations for name in one.row}
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from toolfarm.common.values import Json
 from toolfarm.environments.store.state import Key, Row
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.schema import Observation, Resource, Service
 from toolfarm.synth.learn.resources.structure.roles import is_same_record
+from toolfarm.synth.learn.resources.tools import verb_of
 from toolfarm.synth.learn.resources.world import targets
 
 _DOUBTFUL = 0.3
@@ -43,11 +45,15 @@ class History:
         yield from self.service.assigned.get(event, ())
 
     def is_seen_again(self, event: Event, resource: Resource, row: Row) -> bool:
-        """Its id may be, on another record."""
+        """It does not count if another record has its id, or if a later call has made it anew."""
         shown = self.shown.get((event.trace, resource, resource.key_of(row)), ())
         names = {*resource.naming} - {resource.id}
-        later = [one.row for one in shown if one.event.index > event.index and one.place is not None]
-        return any(is_same_record(row, other, names) for other in later[:1])
+        later = next((one for one in shown if one.event.index > event.index and one.place is not None), None)
+        if later is None or not is_same_record(row, later.row, names):
+            return False
+        between = self.service.traces[event.trace][event.index + 1 : later.event.index + 1]
+        makers = [one for one in between if one.wrote and verb_of(one.op) in priors.CREATES]
+        return type(row[resource.id]) is int or not any(row[resource.id] in one.args.values() for one in makers)
 
     def later(self, event: Event, resource: Resource, key: Key) -> dict[str, Later]:
         """The next value that is shown of each column, unless a later write is known to have set it."""
