@@ -23,7 +23,8 @@ UPDATES = _set(
     "unassign toggle increment decrement"
 )
 CREATES = _set(
-    "create add insert new make register post send submit put save upsert set upload copy book place invite declare"
+    "create add insert new make register post send submit put save upsert set upload copy book place invite declare "
+    "write"
 )
 UNLINKS = REMOVES | _set(
     "unassign detach leave revoke unfollow unsubscribe untag unbind unlink unshare unwatch unpin unstar"
@@ -50,7 +51,9 @@ _FILLER = _set(
 _VAGUE = _set("item record resource")
 """Filler beside another noun. Alone, each may be what a service calls its things."""
 _IDS = _set("id uuid guid uid pk key")
-_LABELS = _set("name slug path code number no num sku ts email username title url uri hash sha ref version")
+_LABELS = _set(
+    "name slug path code number no num sku ts email username title url uri hash sha ref version permalink identifier"
+)
 _OPTIONS = _set(
     "query q search keyword term pattern filter lookup format sort order first max start skip where "
     "fields end since until before after min"
@@ -89,7 +92,7 @@ def key_likeness(name: str, context: str) -> float:
     )
     if parts[-1] in _IDS:
         return 4 if len(parts) == 1 else 3 if own else 1.5
-    return 2 if own and parts[-1] in ("number", "code", "slug", "path", "sku", "ts") else 1 if own else 0.5
+    return 2 if own and parts[-1] in ("number", "code", "slug", "path", "sku", "ts", "permalink") else 1 if own else 0.5
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -30,6 +30,10 @@ def link_paths(place: Place) -> list[Path]:
     keys = {(event, *(key_text(value_at(value, path)) for path in paths)) for event, value in place.objects}
     noun = "".join([*nouns_of(place.op), *filterfalse(priors.is_filler, words(" ".join(place.names)))][-1:])
     has_own = any(len(path) == 1 and _is_own_id(path[0], noun) for path in paths)
+    # An id that never comes with other ids than the same ones is the object's own, whatever its name.
+    distinct = {key[1:] for key in keys}
+    alone = [at for at, path in enumerate(paths) if len(path) == 1 and priors.is_id(path[0])]
+    has_own |= len(distinct) > 7 and any(len({key[at] for key in distinct}) == len(distinct) for at in alone)
     return paths if len(paths) > 1 and len(keys) > 0.95 * len(place.objects) and not has_own else []
 
 

@@ -176,7 +176,8 @@ def find_roles(service: Service, memory: Memory) -> None:
             if path not in tool.roles and not (is_taken and priors.is_generic(path[-1])):
                 tool.roles[path] = role
         for path in tool.required:
-            if all(is_identifier(value_at(event.args, path)) for event in tool.successes):
+            values = [value_at(event.args, path) for event in tool.successes]
+            if all(is_identifier(value) and "\n" not in str(value) for value in values):
                 tool.roles.setdefault(path, Role(None, path[-1]))
     for resource in service.resources:
         _refer_columns(resource, by_noun, memory)

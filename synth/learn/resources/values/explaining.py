@@ -121,9 +121,6 @@ def _from_argument(question: Question, path: Path, examples: Sequence[Example]) 
     sample = next((value for value in (*values, *recorded) if value), recorded[0] if recorded else None)
     wanted = next((one.wanted for one in examples if one.wanted), question.sample)
     candidates = list(forms(tool, path, sample, wanted, column, question.old))
-    # A conversion that fails gives nothing, which would fit these by accident.
-    if examples and not any(one.wanted for one in examples) and type(sample) is str and question.old is None:
-        candidates = candidates[:1]
     if examples and path not in tool.required:
         candidates += [(node, cost + 0.5 - min(0, prior)) for node, cost in _fixed_forms(examples)]
     if examples and path not in tool.required and question.old is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from toolfarm.common.times import read_time
@@ -107,8 +108,10 @@ def _conversions(source: Node, sample: Json, wanted: Json) -> Iterator[Form]:
     elif moment := read_time(wanted):
         yield call("time", call("seconds", source), lit(moment[1])), 0.05
     if type(sample) is str and type(wanted) is str:
-        for name in ("strip", "lower", "upper", "capitalize", "base64", "from_base64", "url_encode"):
+        for name in ("strip", "lower", "upper", "capitalize", "base64", "url_encode"):
             yield call(name, source), 0.1
+        if re.fullmatch(r"([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2,3}=+)?", sample):
+            yield call("from_base64", source), 0.1
         for separator in "-_":
             yield call("slug", source, lit(separator)), 0.1
         if sample[:1] and not sample[0].isalnum():
