@@ -51,9 +51,7 @@ def sample(outcome: Outcome, most: int, everything: bool, is_hard: Callable[[Eve
     events = [event for event in outcome.events if everything or not event.held_out]
     if outcome.op.writes or outcome.refused:
         # A call that agents repeat in many episodes is one example, however often it agrees with a coincidence.
-        events = list(
-            {(e.key, repr(e.value), e.state.ticks > 0, len(e.changed), is_hard(e)): e for e in events}.values()
-        )
+        events = list({(e.key, repr(e.value), e.state.ticks > 0, len(e.changed)): e for e in events}.values())
     else:
         events = (
             list({(e.key, e.clean or id(e.value)): e for e in reversed(events)}.values())[::-1]
