@@ -13,6 +13,7 @@ from functools import cache, partial
 from toolfarm.common import times
 from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leaves, same
 from toolfarm.environments.rules import filters, paths, texts
+from toolfarm.environments.rules.ranking import rank
 from toolfarm.environments.rules.sql import SQL_FUNCTIONS
 
 DOES_NOT_APPLY = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -180,6 +181,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "resolve": resolve,
     "holder": lambda items, path, value: next((one for one in items if filters.holds(dig(one, path), value)), ABSENT),
     "sort": _sort,
+    "rank": rank,
     "reverse": lambda items: _values(items)[::-1],
     "unique": _unique,
     "union": lambda items, more: items + [item for item in _unique(more) if item not in items],

@@ -67,6 +67,7 @@ resolve(items: list, value, paths: text?...) -> any: the first item that the val
 holder(items: list, path: text, value) -> any: the first item that has the value somewhere in the field
 sort(items, path: text?, how?) -> list: stable; how holds any of desc, fold, time, natural, path and "nulls first", or
     lists the values in order
+rank(items: list, query: text, paths: list) -> list: the best match for the query's words first
 reverse(items) -> list
 unique(items) -> list
 union(items: list, more) -> list

@@ -152,3 +152,20 @@ class Workshop(Service):
         call("create_item", name=phrase(draw), part=f"K{draw.randrange(100, 999)}", due=due)
         call("update_item", item_id=str(draw.randint(501, 507)), name=phrase(draw))
         call("list_items")
+
+
+class Almanac(Service):
+    """A search that puts the best match first."""
+
+    def start(self, draw):
+        self.entries = [
+            {"id": n, "text": " ".join(draw.sample(WORDS, length))}
+            for n, length in enumerate(draw.sample(range(2, 10), 8))
+        ]
+
+    @tool
+    def search_entries(self, query: str):
+        return sorted((one for one in self.entries if query in one["text"]), key=lambda one: len(one["text"].split()))
+
+    def errand(self, call, draw):
+        call("search_entries", query=draw.choice(WORDS))

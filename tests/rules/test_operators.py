@@ -96,6 +96,11 @@ EXAMPLES = {
     '[mentions(args.row, "BLU"), mentions(args.row, "null"), holds(args.row, "blue"), holds(args.row, "blu")]': [
         *(True, False, True, False)
     ],
+    'pluck(rank([{"t": "oak"}, {"t": "elm and ash"}, {"t": "elms"}], "Elm", ["t"]), "t")': [
+        "elms",
+        "elm and ash",
+        "oak",
+    ],
     '[mentions_words(args.row, "ann green", True), mentions_words(args.row, "ann green", False)]': [False, True],
     '[starts("abc", "ab"), ends("abc", "ab")]': [True, False],
     '[wildcard("abc", "a*c"), wildcard("abc", "%b%"), wildcard("ab", "ab*b")]': [True, True, False],

@@ -21,7 +21,7 @@ WILDCARDS = ("all", "any", "both", "*", "", 0)
 _LOWER = ("min", "after", "since", "from", "start", "first", "begin", "gte", "newer")
 _UPPER = ("max", "before", "until", "to", "end", "last", "lte", "older")
 _BOUNDS = {*_LOWER, *_UPPER}
-_SEARCHES = ("q", "query", "search", "keyword", "term", "text", "filter")
+SEARCHES = ("q", "query", "search", "keyword", "term", "text", "filter")
 
 
 class Fields:
@@ -105,10 +105,10 @@ def argument_tests(tool: Tool, path: Path, source: Node, sample: Json, fields: F
         items = source if type(sample) is list else call("split", call("text", source), lit(","))
         yield call("includes", node, items), cost(label, own) + 0.01
         yield call("overlaps", node, items), cost(label, own) + 0.02
-    if type(sample) is str or (type(sample) is list and said & {*_SEARCHES}):
+    if type(sample) is str or (type(sample) is list and said & {*SEARCHES}):
         query = source if type(sample) is str else call("join", source, lit(" "))
         flags = [argument(one) for one, schema in tool.arguments.items() if schema.get("type") == "boolean"]
-        yield from _searches(query, fields, -0.1 if said & {*_SEARCHES} else 0.45, flags[:3])
+        yield from _searches(query, fields, -0.1 if said & {*SEARCHES} else 0.45, flags[:3])
     if type(sample) is dict:
         yield call("fits", EACH, source), 0.2
 

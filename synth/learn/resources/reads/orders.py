@@ -16,6 +16,7 @@ from toolfarm.environments.rules.syntax import Node, call, join, lit, var
 from toolfarm.environments.store.state import Key, Row, State
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.ordering import merge_orders
+from toolfarm.synth.learn.resources.reads.filters import SEARCHES, Fields
 from toolfarm.synth.learn.resources.schema import Resource, Tool, argument, given, sample_of, value_at
 from toolfarm.synth.learn.resources.values.questions import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate
@@ -81,7 +82,8 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
         varies = any(len({key_text(row.get(name)) for row in one.shown_rows}) > 1 for one in listings)
         if len(set(values)) > 1 and (varies or not listings) and (column.derived is None or column.is_total):
             is_text = type(values[0]) is str
-            if is_text and 2 < len(set(values)) <= 10 and not read_time(values[0]):
+            is_label = is_text and not read_time(values[0]) and all(str(one).count(" ") < 2 for one in values)
+            if is_label and 2 < len(set(values)) <= 10:
                 shown = [[str(row.get(name)) for row in one.shown_rows] for one in listings]
                 ranking = merge_orders([list(dict.fromkeys(one)) for one in shown], sorted(set(map(str, values))))
                 yield call("sort", ROWS, lit(name), lit(ranking))
@@ -114,6 +116,16 @@ def _best_orders(resource: Resource, listings: Sequence[Listing]) -> list[Node]:
     return best
 
 
+def _by_relevance(tool: Tool, resource: Resource, listings: Sequence[Listing], best: Node) -> list[Node]:
+    """For a search whose results follow no column: by how well their words match."""
+    queries = [path for path in tool.arguments if {*words(path[-1])} & {*SEARCHES}]
+    telling = [one for one in listings if len(one.shown) > 1][:60]
+    if not queries or 2 * _misordered(best, resource, telling, len(telling)) <= len(telling):
+        return []
+    fields = [node[3][1] for node in Fields(resource, []).texts]
+    return [call("rank", best, call("default", call("text", argument(queries[0])), lit("")), lit(fields))]
+
+
 def find_orders(tool: Tool, resource: Resource, listings: Sequence[Listing]) -> tuple[list[Node], set[Path]]:
     """The likeliest orders, as expressions over `found`, and the arguments that choose among orders."""
     choosers = [path for path in tool.arguments if _chooses_order(tool, path)]
@@ -123,7 +135,7 @@ def find_orders(tool: Tool, resource: Resource, listings: Sequence[Listing]) -> 
     plain = groups.get(("",) * len(choosers)) or max(groups.values(), key=len, default=[])
     orders = _best_orders(resource, plain)
     if not choosers:
-        return orders, set()
+        return _by_relevance(tool, resource, listings, orders[0]) + orders, set()
     node = _as_asked(tool, resource, choosers, orders[0])
     for own in groups.values():
         if _misordered(node, resource, own, 0):
