@@ -5,7 +5,7 @@ import random
 import pytest
 from learning.exams import record, sit
 from learning.resource_services import Access, Ledger, Rainfall, Renders, Studio, notebook
-from learning.untidy_services import Almanac, Clippings, Recipes, Workshop
+from learning.untidy_services import Almanac, Clippings, Recipes, Tills, Workshop
 
 import toolfarm
 from toolfarm.errors import FarmError
@@ -28,7 +28,9 @@ def mistakes(hypothesis, make):
     return [(call.operation, call.difference) for call in verdict.wrong]
 
 
-@pytest.mark.parametrize("make", [Studio, Access, Renders, Rainfall, Ledger, Clippings, Recipes, Workshop, Almanac])
+@pytest.mark.parametrize(
+    "make", [Studio, Access, Renders, Rainfall, Ledger, Clippings, Recipes, Workshop, Tills, Almanac]
+)
 def test_the_rules_alone_answer_new_episodes(make):
     assert mistakes(hypothesis_of(make), make) == []
 

@@ -154,6 +154,43 @@ class Workshop(Service):
         call("list_items")
 
 
+class Tills(Service):
+    """A total of entries without ids, which a transfer also moves for the side that gets no entry."""
+
+    def start(self, draw):
+        self.tills = {f"T-{n}": {"id": f"T-{n}", "cash": 900 * n} for n in range(11, 15)}
+        self.entries = []
+        for _ in range(10):
+            self.pay_in(draw.choice(list(self.tills)), draw.randrange(5, 400), phrase(draw))
+
+    @tool
+    def get_till(self, till_id: str):
+        return self.tills[till_id]
+
+    @tool
+    def list_entries(self, till_id: str):
+        return [entry for entry in reversed(self.entries) if entry["till_id"] == till_id]
+
+    @tool
+    def pay_in(self, till_id: str, amount: int, note: str):
+        self.entries.append({"till_id": till_id, "amount": amount, "note": note})
+        self.tills[till_id]["cash"] += amount
+        return {"cash": self.tills[till_id]["cash"]}
+
+    @tool
+    def transfer(self, source_id: str, target_id: str, amount: int, note: str):
+        self.tills[target_id]["cash"] += amount
+        return self.pay_in(source_id, -amount, note)
+
+    def errand(self, call, draw):
+        first, second = draw.sample(list(self.tills), 2)
+        call(draw.choice(["get_till", "list_entries"]), till_id=first)
+        call("pay_in", till_id=first, amount=draw.randrange(5, 400), note=phrase(draw))
+        call("transfer", source_id=first, target_id=second, amount=draw.randrange(5, 400), note=phrase(draw))
+        call("list_entries", till_id=first)
+        call("get_till", till_id=draw.choice([first, second]))
+
+
 class Almanac(Service):
     """A search that puts the best match first."""
 

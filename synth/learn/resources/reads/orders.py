@@ -103,10 +103,15 @@ def _best_orders(resource: Resource, listings: Sequence[Listing]) -> list[Node]:
     # So does the stored order, unless ids that count up give it.
     is_fitted = type(sample_of(resource, resource.id)) is not int or (listings[:1] and listings[0].is_members)
     is_fitted = is_fitted and sum(len(one) - 1 for one in {tuple(one.shown) for one in telling}) > 3
-    plain_first = sorted(
-        zip(candidates, wrong),
-        key=lambda one: 2 if type(one[0][-1][-1]) is list else bool(is_fitted and one[0][1] != "sort"),
-    )
+
+    def complexity(node: Node) -> int:
+        if node[1] != "sort":
+            return int(bool(is_fitted))
+        # A column with ties leans on the stored order as well.
+        values = [[key_text(row.get(node[3][1])) for row in one.shown_rows] for one in telling]
+        return 2 if type(node[-1][-1]) is list or 2 * sum(len({*own}) < len(own) for own in values) > len(values) else 0
+
+    plain_first = sorted(zip(candidates, wrong), key=lambda one: complexity(one[0]))
     best = [node for node, count in plain_first if count == least][:4]
     for first in [node for node in candidates if node[:3] == ("call", "sort", ROWS)] if least else ():
         if sum(ordered(first, one, one.shown_rows) != one.shown_rows for one in telling) < least - 1:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 
-from toolfarm.common.values import ABSENT, Json, Path, key_text
+from toolfarm.common.values import ABSENT, Json, Path, is_number, key_text
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.filters import alike
 from toolfarm.synth.learn import priors
@@ -132,8 +132,11 @@ def _attach_reported(service: Service, tool: Tool) -> None:
                 )
                 row = next((one.row for one in shown if one.key == key and name in one.row), None)
                 votes += [row[name] == value_at(event.value, path)] if row else []
-            if len(votes) > 1 and sum(votes) / len(votes) > max(0.9, best[0]):
-                best = sum(votes) / len(votes), [parent]
+            # An amount under the column's own name needs no more than that nothing contradicts it.
+            amounts = {value for event in tool.successes if is_number(value := value_at(event.value, path))}
+            support = sum(votes) / len(votes) if len(votes) > 1 else 0.91 * (all(votes) and len(amounts) > 2)
+            if support > max(0.9, best[0]):
+                best = support, [parent]
         for parent in best[1] if best[0] and not best[1][0].resource.columns[name].target else ():
             known = _directory(parent.resource, parent)
             for event in tool.successes:

@@ -257,9 +257,11 @@ def _likely_roles(
             or (not uses and role in usual[name])
         ):
             yield naming + 2 * known + flow + is_suited / 2, role
-        elif (is_telling and flow > 0.7 and (path in tool.required or priors.is_id(name))) and (
-            not priors.is_option(name) and not any(" " in key_text(item) for _, item in uses)
-        ):
+        elif (
+            is_telling
+            and max(flow, known * (is_long and priors.is_id(name))) > 0.7
+            and (path in tool.required or priors.is_id(name))
+        ) and (not priors.is_option(name) and not any(" " in key_text(item) for _, item in uses)):
             yield 2 * known + flow + is_suited / 2 - 1, role
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from toolfarm.common.values import ABSENT, Json
 from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
-from toolfarm.environments.rules.syntax import Node, get, lit, var, variables
+from toolfarm.environments.rules.syntax import Node, call, get, lit, var, variables
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import scalar_sources
@@ -41,6 +42,8 @@ def fit_update(service: Service, history: History, tool: Tool, effect: Effect, t
     sources = sources_of(tool) | scalar_sources(resource, var(effect.name))
     for column in stored_columns(resource):
         name = column.name
+        if column.is_total and name in changed:
+            _fit_offset(service, tool, effect, column, by_column[name], sources)
         if name in resource.key or column.derived is not None or not (trusts_names or name in changed):
             continue
         old = get(var(effect.name), name)
@@ -59,6 +62,18 @@ def fit_update(service: Service, history: History, tool: Tool, effect: Effect, t
                 trusts_names or (cost + 0.9 < errors(question, old, examples) and not _is_memorised(node))
             ):
                 effect.fields[name] = node
+
+
+def _fit_offset(
+    service: Service, tool: Tool, effect: Effect, column: Column, examples: list[Example], sources: dict[str, Node]
+) -> None:
+    """A write may move a total without making a record that accounts for it."""
+    question = question_about(service, tool, effect.resource, column, sources)
+    question.old, question.trusts_names = call("default", get(var(effect.name), column.name), lit(0)), False
+    examples = [replace(one, wanted=one.wanted or 0) for one in spread_out(examples)]
+    node, cost = explain(question, examples)
+    if "args" in variables(node) and cost + 0.9 < errors(question, question.old, examples):
+        effect.fields[column.name] = node
 
 
 def _is_memorised(node: Node) -> bool:
