@@ -163,7 +163,9 @@ def _relations(evidence: Evidence) -> Iterator[Fact]:
         are_peers = (priors.related(first, second) and priors.is_id(first)) or bool(tables[0] & tables[1])
         if seen.total() >= 2 and "." not in first + second:
             is_ordered = seen.keys() <= {"before", "the same as"} and "before" in seen
-            if is_ordered or (are_peers and seen.keys() in ({"as long as"}, {"other than"})):
+            lengths = {len(items) for at in calls if type(items := at.args.get(first)) is list}
+            are_paired = seen.keys() == {"as long as"} and (are_peers or len(lengths) > 1)
+            if is_ordered or are_paired or (are_peers and seen.keys() == {"other than"}):
                 yield "compares", first, second
 
 
