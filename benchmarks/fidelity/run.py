@@ -2,7 +2,7 @@
 
 python benchmarks/fidelity/run.py [NAME...] [--learn N]
 
-A name is an exam in this folder, or the path of a folder with the same files.
+A name is an exam in this folder or in ../first-sight, or the path of a folder with the same files.
 """
 
 from __future__ import annotations
@@ -17,31 +17,35 @@ import toolfarm
 from toolfarm.evaluation.audit import audit
 
 HERE = Path(__file__).resolve().parent
-FIGURES = ("exact", "episodes", "silent", "doubt")
+FIGURES = ("exact", "episodes", "silent", "doubt", "false_sure")
 
 
 def score(exam: Path, limit: int | None) -> list[float]:
     """The figures as percentages, then the build's CPU seconds."""
     learn = list(islice(toolfarm.read_traces(exam / "learn.jsonl.gz"), limit))
+    # A stand-in for a credential would count as a wrong answer.
+    keeping = toolfarm.Redactor(credentials=False)
     with tempfile.TemporaryDirectory() as scratch:
         started = time.process_time()
-        farm = toolfarm.build(learn, Path(scratch, "farm"), tools=exam / "tools.json")
+        farm = toolfarm.build(learn, Path(scratch, "farm"), tools=exam / "tools.json", redactor=keeping)
         seconds = time.process_time() - started
         found = audit(farm, list(toolfarm.read_traces(exam / "exam.jsonl.gz"))).to_json()
-    return [*(100 * found[figure] for figure in FIGURES), seconds]
+        forecast = farm.report()["forecast"]["calls"] or 0
+    return [*(100 * (found[figure] or 0) for figure in FIGURES), 100 * forecast, seconds]
 
 
 def main() -> None:
-    known = sorted(path.parent.name for path in HERE.glob("*/exam.jsonl.gz"))
+    folders = [HERE.with_name("first-sight"), HERE]
+    known = {path.parent.name: path.parent for folder in folders for path in sorted(folder.glob("*/exam.jsonl.gz"))}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", default=known, help=", ".join(known))
+    parser.add_argument("names", nargs="*", metavar="NAME", default=list(known), help=", ".join(known))
     parser.add_argument("--learn", type=int, metavar="N", help="build from the first N episodes only")
     options = parser.parse_args()
-    exams = [HERE / name if name in known else Path(name) for name in options.names]
+    exams = [known.get(name, Path(name)) for name in options.names]
     for exam in exams:
         if not (exam / "exam.jsonl.gz").is_file():
             parser.error(f"{exam} is not an exam; choose from {', '.join(known)}")
-    print("| exam | calls | episodes | silent | doubt | build, CPU s |\n|---|---|---|---|---|---|")
+    print("| exam | calls | episodes | silent | doubt | false sure | forecast | CPU s |\n" + "|---" * 8 + "|")
     for exam in exams:
         print(f"| {exam.name} |", *(f"{figure:.1f} |" for figure in score(exam, options.learn)), flush=True)
 
