@@ -17,7 +17,7 @@ import toolfarm
 from toolfarm.evaluation.audit import audit
 
 HERE = Path(__file__).resolve().parent
-FIGURES = ("exact", "episodes", "silent", "doubt", "false_sure")
+FIGURES = ("exact", "episodes", "silent", "doubt")
 
 
 def score(exam: Path, limit: int | None) -> list[float]:
@@ -31,7 +31,7 @@ def score(exam: Path, limit: int | None) -> list[float]:
         seconds = time.process_time() - started
         found = audit(farm, list(toolfarm.read_traces(exam / "exam.jsonl.gz"))).to_json()
         forecast = farm.report()["forecast"]["calls"] or 0
-    return [*(100 * (found[figure] or 0) for figure in FIGURES), 100 * forecast, seconds]
+    return [*(100 * found[figure] for figure in FIGURES), 100 * forecast, seconds]
 
 
 def main() -> None:
@@ -45,7 +45,7 @@ def main() -> None:
     for exam in exams:
         if not (exam / "exam.jsonl.gz").is_file():
             parser.error(f"{exam} is not an exam; choose from {', '.join(known)}")
-    print("| exam | calls | episodes | silent | doubt | false sure | forecast | CPU s |\n" + "|---" * 8 + "|")
+    print("| exam | calls | episodes | silent | doubt | forecast | CPU s |\n" + "|---" * 7 + "|")
     for exam in exams:
         print(f"| {exam.name} |", *(f"{figure:.1f} |" for figure in score(exam, options.learn)), flush=True)
 

@@ -155,7 +155,7 @@ class Sessions(Recorder):
             "| set | sessions | calls | kB | successful writes | refusals |\n|---|---|---|---|---|---|\n"
             + "\n".join(rows),
             f"{len(used)} of the {len(offered)} tools were called. {repeated} of {len(exam)} exam sessions, "
-            "run again a day later, gave the same results, minted values aside.",
+            "run again, gave the same results, minted values aside.",
         ]
         sections = [f"# {self.folder.name}: source", description.strip(), *summary]
         (self.folder / "SOURCE.md").write_text("\n\n".join(sections) + "\n")
