@@ -38,6 +38,7 @@ _BY_CHANCE = {"value": 0.25, "part": 0.1, "effect": 0.1, "spares": 0.1, "apart":
 argument is cheap, and each answer has many unrelated writes before it, one of which always looks guilty."""
 _OFTEN = 0.25
 """A branch with this share of wrong answers explains them all by itself."""
+_MANY = 20
 _RECENT = 30
 """How many calls back a write is looked for that may have disturbed a read."""
 
@@ -110,7 +111,7 @@ def settle(
             return bound.is_sure(right - freedoms[ground[1]].get(ground[2], 0), tally.wrong)
         # Any wrong answer counts against the ending too, so here it is enough to have been borne out.
         right = len(tally.right) + tally.repeats
-        fitted = freedoms[ground[1]].get(ground[2].partition(" ")[2], 0) if ground[0] == "effect" else 0
+        fitted = freedoms[ground[1]].get(_table_of(ground[2]), 0) if ground[0] == "effect" else 0
         return len(tally.right) >= (1 if ground[0] == "part" else 2 + fitted) and right >= 10 * tally.wrong
 
     calls: dict[str, list[Played]] = defaultdict(list)
@@ -118,6 +119,7 @@ def settle(
         calls[answer.played.operation.name].append(answer.played)
     read = {table for operation in operations.values() for table in operation.reads}
     reads = {name: played for name, played in calls.items() if not limits[name].may_change}
+    shown = {table for name in reads for table in operations[name].reads}
     unsure = {
         name
         for name, played in reads.items()
@@ -155,7 +157,12 @@ def settle(
         own.refuted = sorted(ground[2] for ground in parts if tallies[ground].wrong and not is_sure(ground))
         own.overeager = sorted(ground[2] for ground in parts if 0 < tallies[ground].idle == tallies[ground].wrong)
         effects = {doubt.effect_of(change) for one in played for change in one.at.changes}
-        effects = {effect for effect in effects if own.may_change and effect.partition(" ")[2] in read}
+        effects = {effect for effect in effects if own.may_change and _table_of(effect) in read}
+        # No read shows a counter. It is borne out by the records that took their ids from it.
+        if len(played) >= _MANY and all(is_sure(("effect", name, one)) for one in effects if _table_of(one) in shown):
+            effects = {
+                one for one in effects if _table_of(one) in shown or tallies.get(("effect", name, one), Tally()).wrong
+            }
         own.unconfirmed = sorted(effect for effect in effects if not is_sure(("effect", name, effect)))
         own.refuted += [effect for effect in own.unconfirmed if tallies.get(("effect", name, effect), Tally()).wrong]
         own.may_touch = [
@@ -169,6 +176,10 @@ def settle(
             if lost := {value for value in seen if ("value", name, fact, value) in blamed}:
                 own.answering[index] = condition(fact, set(seen) - lost)
     return tallies
+
+
+def _table_of(effect: str) -> str:
+    return effect.partition(" ")[2]
 
 
 def _is_validation(one: Played) -> bool:

@@ -264,9 +264,17 @@ def _likeness(place: Place, named_after: Place | None = None) -> float:
     return max((priors.key_likeness(name, context) for name in place.objects[0][1]), default=0)
 
 
+def _key_likeness(place: Place, name: str) -> float:
+    """A field by which a read is always asked for its one record identifies it, whatever the field is called."""
+    likeness = priors.key_likeness(name, f"{_noun(place)} {place.op.name}")
+    is_asked = all(
+        len(event.call.arguments) == 1 and value[name] in event.args.values() for event, value in place.records
+    )
+    return max(likeness, 1.75 * (is_asked and not place.many and not place.op.writes))
+
+
 def _ids(place: Place) -> list[str]:
     """The fields that could identify its objects, the likeliest first."""
-    context = f"{_noun(place)} {place.op.name}"
     first = place.records[0][1]
     names = [
         name
@@ -278,7 +286,7 @@ def _ids(place: Place) -> list[str]:
     # An envelope may repeat the id of the record that it holds.
     for part in [part for part, item in first.items() if type(item) is dict and len(item) > len(first) < 7]:
         names = [name for name in names if any(one[name] != value_at(one, (part, name)) for _, one in place.records)]
-    names.sort(key=lambda name: -priors.key_likeness(name, context) - (_noun(place) in words(name)) / 4)
+    names.sort(key=lambda name: -_key_likeness(place, name) - (_noun(place) in words(name)) / 4)
     if place.path.count(ITEM) == 1 and place.path[-1] == ITEM:
         count = len(place.objects)
         names = [name for name in names if len({(event, value[name]) for event, value in place.records}) == count]
@@ -329,7 +337,7 @@ def _agreement(first: _Profile, second: _Profile) -> tuple[int, int]:
 
 def _stands_alone(place: Place, id_: str, holds_records: bool) -> bool:
     """Whether its objects are records, and not envelopes, verdicts or parts of another record."""
-    likeness = priors.key_likeness(id_, f"{_noun(place)} {place.op.name}")
+    likeness = _key_likeness(place, id_)
     content = [name for name in _shape(place) if name != id_ and not priors.is_bookkeeping(name)]
     if place.path[-1:] == (ITEM,):
         return not place.op.writes or (likeness >= 1 and len(content) > 1)
