@@ -232,7 +232,7 @@ def _propose_searched(
             if is_worthwhile and best.wrong_share > 0:
                 notes.append(
                     f"The budget did not cover a wider search for {ops[0].operation.service}, "
-                    f"which takes about {round(2 * work)}. A larger --budget may give better rules."
+                    f"which takes about {round(2 * work)} of its units. A larger --budget may give better rules."
                 )
             needed = {op.operation.tool for op in ops if best.hypothesis.tables_of(op.name)}
             ops = [op for op in ops if op.operation.tool not in needed and best.wrong[op.name]]

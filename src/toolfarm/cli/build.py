@@ -34,7 +34,7 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="FILE",
-            help="An export of the service's data (JSON, CSV, SQLite, or a folder of them). May be repeated.",
+            help="An export of the service's data (JSON, CSV, SQLite, a SQL dump, or a folder). May be repeated.",
             rich_help_panel=_WORLD,
         ),
     ] = None,

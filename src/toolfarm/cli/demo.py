@@ -83,7 +83,7 @@ def _build(path: Path) -> Farm:
     out.print(
         f"\nLearned from {read['calls']:,} calls in {read['episodes']} episodes, in a short search with no model."
     )
-    out.print("Written rules then replaced the learned ones, as with `toolfarm edit` and `toolfarm apply`.")
+    out.print("Rules that a model wrote then replaced the learned ones, as with `toolfarm edit` and `toolfarm apply`.")
     out.print("An environment of the kind `operation` has records that its tools change.", style="dim")
     return farm
 
