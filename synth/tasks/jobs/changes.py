@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from toolfarm.common.values import Json
 from toolfarm.synth.tasks.jobs.code import call, constant, prose, trap
-from toolfarm.synth.tasks.jobs.conditions import leaning_of, listings, measure
+from toolfarm.synth.tasks.jobs.conditions import amount, leaning_of, listings, measure
 from toolfarm.synth.tasks.jobs.scopes import Scope
 from toolfarm.synth.tasks.profile.profile import Field, Setting, Write
 from toolfarm.synth.tasks.profile.records import Flat, members, stored
@@ -26,6 +26,10 @@ _PROGRESS += ("negotiat|review|pending|hold|wait|blocked",)
 """The usual order of statuses. Nobody asks to move many records backwards."""
 _MONEY = frozenset({"amount", "price", "value", "total", "budget", "cost"})
 _FEW_CHOICES = 5
+_HANDLING = "urgent|priorit|stale|need|triage|review|follow|vip|wont|block|hold|escalat"
+"""Tags that say how to treat a record. The others say what it is, which no rule can decide."""
+_EARNED = r"\b(won|paid|approved|delivered|signed)\b"
+"""Statuses that a record has to earn, and is never swept into."""
 
 
 def is_money(field: Field) -> bool:
@@ -117,7 +121,8 @@ def _valued(scope: Scope, write: Write, bare: Change) -> Iterator[Change]:
             yield replace(bare, value=number, leaning=1 if 2 * at >= len(numbers) else -1)
     else:
         flags = [scope.table.fields[path].label for path in scope.table.with_role("flag")]
-        for value in (value for value in values if type(value) is str):
+        values = [each for each in values if type(each) is str and not re.search(_EARNED, folded(each))]
+        for value in (each for each in values if field.role != "tags" or re.search(_HANDLING, folded(each))):
             is_final = value in scope.table.final
             # A flag such as "is closed" would have to be set too, and a request could not say so naturally.
             if not (is_final and any(word in flag.split() for word in folded(value).split() for flag in flags)):
@@ -156,6 +161,15 @@ def live_test(scope: Scope, changes: list[Change], draw: random.Random, *, wides
 def takes_effect(change: Change, flat: Flat) -> bool:
     held = members(flat.get(change.path))
     return bool(held) if change.how in ("scale", "shift") else change.how == "verb" or change.value not in held
+
+
+def backfires(change: Change, flats: Iterable[Flat]) -> bool:
+    """Whether it would lower a record that it is meant to raise, or the reverse, which no request could intend."""
+    if change.how != "set" or change.field is None or change.field.role == "status":
+        return False
+    rank = amount if change.field.role == "amount" else leaning_of
+    held = (rank(flat.get(change.path)) for flat in flats)
+    return any(each is not None and (each - (rank(change.value) or 0)) * change.leaning > 0 for each in held)
 
 
 def effect_code(scope: Scope, change: Change, variable: str | None = None) -> list[str]:

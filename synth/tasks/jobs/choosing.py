@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.jobs import changes, conditions, messages
@@ -14,9 +15,9 @@ from toolfarm.synth.tasks.jobs.sweeps import Work, doing, opening, work_on
 from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.records import Flat, members
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.wording import realiser
+from toolfarm.synth.tasks.wording import realiser, reasons
 from toolfarm.synth.tasks.wording.meaning import Test
-from toolfarm.synth.tasks.words import sentence
+from toolfarm.synth.tasks.words import literal, sentence
 
 
 def _ranking(bench: Workbench, work: Work) -> tuple[str, bool]:
@@ -67,13 +68,14 @@ def best(bench: Workbench) -> list[Draft]:
     group = bench.draw.choice(groups) if groups and scope.subject is None else None
     spared = [test for test in work.suitable(bench, rows, opposed=True) if test.path not in (path, group)]
     spared = [test for test in spared if 2 * len(passing(rows, test)) <= len(rows)]
-    if not spared:
+    if not spared or changes.backfires(change, rows.values()):
         raise Stuck(UNFIT)
-    subject, aside = scope.words(work.tests), realiser.ones(scope.table, spared[:1])
+    subject, customer = scope.words(work.tests), scope.subject.name if scope.subject else ""
+    aside = reasons.exception(scope.table, spared[0], bench.draw.randrange(3), customer)
     wish = realiser.command(change, _the_best(scope, path, is_most, []), several=False)
     wish = f"for each {singular(scope.table.fields[group].label)}, {wish}" if group else wish
-    words = f"{opening(work, bench.draw.randrange(12))} Look through {subject}, setting aside {aside}. "
-    words += sentence(f"Of the rest, {wish}")
+    words = f"{opening(work, bench.draw.randrange(12))} Please look through {subject}. "
+    words += f"{aside} {sentence(f'Of the rest, {wish}')}"
     code = [
         "changed = []",
         f"options = {_listing(scope, [within(scope, work.live), conditions.excluded(scope, spared[0])])}",
@@ -107,28 +109,20 @@ def fallback(bench: Workbench) -> list[Draft]:
     work = work_on(bench, draft, 2)
     scope, change, variable = work.scope, work.change, work.scope.variable
     rows = passing(scope.rows, *work.tests)
-    tests = [test for test in work.suitable(bench, scope.rows) if passing(rows, test)][:14]
-    pairs = [[one, other] for at, one in enumerate(tests) for other in tests[:at] if one.path != other.path]
-    empty = [pair for pair in pairs if not passing(rows, *pair)]
-    empty.sort(key=lambda pair: not passing(scope.rows, *pair))  # Best if a finished record would fit.
-    filled = [pair for pair in pairs if 2 <= len(passing(work.rows, *pair)) == len(passing(rows, *pair)) <= 5]
-    filled += [[test] for test in tests if 2 <= len(passing(work.rows, test)) == len(passing(rows, test)) <= 5]
-    seconds = [
-        each
-        for each in (empty[1:] if bench.draw.random() < 0.5 else filled)
-        if empty and {test.path for test in each} != {test.path for test in empty[0]}
-    ]
-    if not empty or not seconds:
+    chains = _chains(work, [test for test in work.suitable(bench, scope.rows) if passing(rows, test)][:30])
+    is_idle = bench.draw.random() < 0.5
+    chains = [each for each in chains if is_idle != bool(passing(rows, each[0], each[2]))]
+    if not chains or bench.world.profile.writes[change.operation].deletes:
         raise Stuck(UNFIT)
-    chain = [empty[0], seconds[0]]
-    first, second = (realiser.ones(scope.table, each) for each in chain)
-    words = f"{opening(work, bench.draw.randrange(12))} Please go through {scope.words(work.tests)}. "
-    words += f"{sentence(realiser.command(change, first))} If there are none, do so for {second} instead. "
-    words += "If there are none of those either, change nothing and tell me."
-    code = ["changed = []"]
-    for name, pair in zip(("first", "second"), chain):
-        checks = [trap(f"ignores the {test.field.label} in the {name} choice", code_of(scope, test)) for test in pair]
-        code.append(f"{name} = {_listing(scope, [within(scope, work.live), *checks])}")
+    shared, *choices = max(chains, key=lambda each: bool(passing(scope.rows, *each[:2])))
+    first, second = (realiser.ones(scope.table, [each]) for each in choices)
+    words = f"{opening(work, bench.draw.randrange(12))} Please go through {scope.words([*work.tests, shared])}. "
+    words += f"{sentence(realiser.command(change, first))} If there are none, take {second} instead. "
+    words += "If there are none of those either, just tell me."
+    code = ["changed = []", f"options = {_listing(scope, [within(scope, work.live), required(scope, shared)])}"]
+    for name, test in zip(("first", "second"), choices):
+        check = trap(f"ignores the {test.field.label} in the {name} choice", code_of(scope, test))
+        code.append(f"{name} = [{variable} for {variable} in options if {check}]")
     code += [f"for {variable} in first if first else second:", *indented(doing(scope, change))]
     verb = change.value if change.how == "verb" else "update"
     draft.parts.append(Part(words, [*code, "if not changed:", f"    decline({constant(verb)})"], change.operation))
@@ -140,12 +134,61 @@ def fallback(bench: Workbench) -> list[Draft]:
     return [draft]
 
 
+def _chains(work: Work, tests: list[Test]) -> Iterator[tuple[Test, Test, Test]]:
+    """A condition that narrows the scope, and two choices on another field, of which the first finds nothing there."""
+    for shared in tests:
+        rows = passing(work.scope.rows, *work.tests, shared)
+        choices = [test for test in tests if test.path != shared.path and test.relation != "mentions"]
+        # Only work that is handed out can go by a matter of taste, such as whose it is.
+        is_handed_out = work.change.field is not None and work.change.field.role == "person"
+        choices = [test for test in choices if test.leaning * work.change.leaning > 0 or is_handed_out]
+        for first in (test for test in choices if len(rows) > 1 and not passing(rows, test)):
+            for second in choices:
+                is_alike = second != first and (second.path, second.relation) == (first.path, first.relation)
+                found = passing(rows, second)
+                # A second choice is no more pressing than the first, nor a narrower case of it.
+                is_weaker = abs(second.leaning) <= abs(first.leaning)
+                is_weaker &= not passing(work.scope.rows, second).keys() <= passing(work.scope.rows, first).keys()
+                is_sound = found.keys() <= work.rows.keys() and not changes.backfires(work.change, found.values())
+                if is_alike and is_weaker and is_sound and len(found) <= 5:
+                    yield shared, first, second
+
+
+def progress_report(bench: Workbench) -> list[Draft]:
+    """Which of the records on a list are unfinished. A later message takes one off the list and adds another."""
+    draft = Draft("report", patterns=["correction"])
+    scope = bench.scope(draft, lambda each: len(each.table.title) == 1 and each.table.final and not each.subject)
+    live = changes.live_test(scope, [], bench.draw, widest=True)
+    rows = scope.uniquely_titled
+    working = list(passing(rows, live)) if live else []
+    finished = [key for key in rows if rows[key].get(scope.status or "") in scope.table.final][:2]
+    if live is None or len(working) < 4 or not finished:
+        raise Stuck(UNFIT)
+    dropped, added, *kept = (scope.title(rows[key]) for key in bench.draw.sample(working, 4))
+    kept += [scope.title(rows[key]) for key in finished]
+    nouns = plural(scope.table.noun)
+    document = bench.document(scope, f"{nouns.capitalize()} for this week")
+    lines = "".join(f"\n- {literal(title)}" for title in sorted([dropped, *kept]))
+    later = f"One change to this week's list: {literal(dropped)} can wait, and {literal(added)} takes its place."
+    draft.setup += document.plant([f"These are the {nouns} that we have to deal with this week:{lines}", later])
+    promised = trap("misses the change to the list", constant([added, *kept]), constant([dropped, *kept]))
+    title = scope.get(scope.table.title[0])
+    listed = f"({' and '.join([*scope.membership(), f'{title} in promised'])})"
+    code = [f"promised = {promised}", f"found = {_listing(scope, [listed, required(scope, live)])}"]
+    words = "I'm about to be asked for a status update. "
+    words += f"Some of {scope.words([])} have to be dealt with this week, and I listed them {document.where}. "
+    words += f"From that list, please name {realiser.ones(scope.table, [live])}, and no others."
+    draft.parts.append(Part(words, [*code, f"tell(found, {constant(f'the {nouns}')})"]))
+    return [draft]
+
+
 def report(bench: Workbench) -> list[Draft]:
     """A question about the records that fit, to be answered in the reply."""
     draft = Draft("report")
     scope = bench.scope(draft, lambda each: each.table.title or each.table.with_role("amount"))
     live = changes.live_test(scope, [], bench.draw)
-    live = live if live and 2 < len(passing(scope.rows, live)) < len(scope.rows) else None
+    least = 0 if scope.subject else 2  # Nobody claims for what was cancelled, so the request has to leave that out.
+    live = live if live and least < len(passing(scope.rows, live)) < len(scope.rows) else None
     status = [live] if live else []
     rows = passing(scope.rows, *status)
     tests = [test for test in distinguishing(scope, rows, [], bench.draw) if len(passing(rows, test)) > 2][:1]
@@ -170,8 +213,12 @@ def report(bench: Workbench) -> list[Draft]:
         title = plural(scope.table.fields[scope.table.title[0]].label)
         wanted, told, slots = f"the {title} of {subject}", f"These are the {nouns}: <it>.", {"it": "found"}
         answer = f"tell(found, {constant(f'the {nouns}')})"
-    aside = f"Leave out {realiser.ones(scope.table, spared[:1])}."
-    lead = f"{scope.subject.introduction} has a question." if scope.subject else "I'm preparing for the weekly review."
+    aside = realiser.ones(scope.table, spared[:1])
+    if scope.subject:
+        lead = f"{scope.subject.introduction} is putting together an expense claim."
+        aside = f"Leave out {aside}, which have been claimed already."
+    else:
+        lead, aside = "I'm preparing for the weekly review.", f"Leave out {aside}, which we go over separately."
     if bench.materials.destinations and scope.subject is None and bench.draw.random() < 0.3:
         place = bench.destination(scope, bench.materials.destinations)
         wish, answer = realiser.send(place.address, f"with {wanted}"), messages.report_code(place, scope, told, **slots)

@@ -20,11 +20,13 @@ from toolfarm.synth.tasks.profile.records import Flat, members
 from toolfarm.synth.tasks.values import folded
 from toolfarm.synth.tasks.wording.meaning import Test
 
-_WEIGHTY = {"urgent": 1, "critical": 1, "high": 1, "blocker": 1, "vip": 1, "security": 1, "bug": 1, "low": -1}
+_WEIGHTY = {"urgent": 2, "critical": 2, "high": 1, "blocker": 2, "vip": 1, "security": 1, "bug": 1, "low": -1}
 _WEIGHTY |= {"minor": -1, "trivial": -1, "duplicate": -1, "wontfix": -1, "stale": -1, "question": -1}
 _PLAIN_WORDS = frozenset(
     re.findall(
-        r"\w+", "about after again before cannot could does down every from post some that this when where will with"
+        r"\w+",
+        """about after again before cannot could does down every from post some that this when where will with
+        data plan page monday tuesday wednesday thursday friday saturday sunday today midnight""",
     )
 )
 
@@ -167,6 +169,8 @@ def tests_of(path: str, field: Field, values: list[Json]) -> Iterator[Test]:
                 yield Test(path, field, "mentions", (max(spellings),))
     elif field.role in ("category", "person", "tags") or (field.role == "email" and list in map(type, values)):
         for value in dict.fromkeys(each for held in values for each in members(held) if type(each) is str):
+            if field.role == "person" and re.match(r"\w\. ", value):
+                continue  # A name with an initial could be anyone's whose first name begins so.
             yield Test(path, field, "has" if list in map(type, values) else "is", (value,), leaning_of(value))
 
 

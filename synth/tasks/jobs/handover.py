@@ -14,7 +14,7 @@ from toolfarm.synth.tasks.jobs.sweeps import doing, loop
 from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.records import members
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.wording import realiser
+from toolfarm.synth.tasks.wording import realiser, reasons
 from toolfarm.synth.tasks.wording.meaning import Change, Test
 from toolfarm.synth.tasks.words import sentence
 
@@ -58,7 +58,7 @@ def handover(bench: Workbench) -> list[Draft]:
     name, first, second = (realiser.value(change.field, each) for each in (old, *pair))
     words = f"{bench.draw.choice(_REASONS).format(name)} Please hand {scope.words([*status, theirs])} over to "
     words += f"{first} or {second}, whichever of the two has fewer {scope.words(status, '')} at the moment."
-    words += "".join(f" {realiser.exception(scope.table, test, bench.draw.randrange(3))}" for test in spared[:1])
+    words += "".join(f" {reasons.exception(scope.table, test, bench.draw.randrange(3))}" for test in spared[:1])
     words = words if old[:1].isalpha() and "@" in old else sentence(words.removesuffix("."))
     unfinished = [conditions.code_of(scope, test, "other") for test in status]
     counted = f"({' and '.join([*scope.membership('other'), *unfinished, 'True'])})"

@@ -17,9 +17,9 @@ from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.profile import Field, Table
 from toolfarm.synth.tasks.profile.records import own_values, stored
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import joined, name_words
+from toolfarm.synth.tasks.values import name_words
 from toolfarm.synth.tasks.wording import realiser
-from toolfarm.synth.tasks.words import label, literal, sentence
+from toolfarm.synth.tasks.words import indefinite, label, literal, sentence
 
 _AVAILABLE = frozenset({"available", "active", "stock", "enabled"})
 
@@ -55,8 +55,7 @@ class _Items:
     def payment(self) -> str:
         noun = self.work.scope.table.noun
         return "".join(
-            f" For each {noun}, use the {label((name,)).removesuffix(' id')} that is already on it."
-            for name in self.work.change.copied
+            f" Use each {noun}'s original {label((name,)).removesuffix(' id')}." for name in self.work.change.copied
         )
 
 
@@ -95,7 +94,7 @@ def item_sweep(bench: Workbench) -> list[Draft]:
     tests = [
         test
         for test in tests_of(items.price, field, [item[items.price] for item in items.all])
-        if len(passing(flats, test)) > 2
+        if test.relation == "above" and len(passing(flats, test)) > 2
     ]
     tests = [test for test in tests if len(passing(flats, test)) < len(flats)]
     if not tests:
@@ -106,8 +105,8 @@ def item_sweep(bench: Workbench) -> list[Draft]:
         f"every {realiser.records(Table(noun=items.noun), [test], several=False)} in {scope.words(items.work.tests)}"
     )
     wish = realiser.command(replace(items.work.change, copied=()), subject)
-    wish = sentence(f"Please {wish}, apart from the {literal(kept)}")
-    words = f"{opening(items.work, bench.draw.randrange(4))} {wish}{items.payment()}"
+    wish = sentence(f"Please {wish}, apart from the {literal(kept)}, which is already in use")
+    words = f"{opening(items.work, bench.draw.randrange(12))} {wish}{items.payment()}"
     price, sign = member("item", items.price), ">" if test.relation == "above" else "<"
     whole = trap(f"goes by the {scope.table.noun}'s total", price, f"sum({scope.get(f'{items.field}.{items.price}')})")
     checks = [
@@ -149,17 +148,15 @@ def best_replacement(bench: Workbench) -> list[Draft]:
         name for name in options[0] if type(options[0][name]) is bool and _AVAILABLE.intersection(name_words(name))
     ]
     kind = singular(label((listing,)))
-    wanted = joined(f"the {literal(name)} (same {label((at.rpartition('.')[2],))})" for name, at in features.items())
-    best = f"cheapest {'available ' * bool(flags)}{kind}"
     verb = "exchange" if items.work.change.value == "exchange" else "swap"
-    who = scope.subject.name if scope.subject else "We"
-    words = f"{opening(items.work, bench.draw.randrange(4))} {who} would like to spend less. "
-    words += (
-        f"In {scope.words(items.work.tests)}, {verb} each of these for the {best} that keeps one feature: {wanted}. "
-    )
-    words += (
-        f"Where that would save nothing, keep the {items.noun}, and tell me if nothing changed at all.{items.payment()}"
-    )
+    wishes = [
+        f"the {literal(name)} for the cheapest {'available ' * bool(flags)}{'one' if at else kind}"
+        f" with the same {label((path.rpartition('.')[2],))}"
+        for at, (name, path) in enumerate(features.items())
+    ]
+    words = f"{opening(items.work, bench.draw.randrange(12))} In {scope.words(items.work.tests)}, "
+    words += f"please {verb} {', '.join(wishes[:-1])}, and {wishes[-1]}. "
+    words += f"If that would save nothing on {indefinite(items.noun)}, leave it and tell me.{items.payment()}"
     price, old = member("option", items.price), member("item", items.price)
     checks = [trap(f"takes a {kind} that is not available", member("option", flag)) for flag in flags[:1]]
     checks += [trap("ignores the feature to keep", "at(option, feature) == at(item, feature)")]
@@ -194,4 +191,7 @@ def _options(holder: JsonObject | None, listing: str) -> list[JsonObject]:
 
 
 def _is_a_feature(path: str, value: str, options: list[JsonObject]) -> bool:
+    """One that several options share, and that reads well after "the same", as `waterproof: yes` does not."""
+    if value.casefold() in ("yes", "no", "none", *name_words(path)):
+        return False
     return 1 < sum(dig(option, path) == value for option in options) < len(options)

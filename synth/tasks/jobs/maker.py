@@ -23,7 +23,7 @@ from toolfarm.synth.tasks.settings import Settings
 
 JOBS: dict[str, tuple[Callable[[Workbench], list[Draft]], float]] = {
     "sweep": (sweeps.sweep, 3),
-    "rule": (sweeps.rule, 5),
+    "rule": (sweeps.rule, 4),
     "two tables": (reconciling.two_tables, 1.5),
     "agreed list": (reconciling.agreed_list, 1.5),
     "moved": (reconciling.moved, 1.5),
@@ -31,6 +31,7 @@ JOBS: dict[str, tuple[Callable[[Workbench], list[Draft]], float]] = {
     "best": (choosing.best, 2),
     "fallback": (choosing.fallback, 2),
     "report": (choosing.report, 1.5),
+    "progress report": (choosing.progress_report, 1),
     "policy": (declining.policy, 4),
     "item sweep": (items.item_sweep, 3),
     "best replacement": (items.best_replacement, 4),

@@ -16,7 +16,7 @@ from toolfarm.synth.tasks.profile.world import World
 from toolfarm.synth.tasks.values import folded, leaves, name_words, text_of
 from toolfarm.synth.tasks.wording import realiser
 from toolfarm.synth.tasks.wording.meaning import Address
-from toolfarm.synth.tasks.words import PEOPLE, indefinite
+from toolfarm.synth.tasks.words import PEOPLE
 
 _HEADINGS = frozenset({"subject", "title", "summary", "name"})
 _CHANNELS = frozenset({"channel", "room", "conversation", "chat", "group"})
@@ -127,6 +127,7 @@ class Document:
     """The code that plants the first and any later message, with `TEXT` for it."""
     exempt: list[str]
     """A test that leaves out the record that holds the messages, if it could be in the scope."""
+    address: Address | None = None
 
     def plant(self, texts: list[str]) -> list[str]:
         return [(self.later if at else self.first).replace("TEXT", constant(text)) for at, text in enumerate(texts)]
@@ -136,7 +137,7 @@ def sent_to(destination: Destination, topic: str) -> Document:
     first, later = (
         destination.note.code("plant", destination.names, "TEXT", constant(t)) for t in (topic, f"Re: {topic}")
     )
-    return Document(realiser.written_to(destination.address, topic), first, later, [])
+    return Document(realiser.written_to(destination.address, topic), first, later, [], destination.address)
 
 
 def filed_in(scope: Scope, topic: str, draw: random.Random) -> Document | None:
@@ -174,8 +175,6 @@ def notice(scope: Scope, note: Note) -> tuple[str, str] | None:
             body = prose(f"We have updated your {noun} <it>.", it=scope.variable)
             code = note.code("do", {next(iter(note.write.names)): scope.get(emails[0])}, body, prose(f"Your {noun}"))
             title = scope.table.fields[scope.table.title[0]].label
-            words = (
-                f"for each {noun} that you changed, send its {who} {indefinite('email')} with its {title} in the body"
-            )
+            words = f"email the {who} of each {noun} that you changed to let them know, quoting its {title} in the body"
             return words, code
     return None

@@ -18,7 +18,7 @@ from toolfarm.synth.tasks.profile.records import Flat, stored
 from toolfarm.synth.tasks.profile.writes import argument_values
 from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.values import folded
-from toolfarm.synth.tasks.wording import realiser
+from toolfarm.synth.tasks.wording import realiser, reasons
 from toolfarm.synth.tasks.wording.meaning import Change
 from toolfarm.synth.tasks.words import label, literal, sentence
 
@@ -62,7 +62,7 @@ def two_tables(bench: Workbench) -> list[Draft]:
     name, source = change.field.label, other.words([])
     words = f"{sentence(f'{source} have the latest {plural(name)}')} "
     words += f"Please bring {scope.words([live] if live else [])} into line with them. "
-    words += realiser.exception(scope.table, spared[0], bench.draw.randrange(4))
+    words += reasons.exception(scope.table, spared[0], bench.draw.randrange(4))
     match = f"{other.get(other.table.title[0], 'other')} == {scope.get(scope.table.title[0])}"
     match = " and ".join([*other.membership("other"), match])
     body = [f"for other in [other for other in {other.source} if ({match}) and True]:"]
@@ -112,12 +112,7 @@ def agreed_list(bench: Workbench) -> list[Draft]:
     change = bench.choose(options, lambda each: f"{each.operation} {each.argument}")
     assert change.field is not None
     live = changes.live_test(scope, [change], bench.draw, widest=True)
-    titles = [
-        scope.title(flat)
-        for flat in scope.records.of_type(scope.kind).values()
-        for flat in [scope.records.flat(stored(scope.kind), flat)]
-    ]
-    rows = {key: flat for key, flat in scope.rows.items() if titles.count(scope.title(flat)) == 1}
+    rows = scope.uniquely_titled
     working = list(passing(rows, *([live] if live else [])))
     if len(working) < 4:
         raise Stuck(UNFIT)
@@ -210,11 +205,12 @@ def moved(bench: Workbench) -> list[Draft]:
     copied = {name: f"at(source, {constant(path)})" for name, path in paths.items()}
     spared = [test for test in marks if source not in passing(working, test)][: len(working) > 2]
     name, holder = scope.subject.name, realiser.records(scope.table, marks[:1], several=False)
-    words = f"{scope.subject.introduction} has a new {what}, which so far is only on the {holder}. "
+    words = f"{scope.subject.introduction} has a new {what}, but has only given it for the {holder}. "
     words += f"Please put it on {name}'s profile "
     words += f"and on {name}'s other {realiser.records(scope.table, [live] if live else [])}."
     words += "".join(
-        f" The {realiser.records(scope.table, [test], several=False)} should stay as it is." for test in spared
+        f" The {realiser.records(scope.table, [test], several=False)} is for someone else, so leave it as it is."
+        for test in spared
     )
     marked = f"{scope.membership('other')[0]} and {conditions.code_of(scope, marks[0], 'other')}"
     marked = f"only([other for other in {scope.source} if {marked}])"

@@ -79,6 +79,12 @@ class Scope:
     def title(self, flat: Flat) -> str:
         return " ".join(text_of(flat.get(path, "")) for path in self.table.title)
 
+    @cached_property
+    def uniquely_titled(self) -> dict[str, Flat]:
+        """The rows whose title no other record of their type has, so that a message can name them by it."""
+        titles = Counter(map(self.title, Scope(self.world, self.records, self.kind).rows.values()))
+        return {key: flat for key, flat in self.rows.items() if titles[self.title(flat)] == 1}
+
     def get(self, path: str, variable: str | None = None) -> str:
         """The code of a record's value at a path."""
         variable = variable or self.variable

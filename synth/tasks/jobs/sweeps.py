@@ -13,16 +13,12 @@ from toolfarm.synth.tasks.jobs.scopes import Scope
 from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.records import Flat
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.wording import realiser
+from toolfarm.synth.tasks.wording import realiser, reasons
 from toolfarm.synth.tasks.wording.meaning import Change, Test
 from toolfarm.synth.tasks.words import sentence
 
 _MOST_CHANGED = 7
-_TOPICS = ("Plan for the {}", "What to do with the {}", "Review of the {}")
-_FOLLOWING = (
-    "Please work through {subject} the way I described {where}.",
-    "I have written up what should happen to {subject}. You'll find it {where}. Please see to it.",
-)
+_TOPICS = ("Triage of the open {}", "Next steps for our {}", "Weekly review of the {}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,7 @@ class Work:
         """Conditions that are a reason for the change, or if `opposed`, a reason against it."""
         skipped = [self.change.path] * (self.change.how != "scale")
         leaning = -self.change.leaning if opposed else self.change.leaning
+        leaning *= -1 if self.scope.subject else 1  # A customer who cuts back gives up what costs most.
         tests = distinguishing(self.scope, self.rows if rows is None else rows, skipped, bench.draw)
         return [test for test in tests if test.leaning * leaning >= 0]
 
@@ -59,25 +56,12 @@ def work_on(bench: Workbench, draft: Draft, least: int) -> Work:
 
 def opening(work: Work, variant: int) -> str:
     """Why the requester asks."""
-    scope, nouns = work.scope, plural(work.scope.table.noun)
-    if scope.subject is not None:
-        frames = ["{} has been in touch.", "I have {} on the phone.", "I'm helping {}.", "This is for {}."]
-        return frames[variant % len(frames)].format(scope.subject.introduction)
-    if work.change.how == "scale":
-        frames = ["Our prices have changed.", "We have agreed new terms."]
-    elif work.change.how == "shift":
-        frames = ["We are behind schedule.", "The next few weeks are overbooked."]
-    elif work.change.leaning < 0:
-        frames = [
-            f"We have more {nouns} than we can handle.",
-            "It's time for a clean-up.",
-            f"I'm tidying up our {nouns}.",
-        ]
-    elif work.change.leaning > 0:
-        frames = [f"Some {nouns} need more attention than they are getting.", "Our priorities have changed."]
-    else:
-        frames = [f"I'm getting our {nouns} ready for the weekly review.", f"We went over the {nouns} this morning."]
-    return frames[variant % len(frames)]
+    if (subject := work.scope.subject) is None:
+        return reasons.purpose(work.scope.table, work.change, variant)
+    frames = ["{} has been in touch", "{} is on the phone", "{} has written to us", "I'm helping {}, who"]
+    frame = frames[variant % len(frames)].format(subject.introduction)
+    need = ("needs to cut back", "has gone over budget", "has spent more than planned")[variant % 3]
+    return f"{frame}{' and' * (not frame.endswith('who'))} {need}."
 
 
 def loop(scope: Scope, tests: list[str], body: list[str]) -> list[str]:
@@ -107,11 +91,13 @@ def sweep(bench: Workbench) -> list[Draft]:
         for test in work.suitable(bench, rows, opposed=True)
         if all(test.path != each.path or test.relation == "has" for each in tests)
         and least <= len(rows) - len(passing(rows, test)) <= _MOST_CHANGED
+        and not changes.backfires(change, (flat for flat in rows.values() if not holds(test, flat)))
     ]
     if not spared:
         raise Stuck(UNFIT)
     wish = sentence(f"Please {realiser.command(change, scope.words([*work.tests, *tests]))}")
-    words = f"{opening(work, variant)} {wish} {realiser.exception(scope.table, spared[0], variant // 3)}"
+    aside = reasons.exception(scope.table, spared[0], variant // 3, scope.subject.name if scope.subject else "")
+    words = f"{opening(work, variant)} {wish} {aside}"
     code = [conditions.within(scope, work.live), *(conditions.required(scope, test) for test in tests)]
     code += [conditions.excluded(scope, spared[0]), *changes.effect_code(scope, change)]
     draft.parts.append(Part(words, loop(scope, code, doing(scope, change)), change.operation))
@@ -153,7 +139,8 @@ def rule(bench: Workbench) -> list[Draft]:
     rest = {key: flat for key, flat in rows.items() if not holds(first, flat)}
     second = _second_case(bench, work, first, rest)
     affected = passing(rows, first) | (passing(rest, second[0]) if second else {})
-    spared = [test for test in work.suitable(bench, affected, opposed=True) if test.path != first.path]
+    taken = [first.path, *([second[0].path, second[1].path] if second else [])]
+    spared = [test for test in work.suitable(bench, affected, opposed=True) if test.path not in taken]
     spared = [test for test in spared if 3 * len(passing(affected, test)) <= max(3, len(affected))]
     subject = scope.words(work.tests)
     text = f"Here is what I want done with {subject}. "
@@ -162,13 +149,13 @@ def rule(bench: Workbench) -> list[Draft]:
         text += " " + sentence(f"Of the rest, {realiser.command(second[1], realiser.ones(scope.table, [second[0]]))}")
     standing = spared[:1] if len(affected) > 3 else []
     text += "".join(f" In any case, {realiser.leave_alone(scope.table, test)}." for test in standing)
-    request = bench.draw.choice(_FOLLOWING).format(subject=subject, where=document.where)
+    request = reasons.delegation(subject, document.where, document.address, bench.draw.randrange(2))
     corrections = _corrections(bench, work, first, [test for test in spared if test not in standing], standing)
     if not corrections:
         raise Stuck(UNFIT)
     scan = [conditions.within(scope, work.live), *document.exempt]
     drafts = []
-    draft.parts.append(Part(f"{opening(work, bench.draw.randrange(6))} {request}", [], change.operation))
+    draft.parts.append(Part(request, [], change.operation))
     bench.follow_up(
         draft, scope, change if not second or second[1].path == change.path else replace(change, field=None)
     )
@@ -232,7 +219,8 @@ def _corrections(
             allowed = changes.live_test(scope, [other], bench.draw, widest=True)
             is_allowed = work.live is None or (allowed is not None and {*work.live.values} <= {*allowed.values})
             if (
-                (other.argument, other.leaning) == (change.argument, change.leaning)
+                (other.argument, other.leaning > 0, other.leaning < 0)
+                == (change.argument, change.leaning > 0, change.leaning < 0)
                 and other.value != change.value
                 and is_allowed
             ):

@@ -184,7 +184,13 @@ class Workbench:
         if scope.subject is None and (scope.table.title or len(scope.records.specs[stored(scope.kind)].key) == 1):
             for each in self._one_of_each(scope, self.materials.destinations):
                 code = messages.report_code(each, scope, "I have updated <them>.", them="changed")
-                options.append((each.note.operation, realiser.send(each.address, f"naming {what}"), [code]))
+                options.append(
+                    (
+                        each.note.operation,
+                        realiser.send(each.address, f"{'listing' if several else 'naming'} {what}"),
+                        [code],
+                    )
+                )
         for note in dict.fromkeys(e.note.operation for e in self.materials.destinations if e.address.kind == "email"):
             found = messages.notice(
                 scope, next(e.note for e in self.materials.destinations if e.note.operation == note)
@@ -206,7 +212,7 @@ class Workbench:
                 words += f", saying what its {change.field.label} was before"
                 body = prose(f"The {change.field.label} was <old>.", old=scope.get(change.path))
             else:
-                words += ", so that people know"
+                words += ", saying what you did"
             code = remark.code("do", messages.about(scope, remark.write), body)
             options.append((remark.operation, words, [f"for {variable} in changed:", f"    {code}"]))
         if options:

@@ -72,6 +72,7 @@ class Finder:
         self._start = Caller(world, world.farm.episode())
         self._records = world.records
         self._pool: dict[str, Option | None] = {}
+        self._explanations: dict[tuple[str, str, str, str], tuple[str, tuple[str, ...]] | None] = {}
 
     def remember(self, calls: Iterable[Made]) -> None:
         for call in calls:
@@ -215,7 +216,9 @@ class Finder:
                 table, holder, path, _ = next(step for step in reversed(steps) if value in members(step[3]))
                 where = (table, self._records.specs[table].key_of(holder))
                 fact = None if is_distinctive(text) else self._sought(table, holder, path, text)
-                need = Need(text, fact, where if fact else None, self._explanation(read, name, place[0]))
+                if (use := (read.operation, name, read.copies[name], place[0])) not in self._explanations:
+                    self._explanations[use] = self._explanation(read, name, place[0])
+                need = Need(text, fact, where if fact else None, self._explanations[use])
             argument = read.frames[name].replace("{}", text_of(value)) if name in read.frames else value
             yield [argument] if name in read.lists else argument, need
 

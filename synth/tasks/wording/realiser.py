@@ -13,14 +13,14 @@ from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.profile.profile import Field, Table
 from toolfarm.synth.tasks.values import joined, text_of
 from toolfarm.synth.tasks.wording.meaning import Address, Change, Test
-from toolfarm.synth.tasks.words import PLACES, indefinite, label, literal, sentence, spoken_day
+from toolfarm.synth.tasks.words import PLACES, indefinite, label, literal, spoken_day
 
 _PERSONS = {"requester": "from", "sender": "from", "owner": "owned by", "assignee": "assigned to", "user": "created by"}
 _PERSONS |= {"author": "by", "username": "by", "reporter": "reported by", "attendee": "attended by"}
 _HOLDERS = PLACES | {"repository", "repo", "milestone", "channel", "project", "sprint", "queue", "list"}
 _CLIENTS = frozenset({"account", "company", "customer", "client", "organization", "contact", "vendor", "supplier"})
 _TAGS = {"tag": "tagged", "label": "labelled", "item": "with the"}
-_ORDER = {"in": -1, "with": 1, "whose": 2, "that": 3}
+_ORDER = {"in": -2, "for": -1, "with": 1, "whose": 2, "that": 3}
 """Where a phrase goes among those after a noun, by its first word."""
 _SHORT = 8
 """An object of no more words than this can stand inside a command."""
@@ -46,6 +46,9 @@ def records(table: Table, tests: Sequence[Test], *, noun: str = "", several: boo
     tail = ""
     for earlier, phrase in zip(["", *phrases], phrases):
         is_repeated = phrase.startswith("with ") and earlier.startswith("with ")
+        if earlier.startswith("created by ") and phrase.startswith("created "):
+            tail += phrase.removeprefix("created")
+            continue
         needs_and = (
             bool(earlier) and not earlier.startswith(("in ", "for ")) and not phrase.startswith(("with ", "that "))
         )
@@ -70,11 +73,6 @@ def command(change: Change, subject: str, *, several: bool = True) -> str:
         f"using the {label((name,)).removesuffix(' id')} that is already on file for it" for name in change.copied
     ]
     return ", ".join([clause, joined(notes)] if notes else [clause])
-
-
-def exception(table: Table, test: Test, variant: int) -> str:
-    frames = [leave_alone(table, test), *(f"{verb} {ones(table, [test])}" for verb in ("skip", "don't touch"))]
-    return sentence(frames[variant % len(frames)])
 
 
 def leave_alone(table: Table, test: Test) -> str:
@@ -161,7 +159,8 @@ def _after_noun(test: Test, several: bool) -> str:
     if test.rather_than:
         finals = [text_of(each).casefold() for each in test.rather_than]
         finals = [finals[0].split()[0]] if len({each.split()[0] for each in finals}) == 1 else finals
-        return f"that {'are' if several else 'is'} not {joined(finals, 'or')} yet"
+        is_an_aim = not all(each.startswith("cancel") for each in finals)
+        return f"that {'are' if several else 'is'} not {joined(finals, 'or')}{' yet' * is_an_aim}"
     name, role = test.field.label, test.field.role
     held, head = joined((value(test.field, each) for each in test.values), "or"), singular(name.split()[0])
     if test.relation == "mentions":
