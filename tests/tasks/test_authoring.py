@@ -75,6 +75,16 @@ def test_plans_compile_and_the_report_names_one_that_gives_nothing(desk_world, t
     assert [(task.plan, task.author, len(task.traps)) for task in tasks] == [("fixed", "model", 2)] * 2
 
 
+def test_a_file_says_how_many_tasks_its_plans_give(desk_world):
+    other = PLAN.replace("def fixed", "def other").replace("Close the", "Please close the")
+    texts = {"a.txt": f"draws = 1\n{PLAN}", "b.txt": f"draws = 2\n{other}"}
+    factory = PlanFactory(desk_world.farm, texts, desk_world.profile)
+    assert [len(outcome.tasks) for outcome in compile_plans(factory)] == [1, 2]
+    assert [len(outcome.tasks) for outcome in compile_plans(factory, count=2)] == [1, 1]
+    with pytest.raises(PlanError, match="draws = N"):
+        PlanFactory(desk_world.farm, {"a.txt": f"draws = 0\n{PLAN}"}, desk_world.profile)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [('{"tables": {"tikets": {"noun": "x"}}}', "'tikets', which this farm lacks"), ('{"tabels": 1}', "tabels: Extra")],

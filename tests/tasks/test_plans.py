@@ -52,6 +52,23 @@ def test_the_reference_reads_every_fact_from_values_that_it_has_seen(compile_pla
     assert [call for call in calls if call[0] == "close_ticket"] == [("close_ticket", "T700")]
 
 
+def test_a_plan_finds_the_best_choice_and_drops_a_draw_with_a_tie(compile_plan):
+    body = """
+ask("Close the two open tickets that save us the most.")
+tickets = [ticket for ticket in db.tickets if ticket.status == "open"][:3]
+options = [{"it": tickets[n], "cost": 1, "worth": WORTHS[n]} for n in range(3)]
+for option in best_subset(options, "cost", "worth", 2):
+    do.close_ticket(ticket_id=option.it.id)
+"""
+    opened = [key for key, ticket in ticket_desk.TICKETS.items() if ticket["status"] == "open"]
+    task = compile_plan(body.replace("WORTHS", "[0.3, 0.1, 0.2]"))
+    assert [step.arguments["ticket_id"] for step in task.reference if step.write] == [opened[0], opened[2]]
+    with pytest.raises(Stuck, match="two choices tie"):
+        compile_plan(body.replace("WORTHS", "[0.5, 0.3, 0.1 + 0.2]"))
+    with pytest.raises(PlanError, match="as many columns"):
+        compile_plan('ask("Go.")\ntell(best_route([[0, 1, 2], [1, 0, 2]]), "the route")')
+
+
 def test_only_the_traps_that_change_the_outcome_are_kept_and_each_fails(desk_world, compile_plan):
     task = compile_plan(STALE)
     assert [trap.name for trap in task.traps] == ["any kind"]

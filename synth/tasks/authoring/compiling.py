@@ -24,8 +24,6 @@ from toolfarm.synth.tasks.rejection import Stuck
 from toolfarm.synth.tasks.verify.gate import Register
 
 PROFILE = "profile.json"
-DRAWS = 4
-"""Tasks from one plan, unless a count says otherwise."""
 _TRIES = 15
 """Draws for each task that is wanted of a plan."""
 
@@ -135,7 +133,11 @@ def compile_plans(
 ) -> list[Outcome]:
     """What came of each plan. `count` is shared out among them."""
     plans, excluded = factory.plans, list(exclude)
-    shares = [DRAWS if count is None else (count + len(plans) - 1 - at) // len(plans) for at in range(len(plans))]
+    shares = [plan.draws for plan in plans]
+    if count is not None:
+        # Each next task goes to the plan that has had the least for its draws.
+        turns = sorted((given / plan.draws, at) for at, plan in enumerate(plans) for given in range(count))
+        shares = [sum(turn == at for _, turn in turns[:count]) for at in range(len(plans))]
     register, outcomes = Register(), []
     for outcome in spread(_draw, factory, [(at, share, seed, excluded) for at, share in enumerate(shares) if share]):
         outcome.tasks = [task for task in outcome.tasks if register.enter(task) is None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from toolfarm.common.words import plural, singular
+from toolfarm.common.words import plural
 from toolfarm.synth.tasks.jobs import changes, conditions, messages
 from toolfarm.synth.tasks.jobs.code import constant, trap
 from toolfarm.synth.tasks.jobs.conditions import amount, code_of, distinguishing, measure, passing, required, within
@@ -73,7 +73,7 @@ def best(bench: Workbench) -> list[Draft]:
     subject, customer = scope.words(work.tests), scope.subject.name if scope.subject else ""
     aside = reasons.exception(scope.table, spared[0], bench.draw.randrange(3), customer)
     wish = realiser.command(change, _the_best(scope, path, is_most, []), several=False)
-    wish = f"for each {singular(scope.table.fields[group].label)}, {wish}" if group else wish
+    wish = f"for each {realiser.role(scope.table.fields[group])}, {wish}" if group else wish
     words = f"{opening(work, bench.draw.randrange(12))} Please look through {subject}. "
     words += f"{aside} {sentence(f'Of the rest, {wish}')}"
     code = [

@@ -187,10 +187,12 @@ def _outcome(solution: Solution, *, with_prose: bool = True) -> Json:
     def masked(value: Json) -> Json:
         if type(value) is str and value in solution.prose:
             return sorted(map(repr, solution.prose[value])) if with_prose else ""
-        return value
+        if type(value) is dict:
+            return sorted((name, masked(part)) for name, part in value.items())
+        return sorted(repr(masked(item)) for item in value) if type(value) is list else value
 
     writes = [
-        repr((made.turn, made.action.name, sorted(repr((path[0], masked(v))) for path, v in leaves(made.arguments))))
+        repr((made.turn, made.action.name, masked(made.arguments)))
         for made in solution.caller.made
         if made.answer.changes
     ]

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 from toolfarm.common.values import ABSENT, Json, is_number
 from toolfarm.environments.rules.functions import FUNCTIONS, total
+from toolfarm.synth.tasks.plans import optimising
 from toolfarm.synth.tasks.plans.interpreter import Interpreter, written
 from toolfarm.synth.tasks.plans.language import Plan, fail
 from toolfarm.synth.tasks.profile.records import Records, members
@@ -16,6 +17,7 @@ from toolfarm.synth.tasks.values import joined, text_of
 from toolfarm.synth.tasks.words import spoken_day
 
 _LONGEST_RANGE = 10_000
+_NO_SOLE_BEST = "two choices tie, or none is allowed"
 
 
 class Forms(Interpreter):
@@ -40,6 +42,10 @@ class Forms(Interpreter):
                 return next(iter(members(items)), ABSENT)
             case "least" | "most", [items, str() as path]:
                 return self._extreme(members(items), path, name == "most", node)
+            case "best_subset", [list() as items, str() as cost, str() as worth, limit]:
+                return self._subset(items, cost, worth, limit, node)
+            case "best_assignment" | "best_route", [list() as rows]:
+                return self._arrangement(rows, name == "best_route", node)
             case "day", [str() as start, int() as days] if total("is_iso")(start):
                 return (date.fromisoformat(start[:10]) + timedelta(days)).isoformat()
             case "spoken", [str() as day]:
@@ -78,6 +84,32 @@ class Forms(Interpreter):
         self._require(len(pairs) < 2 or pairs[0][0] != pairs[1][0], "two records tie", node)
         return pairs[0][1] if pairs else ABSENT
 
+    def _subset(self, items: list[Json], cost: str, worth: str, limit: Json, node: ast.Call) -> list[Json]:
+        if len(items) > optimising.MOST_ITEMS:
+            fail(node, f"`best_subset` takes at most {optimising.MOST_ITEMS} items")
+        costs, worths = (tuple(_scaled(self.at(item, path), node) for item in items) for path in (cost, worth))
+        chosen, is_sole = optimising.best_subset(costs, worths, _scaled(limit, node))
+        self._require(is_sole, _NO_SOLE_BEST, node)
+        return [items[at] for at in chosen]
+
+    def _arrangement(self, rows: list[Json], is_route: bool, node: ast.Call) -> list[Json]:
+        widths = {len(row) if type(row) is list else 0 for row in rows}
+        width = widths.pop() if len(widths) == 1 else 0
+        if not 2 <= len(rows) <= width <= optimising.MOST_PLACES or (is_route and width != len(rows)):
+            shape = "as many columns" if is_route else "as many columns or more"
+            fail(node, f"it takes a table of costs with 2 to {optimising.MOST_PLACES} rows, and {shape}")
+        costs = tuple(tuple(None if each is None else _scaled(each, node) for each in row) for row in rows)
+        chosen, is_sole = (optimising.best_route if is_route else optimising.best_assignment)(costs)
+        self._require(is_sole, _NO_SOLE_BEST, node)
+        return list(chosen)
+
     def _require(self, holds: bool, reason: str, node: ast.Call) -> None:
         if not holds and not self.is_careless:
             raise Stuck(reason, f"line {node.lineno}")
+
+
+def _scaled(amount: Json, node: ast.Call) -> int:
+    """A whole number, so that sums which should be equal are."""
+    if not is_number(amount):
+        fail(node, f"{amount!r} is not a number")
+    return int(round(amount * 10_000))

@@ -14,6 +14,8 @@ from toolfarm.errors import PlanError
 Helpers: TypeAlias = dict[str, ast.FunctionDef]
 
 SEE = "The forms that a plan may use are in docs/plans.md."
+DRAWS = 4
+"""Tasks from one plan, unless its file or a count says otherwise."""
 CALLERS = ("plant", "do", "read")
 """`do.cancel_order(...)` and the like call an operation."""
 SETUP_FORMS = ("pick", "some", "shuffled", "edit", "add")
@@ -31,7 +33,7 @@ FORMS: tuple[str, ...] = (
     "least",
     "most",
 )
-FORMS += ("day", "spoken", "listed", "range", "hard", "offer")
+FORMS += ("day", "spoken", "listed", "range", "hard", "offer", "best_subset", "best_assignment", "best_route")
 _ALLOWED = (
     ast.Assign, ast.AugAssign, ast.For, ast.If, ast.Expr, ast.Pass, ast.Continue, ast.Break, ast.Return,
     ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp,
@@ -54,6 +56,7 @@ class Plan:
     solution: list[ast.stmt]
     helpers: Helpers
     author: str | None = None
+    draws: int = DRAWS
 
     def trap_names(self) -> list[str]:
         """Those that its solution names itself."""
@@ -79,22 +82,25 @@ def parse_plans(
     helpers |= {node.name: node for node in functions if node.name.startswith("_")}
     checker = _Checker(tables, operations, helpers)
     author: str | None = None
+    draws = DRAWS
     for node in module.body:
         match node:
             case ast.FunctionDef():
                 checker.function(node)
             case ast.Assign([ast.Name("author")], ast.Constant(str() as named)):
                 author = named
+            case ast.Assign([ast.Name("draws")], ast.Constant(int() as number)) if number > 0:
+                draws = number
             case ast.Expr(ast.Constant(str())):
                 pass
             case _:
-                fail(node, 'a file holds only `def NAME():` and `author = "..."`')
+                fail(node, 'a file holds only `def NAME():`, `author = "..."` and `draws = N`, from 1 up')
     plans = []
     for node in (node for node in functions if node.name not in helpers):
         first = next((at for at, statement in enumerate(node.body) if is_ask(statement)), None)
         if first is None or node.args.args:
             fail(node, "a plan takes no arguments, and has an `ask(...)` outside any `if` or `for`")
-        plans.append(Plan(node.name, source, node.body[:first], node.body[first:], helpers, author))
+        plans.append(Plan(node.name, source, node.body[:first], node.body[first:], helpers, author, draws))
     return plans
 
 
