@@ -76,7 +76,7 @@ def test_plans_compile_and_the_report_names_one_that_gives_nothing(desk_world, t
 
 
 def test_a_file_says_how_many_tasks_its_plans_give(desk_world):
-    other = PLAN.replace("def fixed", "def other").replace("Close the", "Please close the")
+    other = PLAN.replace("def fixed", "def other").replace("[done], [undone]", "[done, undone], [done]")
     texts = {"a.txt": f"draws = 1\n{PLAN}", "b.txt": f"draws = 2\n{other}"}
     factory = PlanFactory(desk_world.farm, texts, desk_world.profile)
     assert [len(outcome.tasks) for outcome in compile_plans(factory)] == [1, 2]

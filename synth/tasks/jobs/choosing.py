@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from toolfarm.common.words import plural
+from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.jobs import changes, conditions, messages
 from toolfarm.synth.tasks.jobs.code import constant, trap
 from toolfarm.synth.tasks.jobs.conditions import amount, code_of, distinguishing, measure, passing, required, within
@@ -62,9 +63,11 @@ def best(bench: Workbench) -> list[Draft]:
     scope, change, variable = work.scope, work.change, work.scope.variable
     path, is_most = _ranking(bench, work)
     rows = passing(scope.rows, *work.tests)
-    groups = [
-        each for each in scope.table.with_role("person", "category") if _groups(rows, each) and each != change.path
-    ]
+    # One record is singled out to get attention or a person, and a group is what one colleague is in charge of.
+    if change.leaning <= 0 and not (change.field and change.field.role == "person"):
+        raise Stuck(UNFIT)
+    groups = [each for each in scope.table.with_role("person") if _groups(rows, each) and each != change.path]
+    groups = [each for each in groups if scope.table.fields[each].label.startswith(("assign", "owner"))]
     group = bench.draw.choice(groups) if groups and scope.subject is None else None
     spared = [test for test in work.suitable(bench, rows, opposed=True) if test.path not in (path, group)]
     spared = [test for test in spared if 2 * len(passing(rows, test)) <= len(rows)]
@@ -73,7 +76,7 @@ def best(bench: Workbench) -> list[Draft]:
     subject, customer = scope.words(work.tests), scope.subject.name if scope.subject else ""
     aside = reasons.exception(scope.table, spared[0], bench.draw.randrange(3), customer)
     wish = realiser.command(change, _the_best(scope, path, is_most, []), several=False)
-    wish = f"for each {realiser.role(scope.table.fields[group])}, {wish}" if group else wish
+    wish = f"for each {singular(scope.table.fields[group].label)}, {wish}" if group else wish
     words = f"{opening(work, bench.draw.randrange(12))} Please look through {subject}. "
     words += f"{aside} {sentence(f'Of the rest, {wish}')}"
     code = [
@@ -109,9 +112,9 @@ def fallback(bench: Workbench) -> list[Draft]:
     work = work_on(bench, draft, 2)
     scope, change, variable = work.scope, work.change, work.scope.variable
     rows = passing(scope.rows, *work.tests)
-    chains = _chains(work, [test for test in work.suitable(bench, scope.rows) if passing(rows, test)][:30])
+    tests = [test for test in work.suitable(bench, scope.rows) if passing(rows, test)][:30]
     is_idle = bench.draw.random() < 0.5
-    chains = [each for each in chains if is_idle != bool(passing(rows, each[0], each[2]))]
+    chains = [each for each in _chains(work, tests) if is_idle != bool(passing(rows, each[0], each[2]))]
     if not chains or bench.world.profile.writes[change.operation].deletes:
         raise Stuck(UNFIT)
     shared, *choices = max(chains, key=lambda each: bool(passing(scope.rows, *each[:2])))
@@ -187,19 +190,23 @@ def report(bench: Workbench) -> list[Draft]:
     draft = Draft("report")
     scope = bench.scope(draft, lambda each: each.table.title or each.table.with_role("amount"))
     live = changes.live_test(scope, [], bench.draw)
+    if live and scope.subject and len(passing(scope.rows, live)) == len(scope.rows):
+        live = replace(live, values=(bench.draw.choice(live.values),), rather_than=())
     least = 0 if scope.subject else 2  # Nobody claims for what was cancelled, so the request has to leave that out.
     live = live if live and least < len(passing(scope.rows, live)) < len(scope.rows) else None
     status = [live] if live else []
     rows = passing(scope.rows, *status)
-    tests = [test for test in distinguishing(scope, rows, [], bench.draw) if len(passing(rows, test)) > 2][:1]
+    tests = [test for test in distinguishing(scope, rows, [], bench.draw) if len(passing(rows, test)) > 2]
+    tests = [] if scope.subject else tests[:1]
     rows = passing(rows, *tests)
     spared = distinguishing(scope, rows, [each.path for each in tests], bench.draw)
     spared = [test for test in spared if 2 <= len(rows) - len(passing(rows, test)) <= 6]
+    spared = [test for test in spared if not scope.subject or test.field.role == "tags"]
     if not spared:
         raise Stuck(UNFIT)
     sums = [path for path in scope.table.with_role("amount") if changes.is_money(scope.table.fields[path])]
     sums = [path for path in sums if all(amount(flat.get(path)) is not None for flat in rows.values())]
-    if not sums and not scope.table.title:
+    if not sums and not (scope.table.title and live):
         raise Stuck(UNFIT)
     subject, nouns = scope.words([*status, *tests]), plural(scope.table.noun)
     checks = [within(scope, live), *(required(scope, test) for test in tests), conditions.excluded(scope, spared[0])]

@@ -1,4 +1,4 @@
-"""Jobs on the items inside records, such as the lines of orders: a sweep, and the best replacement for each."""
+"""Jobs on the items inside records, such as the lines of orders: a sweep, and the best replacement for some."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from toolfarm.common.values import Json, JsonObject, dig
-from toolfarm.common.words import singular
+from toolfarm.common.words import plural, singular
 from toolfarm.synth.tasks.jobs import changes
 from toolfarm.synth.tasks.jobs.code import call, constant, member, trap
 from toolfarm.synth.tasks.jobs.conditions import passing, tests_of, within
@@ -17,11 +17,14 @@ from toolfarm.synth.tasks.jobs.workbench import UNFIT, Workbench
 from toolfarm.synth.tasks.profile.profile import Field, Table
 from toolfarm.synth.tasks.profile.records import own_values, stored
 from toolfarm.synth.tasks.rejection import Stuck
-from toolfarm.synth.tasks.values import name_words
+from toolfarm.synth.tasks.values import joined, name_words
 from toolfarm.synth.tasks.wording import realiser
-from toolfarm.synth.tasks.words import indefinite, label, literal, sentence
+from toolfarm.synth.tasks.words import label, literal, sentence
 
 _AVAILABLE = frozenset({"available", "active", "stock", "enabled"})
+_IN_VAIN = 0.25
+"""The share of drafts in which nothing that is wished for is available."""
+_MUTE = ("yes", "no", "none")
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ def item_sweep(bench: Workbench) -> list[Draft]:
 
 
 def best_replacement(bench: Workbench) -> list[Draft]:
-    """Each named item gives way to the cheapest available option that shares a feature with it, if one is cheaper."""
+    """Each named item is wanted with another value of one feature: otherwise the same, or else as cheap as can be."""
     draft = Draft("best", patterns=["items"])
     items = _choose(bench, draft, swapping=True)
     scope, operation = items.work.scope, items.work.change.operation
@@ -134,64 +137,65 @@ def best_replacement(bench: Workbench) -> list[Draft]:
     known = [
         item for item in items.all if names.count(item[items.name]) == 1 and scope.records.get(table, item[reference])
     ]
-    chosen = bench.draw.sample(known, min(len(known), bench.draw.choice([2, 2, 3])))
+    offers = [_options(scope.records.get(table, item[reference]), listing) for item in known]
+    sample = next((options[0] for options in offers if options), {})
+    flags = [name for name, held in sample.items() if type(held) is bool and _AVAILABLE & {*name_words(name)}]
+    in_vain = flags[:1] if bench.draw.random() < _IN_VAIN else []
+    possible = {item[items.name]: _wishes(item, each, identity, in_vain) for item, each in zip(known, offers)}
+    chosen = [name for name, each in possible.items() if each]
     if len(chosen) < 2:
         raise Stuck(UNFIT)
-    features: dict[str, str] = {}
-    for item in chosen:
-        options = _options(scope.records.get(table, item[reference]), listing)
-        shared = [at for at, held in own_values(item).items() if type(held) is str and _is_a_feature(at, held, options)]
-        if not shared:
-            raise Stuck(UNFIT)
-        features[item[items.name]] = bench.draw.choice(shared)
-    flags = [
-        name for name in options[0] if type(options[0][name]) is bool and _AVAILABLE.intersection(name_words(name))
+    chosen = bench.draw.sample(chosen, min(len(chosen), bench.draw.choice([2, 2, 3])))
+    wishes = {name: bench.draw.choice(possible[name]) for name in chosen}
+    kind, verb = singular(label((listing,))), "exchange" if items.work.change.value == "exchange" else "swap"
+    wanted = [
+        f"the {literal(name)} for one with {label((wish['feature'].rpartition('.')[2],))} {literal(wish['value'])}"
+        for name, wish in wishes.items()
     ]
-    kind = singular(label((listing,)))
-    verb = "exchange" if items.work.change.value == "exchange" else "swap"
-    wishes = [
-        f"the {literal(name)} for the cheapest {'available ' * bool(flags)}{'one' if at else kind}"
-        f" with the same {label((path.rpartition('.')[2],))}"
-        for at, (name, path) in enumerate(features.items())
-    ]
-    words = f"{opening(items.work, bench.draw.randrange(12))} In {scope.words(items.work.tests)}, "
-    words += f"please {verb} {', '.join(wishes[:-1])}, and {wishes[-1]}. "
-    words += f"If that would save nothing on {indefinite(items.noun)}, leave it and tell me.{items.payment()}"
-    price, old = member("option", items.price), member("item", items.price)
-    checks = [trap(f"takes a {kind} that is not available", member("option", flag)) for flag in flags[:1]]
-    checks += [trap("ignores the feature to keep", "at(option, feature) == at(item, feature)")]
-    checks += [
-        trap(
-            "swaps where that saves nothing",
-            f"{price} < {old}",
-            f"{member('option', identity)} != {member('item', items.identity)}",
-        )
-    ]
+    who = scope.subject.introduction if scope.subject else "We"
+    words = f"{who} picked the wrong version of some {plural(items.noun)}. In {scope.words(items.work.tests)}, "
+    words += f"please {verb} {joined(wanted)}. Keep everything else the same if that {kind} is available, and "
+    words += (
+        f"otherwise take the cheapest available one that fits. If there is none, leave the {items.noun} and tell me."
+    )
+    words += items.payment()
+    checks = [trap("ignores what was wished for", "at(option, wish.feature) == wish.value")]
+    checks += [trap(f"takes a {kind} that is not available", member("option", flag)) for flag in flags[:1]]
     source = member(f"{member('db', table)}[{member('item', reference)}]", listing)
-    right, wrong = f"least(options, {constant(items.price)})", "options[0]"
+    cheapest = trap(f"takes the first {kind} that fits", f"least(options, {constant(items.price)})", "options[0]")
+    is_alike = "all([at(option, other) == at(item, other) for other in wish.others])"
+    best = f"(only(alike) if {trap('always takes the cheapest', 'alike', 'False')} else {cheapest})"
     body = [
         "old, new = [], []",
         f"for item in {scope.get(items.field)}:",
-        f"    feature = features[{member('item', items.name)}]",
-        f"    options = [option for option in {source} if {' and '.join(checks)}] if exists(feature) else []",
-        "    if options:",
+        f"    wish = wishes[{member('item', items.name)}]",
+        f"    options = [option for option in {source} if {' and '.join(checks)}] if exists(wish) else []",
+        f"    alike = [option for option in options if {is_alike}]",
+        f"    if {trap(f'gives up unless the same {kind} is available', 'options', 'alike')}:",
         f"        old += [{member('item', items.identity)}]",
-        f"        new += [{member(trap(f'takes the first {kind} that fits', right, wrong), identity)}]",
+        f"        new += [{member(best, identity)}]",
         "if old:",
         *(f"    {line}" for line in items.write({items.argument: "old", argument: "new"})),
     ]
-    code = [f"features = {constant(features)}", *loop(scope, [within(scope, items.work.live)], body)]
-    draft.parts.append(Part(words, [*code, "if not changed:", f"    decline({constant(verb)})"], operation))
+    code = [f"wishes = {constant(wishes)}", *loop(scope, [within(scope, items.work.live)], body)]
+    code += ["if not changed:", f"    decline({', '.join(map(constant, [verb, *wishes]))})"]
+    draft.parts.append(Part(words, code, operation))
     return [draft]
+
+
+def _wishes(item: JsonObject, options: list[JsonObject], identity: str, lacking: list[str]) -> list[JsonObject]:
+    """Each other value that a feature of the item comes in, unless an option with that value has a `lacking` flag."""
+    own = {path: held for path, held in own_values(item).items() if type(held) is str and path != identity}
+    features = [path for path in own if options and all(type(dig(option, path)) is str for option in options)]
+    return [
+        {"feature": path, "value": value, "others": [other for other in features if other != path]}
+        for path, value in dict.fromkeys((path, dig(option, path)) for path in features for option in options)
+        # A value such as "yes", or one that repeats the feature's name, does not read as a wish.
+        if value.casefold() not in (own[path].casefold(), *_MUTE, *name_words(path))
+        and not any(option.get(flag) for flag in lacking for option in options if dig(option, path) == value)
+    ]
 
 
 def _options(holder: JsonObject | None, listing: str) -> list[JsonObject]:
     found: Json = (holder or {}).get(listing) or []
     return list(found.values() if isinstance(found, dict) else found)
-
-
-def _is_a_feature(path: str, value: str, options: list[JsonObject]) -> bool:
-    """One that several options share, and that reads well after "the same", as `waterproof: yes` does not."""
-    if value.casefold() in ("yes", "no", "none", *name_words(path)):
-        return False
-    return 1 < sum(dig(option, path) == value for option in options) < len(options)

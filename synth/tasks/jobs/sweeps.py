@@ -38,7 +38,7 @@ class Work:
         """Conditions that are a reason for the change, or if `opposed`, a reason against it."""
         skipped = [self.change.path] * (self.change.how != "scale")
         leaning = -self.change.leaning if opposed else self.change.leaning
-        leaning *= -1 if self.scope.subject else 1  # A customer who cuts back gives up what costs most.
+        leaning *= -1 if self.scope.subject else 1  # A customer gives up what costs most.
         tests = distinguishing(self.scope, self.rows if rows is None else rows, skipped, bench.draw)
         return [test for test in tests if test.leaning * leaning >= 0]
 
@@ -58,9 +58,9 @@ def opening(work: Work, variant: int) -> str:
     """Why the requester asks."""
     if (subject := work.scope.subject) is None:
         return reasons.purpose(work.scope.table, work.change, variant)
-    frames = ["{} has been in touch", "{} is on the phone", "{} has written to us", "I'm helping {}, who"]
+    frames = ["{} has been in touch", "{} has called", "{} has written to us", "I'm helping {}, who"]
     frame = frames[variant % len(frames)].format(subject.introduction)
-    need = ("needs to cut back", "has gone over budget", "has spent more than planned")[variant % 3]
+    need = ("is moving abroad at short notice", "urgently needs the money back", "has had second thoughts")[variant % 3]
     return f"{frame}{' and' * (not frame.endswith('who'))} {need}."
 
 
@@ -93,7 +93,9 @@ def sweep(bench: Workbench) -> list[Draft]:
         and least <= len(rows) - len(passing(rows, test)) <= _MOST_CHANGED
         and not changes.backfires(change, (flat for flat in rows.values() if not holds(test, flat)))
     ]
-    if not spared:
+    # To rate all the records alike would say nothing, so such a change needs a condition.
+    is_a_rating = change.how == "set" and change.leaning != 0 and change.path != scope.status
+    if not spared or (is_a_rating and not tests):
         raise Stuck(UNFIT)
     wish = sentence(f"Please {realiser.command(change, scope.words([*work.tests, *tests]))}")
     aside = reasons.exception(scope.table, spared[0], variant // 3, scope.subject.name if scope.subject else "")
@@ -143,7 +145,7 @@ def rule(bench: Workbench) -> list[Draft]:
     spared = [test for test in work.suitable(bench, affected, opposed=True) if test.path not in taken]
     spared = [test for test in spared if 3 * len(passing(affected, test)) <= max(3, len(affected))]
     subject = scope.words(work.tests)
-    text = f"Here is what I want done with {subject}. "
+    text = f"Here is what I want done with {subject}{', apart from this one' * bool(document.exempt)}. "
     text += sentence(realiser.command(change, realiser.ones(scope.table, [first])))
     if second:
         text += " " + sentence(f"Of the rest, {realiser.command(second[1], realiser.ones(scope.table, [second[0]]))}")

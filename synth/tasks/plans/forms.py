@@ -112,4 +112,4 @@ def _scaled(amount: Json, node: ast.Call) -> int:
     """A whole number, so that sums which should be equal are."""
     if not is_number(amount):
         fail(node, f"{amount!r} is not a number")
-    return int(round(amount * 10_000))
+    return round(float(amount) * 10_000)

@@ -1,6 +1,7 @@
 """Exact answers to the small choices under constraints that a plan is too slow to search for itself.
 
-Each function gives the best choice, and whether no other is as good. A plan is run once for each trap, so they are cached.
+Each function gives the best choice, and whether no other is as good. They are cached, since each trap runs a
+plan again.
 """
 
 from __future__ import annotations

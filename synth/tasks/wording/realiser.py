@@ -93,11 +93,6 @@ def extreme(field: Field, *, is_most: bool) -> tuple[str, str]:
     return "", f"with the {'highest' if is_most else 'lowest'} {field.label}"
 
 
-def role(field: Field) -> str:
-    """What a field's value is to its record, after "for each"."""
-    return "author" if field.label in ("user", "username") else singular(field.label)
-
-
 def written_to(address: Address, topic: str) -> str:
     """Where the requester's own messages are, after "as I described"."""
     service = f" on {address.service}" * bool(address.service)
