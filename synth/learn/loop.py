@@ -34,6 +34,8 @@ _CALLS_PER_WORK = 40
 """A search that costs more than this allows has too few examples for the fields that it would look at."""
 _POOR = 0.2
 """With more than this share of calls wrong, a search is worth trying however few the examples."""
+_NEGLIGIBLE = 0.01
+"""So few wrong calls are not the work of a wrong decision about structure."""
 _REVISITING = 0.15
 """The share of the budget that may go to taking close decisions the other way."""
 
@@ -191,7 +193,7 @@ def _propose_resources(best: _Best, dataset: Dataset, stated: Sequence[TableSpec
     is_hopeless = best.wrong_share > _POOR and best.is_dense and work > allowance / 4
     for decision in [] if is_hopeless else _suspects(first, best):
         allowance -= work
-        if not best.wrong_share or allowance < 0 or not budget.spend(work):
+        if best.wrong_share < _NEGLIGIBLE or allowance < 0 or not budget.spend(work):
             break
         if (other := propose(reversed_ | {decision})) and best.consider(other, must_mend=True):
             reversed_ |= {decision}
