@@ -36,6 +36,8 @@ _POOR = 0.2
 """With more than this share of calls wrong, a search is worth trying however few the examples."""
 _NEGLIGIBLE = 0.01
 """So few wrong calls are not the work of a wrong decision about structure."""
+_MORE_WRONG = 1.2
+"""A proposal that multiplies the wrong calls by more than this is refused, whatever its score."""
 _REVISITING = 0.15
 """The share of the budget that may go to taking close decisions the other way."""
 
@@ -87,10 +89,13 @@ class _Best:
         for group in self._groups(proposal):
             if is_required or self.errors is None:
                 taken |= group
-            elif _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group):
-                taken |= (
-                    group if not must_mend or sum(errors[name] - self.errors[name] for name in group) < 0 else set()
-                )
+                continue
+            is_shorter = _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group)
+            mends = sum(errors[name] - self.errors[name] for name in group) < 0
+            # A wrong listing of wide records costs much, but an agent is stuck at a small error as well.
+            breaks = sum(wrong[name] for name in group) > _MORE_WRONG * sum(self.wrong[name] for name in group) + 1
+            if is_shorter and not breaks and (mends or not must_mend):
+                taken |= group
         if taken:
             kept = [name for name in self.names if name not in taken]
             self.hypothesis = combine([proposal.part(taken), self.hypothesis.part(kept)]) if kept else proposal
