@@ -26,6 +26,8 @@ _ONLY_READS = READS - {"convert", "report", "check"}
 _LABEL = re.compile(r"([A-Za-z][A-Za-z_]*)[^A-Za-z]*$")
 _SELECTOR = re.compile(r"tool|action|operation|method|command", re.IGNORECASE)
 _ROUND = re.compile(r"\d\d:\d\d:00(\.0+)?(Z|[+-][\d:]+)?$|[T ]\d\d:\d[05]$")
+_CHECKSUM = re.compile(r"checksum|digest|crc", re.IGNORECASE)
+"""It looks random, but follows from the content."""
 _PREFIX = re.compile(r"(?:[A-Za-z]+_)*")
 _PURE = 0.9
 """A role that makes values up shows at least this share of values that the initial world is not known to hold."""
@@ -222,7 +224,7 @@ def _kind(label: str, token: str) -> str | None:
     if token.isdigit():
         # Any other number could be an amount, which must be right.
         return "id" if is_id(label) else "time" if len(token) == 10 and read_time(token) else None
-    if len(token) < 6:
+    if len(token) < 6 or _CHECKSUM.search(label):
         return None
     return "id" if any(map(str.isdigit, token)) or is_id(label) else "word"
 
