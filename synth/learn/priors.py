@@ -20,7 +20,7 @@ READS = _set(
 REMOVES = _set("delete remove drop destroy purge clear forget erase del rm unlink discard deregister unregister")
 UPDATES = _set(
     "update modify edit change cancel close reopen resolve complete patch append mark archive assign "
-    "unassign toggle increment decrement"
+    "unassign toggle increment decrement rename"
 )
 CREATES = _set(
     "create add insert new make register post send submit put save upsert set upload copy book place invite declare "

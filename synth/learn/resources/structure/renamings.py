@@ -14,7 +14,7 @@ from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
 
 def find_renamings(service: Service, memory: Memory) -> None:
     for tool in service.tools.values():
-        if not tool.op.writes or not tool.successes or verb_of(tool.op) not in {"rename", "move", *priors.UPDATES}:
+        if not tool.op.writes or not tool.successes or verb_of(tool.op) not in {"move", *priors.UPDATES}:
             continue
         named = [one for one in service.resources if one.nouns & {*nouns_of(tool.op)[-1:]} and not one.is_link]
         for resource, old, new in product(named, tool.required, tool.required):
