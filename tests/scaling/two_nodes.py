@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 import ray
-import shop
+from learning.exams import record
+from learning.searched_services import Club
 from ray.cluster_utils import Cluster
 from scaling import pieces
 from serving.ruled import write_ruled_shop
@@ -91,11 +92,14 @@ def test_an_error_on_a_node_is_raised_as_it_is(cluster):
         list(spread(pieces.failing, 3, range(9)))
 
 
-def test_a_build_equals_a_local_one(cluster, midway, shop_farm, tmp_path, monkeypatch):
+def test_a_build_equals_a_local_one(cluster, midway, tmp_path, monkeypatch):
+    # Only the search is spread, so this is a service that needs it.
+    traces = record(Club, Club.episodes, "learn")
+    local = toolfarm.build(traces, tmp_path / "local", forecast=False)
     monkeypatch.setattr("toolfarm.synth.learn.workers._WORTHWHILE", 0)
     with toolfarm.parallel(ray=cluster.address):
-        built = toolfarm.build(shop.record(), tmp_path / "farm")
-    assert (built.fingerprint, built.graph()) == (shop_farm.fingerprint, shop_farm.graph())
+        built = toolfarm.build(traces, tmp_path / "farm", forecast=False)
+    assert (built.fingerprint, built.graph()) == (local.fingerprint, local.graph())
 
 
 def test_a_suite_equals_a_local_one(cluster, midway, shop_farm):
