@@ -8,6 +8,7 @@ from learning.resource_services import Access, Ledger, Rainfall, Renders, Studio
 from learning.untidy_services import Almanac, Clippings, Recipes, Tills, Workshop
 
 import toolfarm
+from toolfarm.environments.rules.printer import show_rule
 from toolfarm.errors import FarmError
 from toolfarm.synth.learn.hypothesis import combine
 from toolfarm.synth.learn.judge import Judge
@@ -33,6 +34,11 @@ def mistakes(hypothesis, make):
 )
 def test_the_rules_alone_answer_new_episodes(make):
     assert mistakes(hypothesis_of(make), make) == []
+
+
+def test_numbers_written_as_text_sort_as_numbers():
+    hypothesis = hypothesis_of(Workshop)
+    assert 'sort(found, "itemid", "natural")' in show_rule("list_items", hypothesis.model.operations["list_items"].rule)
 
 
 def test_what_is_derived_is_not_stored():

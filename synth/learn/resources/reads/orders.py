@@ -88,6 +88,8 @@ def _fixed_orders(resource: Resource, listings: Sequence[Listing]) -> Iterator[N
                 ranking = merge_orders([list(dict.fromkeys(one)) for one in shown], sorted(set(map(str, values))))
                 yield call("sort", ROWS, lit(name), lit(ranking))
             ways = ["time"] if is_text and read_time(values[0]) else ["fold", ""] if is_text else [""]
+            # Numbers that are written as text sort as numbers, which shows only once their lengths differ.
+            ways = ["natural"] * (ways[0] == "fold" and all(str(one).isdecimal() for one in values)) + ways
             for how in ways + [f"{ways[0]} nulls first".strip()] * (len(values) < len(rows)):
                 yield from (call("sort", base, lit(name), lit(how)) for base in (ROWS, backwards))
                 yield from (call("sort", base, lit(name), lit(f"{how} desc".strip())) for base in (backwards, ROWS))
