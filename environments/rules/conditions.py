@@ -20,6 +20,8 @@ _COMPARISON = re.compile(
     rf"(?P<value>{_VALUE}|\((?:{_TEXT}|[^()'\"])*\))",
     re.IGNORECASE,
 )
+_PRESENT = re.compile(rf"{_TEXT}|(?:{_SIGN})\s*pr\b|(?<=\s)pr(?=\s*(?:$|\)|and\b|or\b))", re.IGNORECASE)
+"""SCIM's test for a value, as in `title pr`, and the texts in which those letters mean something else."""
 _SPELLED = {"eq": "=", "==": "=", "is": "=", "ne": "!=", "<>": "!=", "is not": "!=", "co": "contains", "ilike": "like"}
 _SPELLED |= {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "not ilike": "not like"}
 
@@ -47,6 +49,7 @@ def read_condition(text: str) -> Condition:
     first written as a call with quoted arguments, and sqlglot then reads how they are combined.
     """
     try:
+        text = _PRESENT.sub(lambda found: "ne null" if found[0].lower() == "pr" else found[0], text)
         return _read(parse(_COMPARISON.sub(_as_call, text), "sqlite"))
     except (SqlError, Unsupported, RecursionError):
         raise ValueError("not a condition") from None

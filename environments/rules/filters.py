@@ -14,7 +14,7 @@ from toolfarm.common.values import ABSENT, Json, dig, is_number, key_text, leave
 if TYPE_CHECKING:
     from toolfarm.environments.rules.conditions import Condition
 
-_HAS_SIGN = re.compile(r"[=<>]|\s(i?like|in|is|between|contains|eq|ne|[gl][te]|co|[se]w)\b", re.IGNORECASE)
+_HAS_SIGN = re.compile(r"[=<>]|\s(i?like|in|is|between|contains|eq|ne|[gl][te]|co|pr|[se]w)\b", re.IGNORECASE)
 _ORDERS: dict[str, Callable[[Json, Json], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge,

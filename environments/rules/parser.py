@@ -177,10 +177,12 @@ class _Reader:
                         )
             case ast.Return(value) if self.is_helper:
                 return nodes.Give(NOTHING if value is None else self.expression(value))
+            case ast.Return(ast.Call(ast.Name(name), arguments, []) as used) if name in self.helpers.declared:
+                return nodes.Return("answer", 0, self.use(used, name, arguments))
             case ast.Return():
                 self.fail(
                     node,
-                    "a rule returns answer(...), refuse(...) or miss(...)",
+                    "a rule returns answer(...), refuse(...), miss(...) or a helper's call",
                     "Only a helper, with @helper on the line above its `def`, returns a plain value.",
                 )
         self.fail(node, "a statement is `NAME = ...`, if, for, put, delete, doubt, keep, a helper's call or a return")

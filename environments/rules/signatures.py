@@ -70,8 +70,8 @@ sort(items, path: text?, how?) -> list: stable; how holds any of desc, fold, tim
 rank(items: list, query: text, paths: list) -> list: the best match for the query's words first
 reverse(items) -> list
 unique(items) -> list
-union(items: list, more) -> list
-without(items, others) -> list
+union(items: list, more) -> list: adds those of more that are not there yet
+without(items, others) -> list: takes away every occurrence of each
 remove(items, others) -> list: takes away one occurrence of each
 upsert(items, item, path: text) -> list: the item in place of those that agree with it in the field, or else at the
     end
@@ -92,7 +92,7 @@ replace_first(t: text, old: text, new: text) -> text
 2 replace_pattern(t: text, pattern: pattern, new: text) -> text
 2 find(t: text, pattern: pattern) -> any: the first match of an RE2 pattern: its text, its one group, or the list of
     its groups
-2 find_all(t: text, pattern: pattern) -> list
+2 find_all(t: text, pattern: pattern) -> list: every match, each as find gives it
 split(t, separator: text) -> list: trims the pieces and drops empty ones
 lines(t: text) -> list
 words(t: text) -> list
@@ -121,7 +121,7 @@ alike(a, b) -> flag: equal, but for case and for a number written as text
 mentions(x, t) -> flag: some text in x holds t, in any case
 mentions_words(x, t: text, every) -> flag: x holds all, or any, of the words
 holds(x, item) -> flag: some scalar in x is alike to the item
-contains(x, part) -> flag
+contains(x, part) -> flag: part in x
 includes(x, items) -> flag: x holds all of the items
 overlaps(x, items) -> flag: x holds any of the items
 listed_in(x, t) -> flag: x holds any of a comma-separated text
@@ -131,8 +131,10 @@ ends(t: text, end: text) -> flag
 wildcard(t: text, pattern: text) -> flag: * and % stand for any text
 glob(path: text, pattern: text) -> flag
 field(record: object, name: text) -> any: whatever the name's case and underscores
-3 where(record: object, clause: text, ignore_case) -> flag: a SQL, OData or SCIM condition
-2 is_condition(clause: text, quoted) -> flag: whether where can read it
+3 where(record: object, clause: text, ignore_case) -> flag: comparisons as in SQL, OData or SCIM (=, like, in, is
+    null, eq, co, sw, pr and so on), with and, or, not and brackets; absent if it cannot read the clause
+2 is_condition(clause: text, quoted) -> flag: whether where can read it; with quoted, also whether every value in it
+    is in quotes
 2 fits(record: object, example: object) -> flag: a query by example, with $eq, $in, $or and so on
 3 search(record: object, query: text, meanings: object) -> flag: a search box, with meanings such as {"": ["body"],
     "from": ["sender"], "is:new": {"seen": False}}
@@ -141,7 +143,7 @@ added(table: table, so_far?) -> number: how many records the episode has added t
     far
 step() -> number: one more than the number of calls that have changed something
 now(format: text, start: number) -> any: the episode's clock, which begins start seconds after 1970 and moves a second
-    with each change
+    with each call that changes a record
 seconds(time) -> number: since 1970
 time(seconds: number, format: text) -> any: a format is strftime's with %3 for milliseconds, or "seconds" or
     "milliseconds"
@@ -152,7 +154,7 @@ is_iso(t: text) -> flag
 sql_verb(statement: text) -> text: select, insert, create and so on
 sql_tables(schema: text) -> list: the database's tables, each with its name and columns
 sql_table(schema: text, name: text) -> object: one of them, or else its error
-written(value, style: object) -> text: the value in the style of a layout
+written(value, style: object) -> text: the value as text, in a style such as {"format": "json", "indent": 2}
 """
 _LINE = re.compile(r"(?:(\d) )?(\S+?)\((.*?)\) -> (\w+)(?:: (.*))?")
 _PARAMETER = re.compile(r"(\w+)(?:: (\w+))?(\?)?(\.\.\.)?")

@@ -98,6 +98,13 @@ def arguments_used(node: Node | Block) -> set[str]:
     return {part[3][1] for part in walk(node) if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"}
 
 
+def may_read_argument(rule: Block, name: str) -> bool:
+    """By that name, or by taking `args` whole."""
+    parts = list(walk(rule))
+    named = [part[3][1] for part in parts if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"]
+    return name in named or parts.count(ARGS) > len(named)
+
+
 def tables_read(node: Node | Block) -> set[str]:
     schemas = databases(node, ("sql", "sql_read", "sql_tables", "sql_table"))
     return {part[2] for part in walk(node) if part[0] in ("row", "rows")} | schemas | {f"__{one}" for one in schemas}

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.toolset import did_you_mean
+from toolfarm.environments.rules.syntax import may_read_argument
 from toolfarm.errors import NotFoundError
 from toolfarm.synth.learn.judge import Difference, Played, Verdict
 from toolfarm.synth.source.folder import describe_call, describe_result
@@ -56,6 +57,8 @@ def check(source: Source, recordings: Recordings, only: Collection[str] = (), *,
         "sealed": totals(recordings.play_sealed(model, source.rows)) if sealed and recordings.sealed else None,
         "failures": failures,
         "uncalled": [name for name in chosen if not counts[name]],
+        "untested": list(_untested(model, chosen, verdict, recordings)),
+        "doubted": Counter(call.operation for call in verdict.calls if call.doubt and call.operation in chosen),
         "warnings": [*warnings_of(source, counts, recordings.imported), *stale_times(source, verdict, recordings)],
     }
 
@@ -82,6 +85,19 @@ def choose_operations(model: Model, names: Collection[str]) -> list[str]:
             hint = f"{did_you_mean(name, sorted(known))}`toolfarm show FARM ENVIRONMENT` lists them."
             raise NotFoundError(f"This farm has no tool or operation {name!r}.", hint)
     return [one.name for one in model.operations.values() if not names or one.name in names or one.tool in names]
+
+
+def _untested(model: Model, names: Sequence[str], verdict: Verdict, recordings: Recordings) -> Iterator[JsonObject]:
+    """For each operation that was called, the arguments that were never sent, and which of them its rule ignores."""
+    tools = {(service, one["name"]): one for service, own in recordings.tools.items() for one in own}
+    sent: dict[str, set[str]] = defaultdict(set)
+    for call in verdict.calls:
+        sent[call.operation].update(recordings.traces[call.episode].calls[call.position].arguments)
+    for operation in (model.operations[name] for name in names if name in sent):
+        declared = tools.get((operation.service, operation.tool), {}).get("inputSchema", {}).get("properties") or {}
+        if not operation.selector and (unsent := [name for name in declared if name not in sent[operation.name]]):
+            ignored = [name for name in unsent if not may_read_argument(operation.rule, name)]
+            yield {"operation": operation.name, "arguments": unsent, "ignored": ignored}
 
 
 def _telling(call: Played) -> list[Difference]:
@@ -165,6 +181,7 @@ def show_call(source: Source, recordings: Recordings, address: str) -> JsonObjec
         "arguments": described["args"],
         "expected": describe_result(recorded.result),
         "actual": played.result and describe_result(played.result),
+        "doubt": played.doubt,
         "written": [list(place) for place in played.written],
         "differences": [{"path": it.path, "expected": it.expected, "actual": it.actual} for it in _telling(played)],
     }

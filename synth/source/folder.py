@@ -15,6 +15,7 @@ from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.signatures import SIGNATURES
 from toolfarm.errors import FarmError
+from toolfarm.replay.definitions import read_tools
 from toolfarm.replay.reading import read_traces, write_traces
 from toolfarm.replay.trace import Call
 from toolfarm.synth.learn.judge.values import meaning
@@ -67,7 +68,10 @@ class SourceFolder:
             return Recordings.of_farm(farm).opening({*self.manifest["open"]})
         if not (self.path / TRACES).exists():
             raise FarmError(f"{self.path} has no {TRACES}.", "Check it with `toolfarm check FARM --source DIR`.")
-        return Recordings(list(read_traces([self.path / TRACES])), frozenset(self.manifest["continuous"]))
+        traces = list(read_traces([self.path / TRACES]))
+        if traces and (self.path / TOOLS).exists():
+            traces[0].tools = read_tools(self.path / TOOLS)
+        return Recordings(traces, frozenset(self.manifest["continuous"]))
 
 
 def edit(farm: Farm, out: Path, sealed: float = SEALED_SHARE) -> Recordings:

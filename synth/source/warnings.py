@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from toolfarm.common.values import leaves
-from toolfarm.environments.rules.syntax import Node, tables_written, walk
+from toolfarm.environments.rules.syntax import SPREAD, Node, arguments_used, tables_written, walk
 from toolfarm.synth.learn.judge import Verdict
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source
@@ -38,7 +38,7 @@ def stale_times(source: Source, verdict: Verdict, recordings: Recordings) -> lis
                 found.setdefault(
                     (call.operation, path.rpartition(".")[2]),
                     f"{recordings.traces[call.episode].id}:{call.position + 1} {call.operation} gives an initial time "
-                    f"at {path}, where the service gave a new one. A write before it should set that field.",
+                    f"at {path}, where the service gave a new one. It, or an earlier write, should set that field.",
                 )
     return list(found.values())[:_FEW]
 
@@ -60,6 +60,11 @@ def memorising(source: Source, calls: Mapping[str, int], imported: Collection[st
                 "calls. Work the answer out, or store the records behind it."
             )
     for table, names in readers.items():
+        if table not in imported and len(names) == 1 and _is_keyed_by_call(source, table, names[0]):
+            found[names[0], table] = (
+                f"{_place(source, 'table', table)}{table} only memorises answers: its key is the arguments of "
+                f"{names[0]}, and no rule adds to it. Store the records that the answers are about."
+            )
         size, asked = len(source.rows.get(table, ())), sum(calls.get(name, 0) for name in names)
         if table not in shared and len(names) == 1 and max(_FEW, asked / 2) <= size <= 2 * asked:
             found[names[0], table] = (
@@ -67,6 +72,13 @@ def memorising(source: Source, calls: Mapping[str, int], imported: Collection[st
                 f"calls of {names[0]}, and nothing else uses it. A call with new arguments will find no row."
             )
     return found
+
+
+def _is_keyed_by_call(source: Source, table: str, operation: str) -> bool:
+    key, rule = source.tables[table].key, source.rules[operation]
+    puts = [node[2] for one in source.rules.values() for node in walk(one) if node[:2] == ("put", table)]
+    is_added_to = any(row[:2] != ("dict", SPREAD) for row in puts)
+    return len(key) > 2 and {*key} == {f"_{name}" for name in arguments_used(rule)} and not is_added_to
 
 
 def _entries(node: Node) -> int:

@@ -217,6 +217,8 @@ def test_every_operator_is_in_the_manual():
         ("age BETWEEN 1 AND 3 AND kind NOT IN ('dog', 'a, b')", True),
         ("owner IS NULL and note is not null", True),
         ("note = 'a = b) OR (c'", True),
+        ("note pr and not (owner pr)", True),
+        ("kind eq pr or kind = 'a pr'", False),
         ('born ge 2020-01-01T00:00:00Z and (kind sw "c")', True),
     ],
 )

@@ -54,6 +54,36 @@ def test_memorised_answers_draw_a_warning_and_do_not_count_in_sealed_episodes(ru
     assert any("memory may only memorise answers" in warning for warning in found["warnings"])
 
 
+def test_new_calls_are_tried_as_one_episode(run, text):
+    rewrite(text, "stamp_card", STAMP % "len(args.text)")
+    rewrite(text, "get_score", "def get_score(args):\n    return guessed()\n")
+    append(text / "rules/more.txt", "@helper\ndef guessed():\n    doubt()\n    return answer({'score': 0})")
+    calls = ['stamp_card {"card_id": "K101", "text": "four"}', 'get_card {"card_id": "K101"}', "get_score"]
+    flags = [word for call in calls for word in ("--try", call)]
+    stamped, shown, scored = run("check", text, *flags, "--json")["calls"]
+    assert [(one["before"]["points"], one["after"]["points"]) for one in stamped["changes"]] == [(7, 4)]
+    assert shown["actual"]["content"] == [{"id": "K101", "points": 4}]
+    assert (scored["actual"]["content"], scored["doubt"], shown["doubt"]) == ([{"score": 0}], True, False)
+    assert 'changed cards[K101]: {"points": 4}' in run("check", text, *flags)
+    assert run("check", text, "--json")["doubted"]["get_score"] == 16
+    with pytest.raises(RuleError, match="are not JSON"):
+        run("check", text, "--try", "get_card {card_id: 1}")
+
+
+def test_check_lists_the_arguments_that_no_recording_sends(run, tmp_path):
+    schema = {"type": "object", "properties": {"text": {}, "bonus": {}, "language": {}}}
+    farm = toolfarm.build(record(6), tmp_path / "farm", tools={"cafe": [{"name": "get_score", "inputSchema": schema}]})
+    run("edit", farm.path, "--out", tmp_path / "text")
+    rewrite(tmp_path / "text", "get_score", SCORE % f"{FORMULA} + default(args.bonus, 0)")
+    assert "  get_score: bonus, language (ignored)\n" in run("check", tmp_path / "text")
+
+
+def test_a_table_that_is_keyed_by_a_call_draws_a_warning(run, text):
+    append(text / "tables.txt", 'table("scores", key=["_text", "_mode", "_limit"])')
+    rewrite(text, "get_score", SCORE % "db.scores[args.text, args.mode, args.limit].score")
+    assert "scores only memorises answers" in run("check", text)
+
+
 def test_the_text_of_a_farm_compiles_to_the_same_answers(run, shop_farm, tmp_path):
     farm = shutil.copytree(shop_farm.path, tmp_path / "shop")
     run("edit", farm, "--out", tmp_path / "text")

@@ -33,7 +33,8 @@ def command(
     rules, tables, rows = (len(applied["changed"][part]) for part in ("rules", "tables", "rows"))
     if rules or tables or rows:
         out.print(
-            f"Changed {counted(rules, 'rule')}, {counted(tables, 'table')} and the rows of {counted(rows, 'table')}."
+            f"Changed {counted(rules, 'rule')}. Added, changed or dropped {counted(tables, 'table')}, "
+            f"and the rows of {rows}."
         )
     else:
         out.print("The farm already does what this source says.")

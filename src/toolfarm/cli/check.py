@@ -10,10 +10,11 @@ import typer
 from toolfarm.cli.output import JsonFlag, err, print_json
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.synth.source.checking import check, show_call
-from toolfarm.synth.source.describing import describe_call, describe_check
+from toolfarm.synth.source.describing import describe_call, describe_check, describe_tried
 from toolfarm.synth.source.folder import MANIFEST, SourceFolder
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import source_of_farm
+from toolfarm.synth.source.trying import try_calls
 
 
 def command(
@@ -25,6 +26,10 @@ def command(
         list[str] | None, typer.Option(metavar="NAME", help="Show more of this tool or operation. May be repeated.")
     ] = None,
     call: Annotated[str | None, typer.Option(metavar="EPISODE:N", help="Show one call's whole results.")] = None,
+    new_calls: Annotated[
+        list[str] | None,
+        typer.Option("--try", metavar="'NAME JSON'", help="Answer a new call. Repeat it to go on in one episode."),
+    ] = None,
     fail_under: Annotated[
         float, typer.Option(min=0, max=1, metavar="SHARE", help="Exit with 1 if a smaller share of calls is right.")
     ] = 0,
@@ -40,6 +45,13 @@ def command(
     else:
         opened, folder = Farm.open(farm), SourceFolder.open(source)
         tried, recordings = folder.source(opened), folder.recordings(opened)
+    if new_calls:
+        answers = try_calls(tried, new_calls)
+        if as_json:
+            print_json({"calls": answers})
+        else:
+            print(describe_tried(answers))
+        return
     found = show_call(tried, recordings, call) if call else check(tried, recordings, tool or ())
     if as_json:
         print_json(found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import math
 import re
 from collections import Counter
@@ -12,7 +13,12 @@ from dataclasses import dataclass
 from toolfarm.common.values import Json, JsonObject, leaves
 from toolfarm.synth.learn.judge.values import MONTH, TIME, WEEKDAY, meaning
 
-_NOTHING = "(nothing)"
+
+class Summary(str):
+    """Words about a value, or the start of its JSON, in place of a value that is too long to show."""
+
+
+_NOTHING = Summary("(nothing)")
 _TIME_PART = re.compile(rf"(\d+)|({MONTH}|{WEEKDAY})|( +)|.")
 _EXCERPT = 160
 
@@ -211,10 +217,10 @@ def _aligned(ours: list[str], theirs: list[str]) -> list[tuple[int, int]]:
 
 def _listing(items: list[Json], field: str, labels: list[str], others: list[str]) -> str:
     if not labels:
-        return f"{len(items)} items" + (f": {_short(items)}" if items else "")
+        return Summary(f"{len(items)} items" + (f": {_excerpt(items)}" if items else ""))
     start = max(0, _common_start(labels, others) - 3)
     shown = _short(("..., " if start else "") + ", ".join(labels[start:]))
-    return f"{len(items)} items{field and f', by {field}'}: {shown}"
+    return Summary(f"{len(items)} items{field and f', by {field}'}: {shown}")
 
 
 def _common_start(one: Sequence[str], other: Sequence[str]) -> int:
@@ -231,13 +237,17 @@ def count_leaves(value: Json) -> int:
 
 
 def outcome(said: JsonObject) -> str:
-    return f"{'an error' if said['isError'] else 'no error'}: {_short(next(iter(said['content']), ''))}"
+    return Summary(f"{'an error' if said['isError'] else 'no error'}: {_excerpt(next(iter(said['content']), ''))}")
 
 
 def _short(value: Json) -> Json:
-    if isinstance(value, dict | list | str) and len(text := str(value)) > _EXCERPT:
-        return text[:_EXCERPT] + "..."
-    return value
+    if isinstance(value, str):
+        return value[:_EXCERPT] + "..." * (len(value) > _EXCERPT)
+    return Summary(text) if isinstance(value, dict | list) and (text := _excerpt(value)).endswith("...") else value
+
+
+def _excerpt(value: Json) -> Json:
+    return _short(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
 
 
 def _excerpts(one: str, other: str) -> list[str]:
