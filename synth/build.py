@@ -175,6 +175,7 @@ def make_farm(out: Path, inputs: Inputs, learner: Learner, advance: Progress, ea
         "input": described,
         "options": dataclasses.asdict(options) | {"overrides": overrides_digest(out)},
         "learned_from": dict(described["services"]) | inputs.learned_from,
+        "decisions": {service: dataclasses.asdict(own) for service, own in learned.decisions.items()},
         "continuity": worlds.assumed,
         "conflicts": [conflict.to_json(traces) for conflict in worlds.conflicts] + imported.conflicts,
         "state": imported.tables,

@@ -19,7 +19,7 @@ import toolfarm.synth.rebuild  # Loaded now, so that no import is timed.
 HEADER = "| recordings | episodes | build, CPU s | rebuild, CPU s | share | learned again |\n|---|---|---|---|---|---|"
 
 
-def measure(name: str, traces: list[toolfarm.Trace], tools: Path | None, scratch: Path) -> str:
+def measure(name: str, traces: list[toolfarm.Trace], tools: Path | None, scratch: Path) -> tuple[float, float]:
     cut = len(traces) * 10 // 11
     started, new = time.process_time(), traces[cut:]
     farm = toolfarm.build(traces[:cut], scratch / "farm", tools=tools)
@@ -27,7 +27,8 @@ def measure(name: str, traces: list[toolfarm.Trace], tools: Path | None, scratch
     done = toolfarm.rebuild(farm, new)
     whole, part = between - started, time.process_time() - between
     again = "; ".join(done.learning.relearned.values()) or "nothing"
-    return f"| {name} | {cut} + {len(new)} | {whole:.1f} | {part:.1f} | {part / whole:.0%} | {again} |"
+    print(f"| {name} | {cut} + {len(new)} | {whole:.1f} | {part:.1f} | {part / whole:.0%} | {again} |", flush=True)
+    return whole, part
 
 
 def main() -> None:
@@ -36,10 +37,13 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, metavar="N", help="use only the first N episodes")
     options = parser.parse_args()
     print(HEADER)
+    times = []
     for folder in options.folders:
         with tempfile.TemporaryDirectory() as scratch, toolfarm.parallel(1):
             traces = list(islice(toolfarm.read_traces(folder / "learn.jsonl.gz"), options.episodes))
-            print(measure(folder.name, traces, folder / "tools.json", Path(scratch)), flush=True)
+            times.append(measure(folder.name, traces, folder / "tools.json", Path(scratch)))
+    whole, part = map(sum, zip(*times))
+    print(f"| all | | {whole:.1f} | {part:.1f} | {part / whole:.0%} | |")
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ def main(scratch: Path) -> None:
         assert filled.rebuilt
         report(f"and filled, with {filled.calls.total()} calls", filled.rebuilt.farm, chores)
     with toolfarm.parallel(1):
-        print("", HEADER, measure("tracker", sessions, None, scratch), sep="\n")
+        print("", HEADER, sep="\n")
+        measure("tracker", sessions, None, scratch)
 
 
 if __name__ == "__main__":

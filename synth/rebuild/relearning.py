@@ -14,7 +14,7 @@ from toolfarm.common.words import free_name
 from toolfarm.environments.farm.farm import Farm
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.store.state import Key, Row
+from toolfarm.environments.store.state import Key, Row, TableSpec
 from toolfarm.replay.definitions import Tools
 from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Trace
@@ -23,6 +23,8 @@ from toolfarm.synth.diff import tools_of
 from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.hypothesis import Hypothesis, combine
 from toolfarm.synth.learn.judge import Judge, Played
+from toolfarm.synth.learn.loop import Decisions
+from toolfarm.synth.learn.refitting import refit
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.prepare.continuity import Worlds
 from toolfarm.synth.prepare.training import Place, TrainingTraces
@@ -32,7 +34,7 @@ from toolfarm.synth.source.stated import Edits
 from toolfarm.synth.sql.merging import learn_all
 
 GROWTH = 1.5
-"""A service with imperfect rules is learned again once it has this many times the calls that they came from."""
+"""A service with imperfect rules is learned afresh once it has this many times the calls that they came from."""
 _CARRIED = ("edited", "override")
 
 
@@ -46,6 +48,8 @@ class Relearning:
     relearned: dict[str, str] = field(default_factory=dict)
     """The services that were learned again, each with the reason."""
     kept: list[str] = field(default_factory=list)
+    unmended: list[str] = field(default_factory=list)
+    """Contradicted rules that stay as they were, since fitting them again did no better."""
 
 
 class Relearner:
@@ -56,24 +60,36 @@ class Relearner:
         self._farm, self._inputs, self._old, self._reason, self._advance = farm, inputs, old, reason, advance
         self._report = farm.report()
         self._everything = full_learner(farm.path, inputs.export, advance)
+        self._decisions = {name: Decisions(**own) for name, own in self._report.get("decisions", {}).items()}
+        self._edits = Edits.read(farm.path)
         self.done = Relearning()
 
     def __call__(self, training: TrainingTraces, definitions: Tools, worlds: Worlds) -> Learned:
-        reasons = dict.fromkeys(definitions, self._reason)
-        if not self._reason:
-            self._advance("Trying the rules on the new recordings", 0, 0)
-            model, rows = _first_world(self._farm)
-            reasons = dict(self._changed(definitions, worlds))
-            reasons = self._contradicted(model, rows, training, reasons.keys()) | reasons
-            reasons = _with_dependants(model, reasons)
-            if reasons and overrides_digest(self._farm.path):
-                reasons = dict.fromkeys(definitions, "overrides.txt is read with all the services") | reasons
+        if self._reason:
+            self.done.relearned = dict.fromkeys(definitions, self._reason)
+            return self._everything(training, definitions, worlds)
+        self._advance("Trying the rules on the new recordings", 0, 0)
+        model, rows = _first_world(self._farm)
+        afresh = dict(self._outgrown(model)) | dict(self._changed(definitions, worlds))
+        failing = self._contradicted(model, rows, training, afresh.keys())
+        reasons = _with_dependants(model, {service: why for service, _, why in reversed(failing)} | afresh)
+        if reasons and overrides_digest(self._farm.path):
+            reasons = afresh = dict.fromkeys(definitions, "overrides.txt is read with all the services") | reasons
         self.done.relearned, self.done.kept = reasons, [service for service in definitions if service not in reasons]
-        if not self.done.kept:
+
+        # Where only rules are contradicted, the decisions behind them still stand.
+        afresh = _with_dependants(model, afresh | dict.fromkeys(reasons.keys() - self._decisions.keys(), ""))
+        settled = [service for service in reasons if service not in afresh]
+        known, names = _part(model, rows, self.done.kept), {name for _, name, _ in failing}
+        if settled and (fitted := self._refit(_part(model, rows, settled), names, training.traces, definitions)):
+            known = combine([known, fitted])
+        else:
+            afresh = reasons
+        if afresh.keys() >= definitions.keys():
             self.done.records = 0
             return self._everything(training, definitions, worlds)
-        self._inputs.learned_from = {name: count for name, count in self._counts.items() if name not in reasons}
-        return self._partly(model, rows, training.traces, definitions)
+        self._inputs.learned_from = {name: count for name, count in self._counts.items() if name not in afresh}
+        return self._completed(known, model, afresh.keys(), training.traces, definitions)
 
     @property
     def _counts(self) -> dict[str, int]:
@@ -90,10 +106,20 @@ class Relearner:
             if service in worlds.assumed and worlds.assumed[service] != self._report["continuity"].get(service):
                 yield service, f"its episodes now look {worlds.assumed[service]}"
 
+    def _outgrown(self, model: Model) -> Iterator[tuple[str, str]]:
+        now = Counter(call.service for trace in self._inputs.traces for call in trace.calls)
+        for operation in model.operations.values():
+            count, evidence = self._counts.get(operation.service, 0), operation.evidence
+            if now[operation.service] > GROWTH * count and evidence.get("agrees") != evidence.get("calls"):
+                yield operation.service, f"its rules are imperfect, and came from only {count} calls"
+
     def _contradicted(
-        self, model: Model, rows: dict[str, dict[Key, Row]], training: TrainingTraces, settled: Collection[str]
-    ) -> dict[str, str]:
-        """Records that were not seen before contradict no rule, so they are added to `rows` first."""
+        self, model: Model, rows: dict[str, dict[Key, Row]], training: TrainingTraces, others: Collection[str]
+    ) -> list[tuple[str, str, str]]:
+        """The service, the operation and the reason, unless only the `others` have wrong calls.
+
+        Records that were not seen before contradict no rule, so they are added to `rows` first.
+        """
         traces = training.traces
         new = {
             (number, position)
@@ -102,7 +128,7 @@ class Relearner:
             if episode >= self._old
         }
         if not new:
-            return {}
+            return []
         judge, touched = Judge(traces), sorted({number for number, _ in new})
         calls = [call for call in judge.play(model, rows, touched).calls if call[:2] in new]
         self.done.calls, self.done.right = len(calls), sum(call.right for call in calls)
@@ -110,39 +136,52 @@ class Relearner:
         def service(call: Played) -> str:
             return traces[call.episode].calls[call.position].service
 
-        reasons: dict[str, str] = {}
-        if any(not call.right and service(call) not in settled for call in calls):
-            before = judge.play(model, rows).calls
-            self.done.records = add_new_rows(model, rows, traces, new)
-            for call, reason in _surprises(before, judge.play(model, rows).calls, new):
-                reasons.setdefault(service(call), reason)
-        now = Counter(call.service for trace in self._inputs.traces for call in trace.calls)
-        for operation in model.operations.values():
-            count, evidence = self._counts.get(operation.service, 0), operation.evidence
-            if now[operation.service] > GROWTH * count and evidence.get("agrees") != evidence.get("calls"):
-                reasons.setdefault(operation.service, f"its rules are imperfect, and came from only {count} calls")
-        return reasons
+        if all(call.right or service(call) in others for call in calls):
+            return []
+        before = judge.play(model, rows).calls
+        self.done.records = add_new_rows(model, rows, traces, new)
+        surprises = _surprises(before, judge.play(model, rows).calls, new)
+        return [(service(call), call.operation, reason) for call, reason in surprises]
 
-    def _partly(
-        self, model: Model, rows: dict[str, dict[Key, Row]], traces: Sequence[Trace], definitions: Tools
+    def _refit(self, old: Hypothesis, failing: set[str], traces: Sequence[Trace], tools: Tools) -> Hypothesis | None:
+        decisions = {one.service: self._decisions[one.service] for one in old.model.operations.values()}
+        stated = [spec for spec in self._stated if spec.name in old.model.tables]
+        if not (found := refit(old, decisions, failing, traces, tools, stated, self._advance)):
+            return None
+        self.done.unmended = sorted(failing & old.model.operations.keys() - found[1])
+        return found[0]
+
+    @property
+    def _stated(self) -> list[TableSpec]:
+        return self._edits.stated_tables() if self._edits else []
+
+    def _completed(
+        self, known: Hypothesis, earlier: Model, afresh: Collection[str], traces: Sequence[Trace], definitions: Tools
     ) -> Learned:
-        kept = model.select({(service, tool["name"]) for service in self.done.kept for tool in definitions[service]})
-        own = {table: rows[table] for table in kept.tables}
-        notes, edits = [], Edits.read(self._farm.path)
-        if again := {service: definitions[service] for service in self.done.relearned}:
+        """With the services that are learned `afresh`, and with new replay tables and labels."""
+        notes, decisions = [], {name: own for name, own in self._decisions.items() if name not in afresh}
+        if again := {service: own for service, own in definitions.items() if service in afresh}:
             parts = [
                 dataclasses.replace(it, calls=[call for call in it.calls if call.service in again]) for it in traces
             ]
-            stated = [spec for spec in edits.stated_tables() if spec.name not in kept.tables] if edits else []
+            stated = [spec for spec in self._stated if spec.name not in known.model.tables]
             part = learn_all([it for it in parts if it.calls], again, stated=stated, progress=self._advance)
-            whole = combine([Hypothesis(kept, own), Hypothesis(_named_as_before(part.model, model), part.rows)])
-            kept, own, notes = whole.model, whole.rows, part.notes
+            known = combine([known, Hypothesis(_named_as_before(part.model, earlier), part.rows)])
+            notes, decisions = part.notes, decisions | part.decisions
         self._advance("Checking the rules", 0, 0)
-        earlier = {name: operation.evidence for name, operation in kept.operations.items()}
-        learned = Learned(kept, own, notes, finish(kept, own, traces, definitions))
-        for name, operation in kept.operations.items():
-            operation.evidence |= {part: earlier[name][part] for part in _CARRIED if part in earlier[name]}
-        return with_edits(learned, edits, traces, definitions) if edits and again else learned
+        model = known.model
+        evidence = {name: operation.evidence for name, operation in model.operations.items()}
+        learned = Learned(model, known.rows, notes, finish(model, known.rows, traces, definitions), decisions)
+        for name, operation in model.operations.items():
+            operation.evidence |= {part: evidence[name][part] for part in _CARRIED if part in evidence[name]}
+        if self._edits and self.done.relearned:
+            return with_edits(learned, self._edits, traces, definitions)
+        return learned
+
+
+def _part(model: Model, rows: dict[str, dict[Key, Row]], services: Collection[str]) -> Hypothesis:
+    own = model.select({(one.service, one.tool) for one in model.operations.values() if one.service in services})
+    return Hypothesis(own, {table: rows[table] for table in own.tables})
 
 
 def _first_world(farm: Farm) -> tuple[Model, dict[str, dict[Key, Row]]]:

@@ -58,6 +58,7 @@ def rebuild(
     continuity: Continuity | None = None,
     start: Start | None = None,
     budget: float | None = None,
+    forecast: bool | None = None,
     full: bool = False,
     redactor: Redactor | None = None,
     progress: Progress | None = None,
@@ -68,7 +69,7 @@ def rebuild(
     """
     farm, advance = farm if isinstance(farm, Farm) else Farm.open(farm), progress or (lambda *_: None)
     report, old = farm.report(), farm.traces()
-    given: JsonObject = {"grow": grow, "continuity": continuity, "start": start, "budget": budget}
+    given: JsonObject = {"grow": grow, "continuity": continuity, "start": start, "budget": budget, "forecast": forecast}
     before = _options(report)
     options = dataclasses.replace(before, **{name: value for name, value in given.items() if value is not None})
     export = read_export([state] if isinstance(state, str | os.PathLike) else state) or _own_export(farm, report)
@@ -91,6 +92,7 @@ def rebuild(
         "--full was given": full,
         "nothing was added": not (new or tools) and options == before,
         "the budget has changed": options.budget != before.budget,
+        "--forecast was given": options.forecast and not before.forecast,
         "an earlier version built the farm": "options" not in report,
         "overrides.txt has changed": report.get("options", {}).get("overrides") != overrides_digest(farm.path),
         "the farm has imported or synthetic records": export or options.grow or before.grow,

@@ -12,6 +12,7 @@ from toolfarm.errors import FarmError
 from toolfarm.synth.assembly import assemble, kept_clusters
 from toolfarm.synth.graph.edges import build_graph
 from toolfarm.synth.learn import Learned
+from toolfarm.synth.learn.loop import unsearched
 from toolfarm.synth.learn.trust import finish
 from toolfarm.synth.prepare.outages import transient_failures
 from toolfarm.synth.records.end_state import start_at_end
@@ -84,5 +85,7 @@ def _write(farm: Farm, source: Source, recordings: Recordings, edits: Edits) -> 
     if farm.report().get("options", {}).get("start") == "end":
         environments = start_at_end(environments, training.traces, recordings.continuous)
     report = farm.report() | forecast | {"operations": {name: one.evidence for name, one in model.operations.items()}}
+    edited = tuple(unsearched(one.service) for name, one in model.operations.items() if name in edits.rules)
+    report["notes"] = [note for note in report["notes"] if not note.startswith(edited)]
     redaction = read_manifest(farm.path)["redaction"]
     write_farm(farm.path, environments, graph=graph, report=report, traces=traces, redaction=redaction)

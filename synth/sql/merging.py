@@ -52,6 +52,7 @@ def learn_all(traces: Sequence[Trace], tools: Tools, export: Sequence[Sheet] = (
         recorded = _only(traces, own)
         finished = finish(Model(database.model.tables, named), database.rows, recorded, own)
         steps |= {id(call): step for trace, done in zip(recorded, finished) for call, step in zip(trace.calls, done)}
+        learned.decisions.pop(service.name, None)
         tables |= database.model.tables
         operations |= named
         learned.rows |= database.rows

@@ -55,6 +55,24 @@ def test_only_the_contradicted_service_is_learned_again(built, farm):
     assert said(episode, "create_ticket", subject="New", owner="lou")["id"] == 113
 
 
+def test_a_contradicted_rule_is_fitted_again_without_a_new_trial(built, farm):
+    desk, stages = Desk(), set()
+    desk.get_person = lambda login: {"error": f"{login} is on leave"} if login.startswith("x") else None
+    new = [visit(f"new{n}", desk, ("get_person", {"login": f"x{n}"})) for n in range(3)]
+    done = toolfarm.rebuild(farm, new, progress=lambda stage, *_: stages.add(stage))
+    assert [*done.learning.relearned] == ["staff"] and not done.learning.unmended
+    assert said(done.farm.episode(), "get_person", login="x9") == {"error": "x9 is on leave"}
+    assert not any("forecast" in stage for stage in stages)
+    assert done.farm.report()["forecast"] == built.report()["forecast"] | {"from_episodes": 20}
+    assert done.farm.report()["decisions"] == built.report()["decisions"]
+
+
+def test_a_forecast_can_be_asked_for_later(tmp_path):
+    farm = toolfarm.build(record(8), tmp_path / "farm", forecast=False).path
+    run("rebuild", farm, "--forecast")
+    assert run("show", farm, "--json")["forecast"]["calls"] is not None
+
+
 def test_a_new_service_whose_table_has_a_taken_name_stays_apart(farm):
     def lookup(number):
         person = {"login": f"user{number}", "name": f"Guest {number}", "room": f"hall-{number}"}

@@ -38,6 +38,7 @@ def command(
     continuity: Annotated[Continuity | None, _remembered("How episodes relate.")] = None,
     start: Annotated[Start | None, _remembered("The world before the first session, or after the last.")] = None,
     budget: Annotated[float | None, _remembered("A bound on the search, as for `build`.", min=0)] = None,
+    forecast: Annotated[bool | None, _remembered("Whether learning afresh measures a forecast.")] = None,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
     jobs: Jobs = None,
@@ -60,6 +61,7 @@ def command(
             continuity=continuity,
             start=start,
             budget=budget,
+            forecast=forecast,
             full=full,
             redactor=redactor,
             progress=advance,
@@ -94,6 +96,8 @@ def print_rebuilt(done: Rebuilt) -> None:
     for reason in dict.fromkeys(learning.relearned.values()):
         services = [service for service, why in learning.relearned.items() if why == reason]
         out.print(f"Learned {', '.join(services)} again: {reason}.")
+    if learning.unmended:
+        out.print(f"That did not mend {', '.join(learning.unmended)}. `rebuild --full` tries other tables too.")
     print_changes("Tools", done.tools)
     if done.no_longer_listed:
         out.print(f"No longer listed by the service, but still served: {', '.join(done.no_longer_listed)}")
