@@ -119,7 +119,7 @@ child_of(path: text, folder: text) -> flag: directly in the folder
 below(path: text, folder: text) -> flag: in the folder at any depth
 alike(a, b) -> flag: equal, but for case and for a number written as text
 mentions(x, t) -> flag: some text in x holds t, in any case
-mentions_words(x, t: text, every) -> flag: x holds all, or any, of the words
+mentions_words(x, t: text, every) -> flag: x mentions all, or any, of the words, also as parts of longer ones
 holds(x, item) -> flag: some scalar in x is alike to the item
 contains(x, part) -> flag: part in x
 includes(x, items) -> flag: x holds all of the items
@@ -143,7 +143,7 @@ added(table: table, so_far?) -> number: how many records the episode has added t
     far
 step() -> number: one more than the number of calls that have changed something
 now(format: text, start: number) -> any: the episode's clock, which begins start seconds after 1970 and moves a second
-    with each call that changes a record
+    with each call that changes a record. Fractions differ at each use, so name the value if two fields share it
 seconds(time) -> number: since 1970
 time(seconds: number, format: text) -> any: a format is strftime's with %3 for milliseconds, or "seconds" or
     "milliseconds"

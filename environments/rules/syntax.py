@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from toolfarm.common.values import ABSENT, Json
@@ -98,11 +98,15 @@ def arguments_used(node: Node | Block) -> set[str]:
     return {part[3][1] for part in walk(node) if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"}
 
 
-def may_read_argument(rule: Block, name: str) -> bool:
-    """By that name, or by taking `args` whole."""
-    parts = list(walk(rule))
-    named = [part[3][1] for part in parts if part[:3] == ("call", "get", ARGS) and part[3][0] == "lit"]
-    return name in named or parts.count(ARGS) > len(named)
+def may_read_argument(rule: Block, path: Sequence[str]) -> bool:
+    """By its name, or by taking an object around it whole."""
+    parts, around = list(walk(rule)), ARGS
+    for name in path:
+        named = [part[3][1] for part in parts if part[:3] == ("call", "get", around) and part[3][0] == "lit"]
+        if parts.count(around) > len(named) or name not in named:
+            return parts.count(around) > len(named)
+        around = get(around, name)
+    return True
 
 
 def tables_read(node: Node | Block) -> set[str]:

@@ -23,7 +23,7 @@ from toolfarm.synth.explore.origins import (
 )
 from toolfarm.synth.explore.seen_records import Column, Record, Stock, decode, is_refusal
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.slots import Slot
+from toolfarm.synth.slots import Slot
 
 ATTEMPTS = 6
 """How often arguments are drawn again because they break the schema."""

@@ -12,7 +12,7 @@ from random import Random
 
 from toolfarm.common.values import Json
 from toolfarm.common.words import words
-from toolfarm.synth.explore.slots import Slot
+from toolfarm.synth.slots import Slot
 
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 LIMITS = frozenset(["limit", "max", "size", "top"])

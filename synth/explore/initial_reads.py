@@ -10,7 +10,7 @@ from toolfarm.synth.explore.generators import neighbours
 from toolfarm.synth.explore.origins import GIVEN, as_type
 from toolfarm.synth.explore.service import Tool
 from toolfarm.synth.explore.session import Session, call_key
-from toolfarm.synth.explore.slots import Slot
+from toolfarm.synth.slots import Slot
 
 PATIENCE = 8
 """A tool is left alone after this many draws in a row that show nothing new."""

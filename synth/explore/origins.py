@@ -11,8 +11,8 @@ from toolfarm.common.words import words
 from toolfarm.synth.explore import generators
 from toolfarm.synth.explore.seen_records import Column, Stock
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.slots import Slot
 from toolfarm.synth.learn import priors
+from toolfarm.synth.slots import Slot
 
 MAX_EXAMPLES = 30
 _SEARCHES = frozenset(["query", "q", "search", "keyword", "term", "pattern", "text", "contain"])

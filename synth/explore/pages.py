@@ -8,7 +8,7 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.common.words import words
 from toolfarm.synth.explore.seen_records import records_in
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.slots import Slot
+from toolfarm.synth.slots import Slot
 
 _SIZE = frozenset({"limit", "size", "per", "max", "count", "first"})
 _OFFSET = frozenset({"offset", "skip", "start"})

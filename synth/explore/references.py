@@ -18,8 +18,8 @@ from toolfarm.synth.explore.origins import as_type
 from toolfarm.synth.explore.pages import is_paging
 from toolfarm.synth.explore.seen_records import Record, records_in
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.slots import Slot
 from toolfarm.synth.learn import priors
+from toolfarm.synth.slots import Slot
 
 _COVERED = 0.5
 """The share of an argument's recorded values that a field must hold, or of a field's that were sent."""

@@ -18,7 +18,7 @@ from toolfarm.environments.model.schemas import ArgumentCheck
 from toolfarm.errors import NotFoundError, ServerError
 from toolfarm.replay.live import BACKOFF, MAX_WAIT, AccessError
 from toolfarm.replay.trace import Call, result_text
-from toolfarm.synth.explore import slots
+from toolfarm.synth import slots
 from toolfarm.synth.learn import priors
 from toolfarm.synth.prepare.outages import is_outage
 

@@ -147,7 +147,9 @@ def _follow_counters(events: Sequence[Event], evidence: Evidence) -> None:
         if not all(0 < step <= 3 for step in within):
             continue
         is_id = len(label) == 1 or "id" in words(label)
-        if len(across) >= (1 if is_id else 3) and sum(0 < step <= 3 for step in across) >= 0.9 * len(across):
+        onward = sum(0 < step <= 3 for step in across)
+        if len(across) >= (1 if is_id else 3) and onward >= 0.9 * len(across):
             evidence.kept += len(across)
         elif within:
-            evidence.undone += sum(step <= 0 for step in across)
+            # Numbers that are used again, as positions are, go back now and then without any reset.
+            evidence.undone += max(0, sum(step <= 0 for step in across) - onward)

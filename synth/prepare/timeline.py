@@ -24,7 +24,8 @@ _VERBS = {
 }
 _ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
 _TIME = re.compile(
-    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?|\d\d:\d\d:\d\d(\.\d+)?|\b1\d{9}(\d{3}|\.\d+)?\b"
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?|\d\d:\d\d:\d\d(\.\d+)?"
+    r"|\b\d{8}T\d{6}Z?\b|\b1\d{9}(\d{3}|\.\d+)?\b"
 )
 _TOKEN = re.compile(r"\w+(?:[@.-]\w+)*")
 

@@ -6,12 +6,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from toolfarm.common.values import JsonObject
+from toolfarm.common.values import Json, JsonObject, leaves
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.model.toolset import did_you_mean
 from toolfarm.environments.rules.syntax import may_read_argument
 from toolfarm.errors import NotFoundError
 from toolfarm.synth.learn.judge import Difference, Played, Verdict
+from toolfarm.synth.prepare.timeline import tokens
+from toolfarm.synth.slots import Slot, parse
 from toolfarm.synth.source.folder import describe_call, describe_result
 from toolfarm.synth.source.recordings import Recordings
 from toolfarm.synth.source.source import Source
@@ -90,24 +92,25 @@ def choose_operations(model: Model, names: Collection[str]) -> list[str]:
 def _untested(model: Model, names: Sequence[str], verdict: Verdict, recordings: Recordings) -> Iterator[JsonObject]:
     """For each operation that was called, the arguments that were never sent, and which of them its rule ignores."""
     tools = {(service, one["name"]): one for service, own in recordings.tools.items() for one in own}
-    sent: dict[str, set[str]] = defaultdict(set)
+    sent: dict[str, list[JsonObject]] = defaultdict(list)
     for call in verdict.calls:
-        sent[call.operation].update(recordings.traces[call.episode].calls[call.position].arguments)
+        sent[call.operation].append(recordings.traces[call.episode].calls[call.position].arguments)
     for operation in (model.operations[name] for name in names if name in sent):
-        declared = tools.get((operation.service, operation.tool), {}).get("inputSchema", {}).get("properties") or {}
-        if not operation.selector and (unsent := [name for name in declared if name not in sent[operation.name]]):
-            ignored = [name for name in unsent if not may_read_argument(operation.rule, name)]
-            yield {"operation": operation.name, "arguments": unsent, "ignored": ignored}
+        schema = {} if operation.selector else tools.get((operation.service, operation.tool), {}).get("inputSchema")
+        if unsent := list(_unsent(parse(schema), sent[operation.name])):
+            ignored = [".".join(path) for path in unsent if not may_read_argument(operation.rule, path)]
+            yield {"operation": operation.name, "arguments": [".".join(path) for path in unsent], "ignored": ignored}
+
+
+def _unsent(slot: Slot, sent: Sequence[Json]) -> Iterator[tuple[str, ...]]:
+    for part in slot.parts if slot.type == "object" else ():
+        values = [one[part.name] for one in sent if type(one) is dict and part.name in one]
+        yield from _unsent(part, values) if values else [(*part.within, part.name)]
 
 
 def _telling(call: Played) -> list[Difference]:
-    """Without those in the structured content that only repeat one in the text."""
-    in_text = [(one.expected, one.actual) for one in call.differences if one.path.startswith("content")]
-    return [
-        one
-        for one in call.differences
-        if not one.path.startswith("structuredContent") or (one.expected, one.actual) not in in_text
-    ]
+    """Structured content mostly repeats the text, so its differences count only where the text has none."""
+    return [one for one in call.differences if not one.path.startswith("structuredContent")] or [*call.differences]
 
 
 def _paths(call: Played) -> list[str]:
@@ -157,11 +160,14 @@ def _example(call: Played, verdict: Verdict, model: Model, recordings: Recording
 
 
 def _writes_before(call: Played, verdict: Verdict, model: Model, recordings: Recordings) -> Iterator[Played]:
-    """Refused ones too, which may have written after all. Of earlier sessions, those to tables that it reads."""
+    """Refused ones too, which may have written after all. Of earlier sessions, those to the records in question."""
     operation = model.operations.get(call.operation)
     if operation and operation.service in recordings.continuous:
         earlier = (one for episode, calls in verdict.episodes.items() if episode < call.episode for one in calls)
-        yield from (one for one in earlier if any(table in operation.reads for table, _ in one.written))
+        related = [one for one in earlier if any(table in operation.reads for table, _ in one.written)]
+        recorded = recordings.traces[call.episode].calls[call.position]
+        about = tokens(" ".join(map(str, [*leaves(recorded.arguments), *(it.expected for it in call.differences)])))
+        yield from [one for one in related if any(tokens(key) & about for _, key in one.written)] or related
     for one in verdict.episodes[call.episode][: call.position]:
         if one.operation in model.operations and model.operations[one.operation].writes:
             yield one

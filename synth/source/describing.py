@@ -87,13 +87,15 @@ def _failure(failure: JsonObject) -> Iterator[str]:
         if example is not failure:
             yield ""
         if example["earlier_writes"]:
-            yield f"  after {counted(example['earlier_writes'], 'earlier write')}"
+            yield f"  after {counted(example['earlier_writes'], 'earlier write')}, and:"
         for write in example["writes"]:
             sent = _shown(write["arguments"], 120) + " (refused)" * (write["kind"] == "refuse")
             sent += "" if write["right"] else " (wrong itself)"
             yield f"  after {write['episode']}:{write['call']} {write['operation']} {sent}"
         yield f"  {example['episode']}:{example['call']} {failure['operation']} {_shown(example['arguments'])}"
         yield from map(_difference, [example, *example["also"]])
+    if failure["more"] and (rest := failure["wrong"] - 1 - len(failure["more"])):
+        yield f"  and {rest} more"
     if len(failure["paths"]) > 1 + len(failure["also"]):
         yield "  calls by path: " + ", ".join(f"{path or 'a miss'} {count}" for path, count in failure["paths"].items())
 

@@ -17,7 +17,7 @@ from toolfarm.environments.rules.signatures import SIGNATURES
 from toolfarm.errors import FarmError
 from toolfarm.replay.definitions import read_tools
 from toolfarm.replay.reading import read_traces, write_traces
-from toolfarm.replay.trace import Call
+from toolfarm.replay.trace import Call, result_text
 from toolfarm.synth.learn.judge.values import meaning
 from toolfarm.synth.source.reading import Files, read_files, read_source
 from toolfarm.synth.source.recordings import SEALED_SHARE, Recordings
@@ -127,7 +127,8 @@ def describe_call(call: Call, operation: Operation | None) -> JsonObject:
 
 def describe_result(result: JsonObject) -> JsonObject:
     said = meaning(result)
-    if [said["structuredContent"]] in (said["content"], [{"result": next(iter(said["content"]), None)}]):
+    first = next(iter(said["content"]), None)
+    if [said["structuredContent"]] in (said["content"], [{"result": first}], [{"result": result_text(result)}]):
         said["structuredContent"] = said["structuredContent"] and "the same"
     return {name: value for name, value in said.items() if value or name == "content"}
 

@@ -111,3 +111,17 @@ def test_the_flag_overrules_the_evidence_and_the_notes_say_what_it_was():
 )
 def test_real_recordings_are_judged_as_they_were_made(shared, path, expected):
     assert set(judged(list(read_traces(shared / path))).assumed.values()) == {expected}
+
+
+def test_numbers_that_are_used_again_are_no_sign_of_a_reset():
+    draw, titles, sessions = random.Random(0), ["first"], []
+    for number in range(30):
+        sessions.append([("list_items", {}, [*titles])])
+        for _ in range(draw.choice([1, 2])):
+            titles.append(f"item{number}x{len(titles)}")
+            sessions[-1].append(("add_item", {"title": titles[-1]}, {"position": len(titles)}))
+        sessions[-1] = sessions[-1][number % 4 > 0 :]
+        for _ in range(draw.choice([0, 0, 2])):
+            sessions[-1].append(("delete_item", {"position": 1}, {"deleted": titles.pop(0)}))
+    worlds = judged(episodes(*sessions))
+    assert worlds.assumed == {"s": "continuous"} and "had gone" not in worlds.notes[0]

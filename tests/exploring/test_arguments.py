@@ -10,7 +10,7 @@ from toolfarm.synth.explore import generators
 from toolfarm.synth.explore.drawing import Drawer
 from toolfarm.synth.explore.seen_records import Stock, decode, is_empty, is_refusal, records_in
 from toolfarm.synth.explore.service import Tool
-from toolfarm.synth.explore.slots import Slot
+from toolfarm.synth.slots import Slot
 
 TEXT = {"type": "string"}
 
