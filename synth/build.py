@@ -227,7 +227,10 @@ def _forecast(
 
     try:
         is_wanted = inputs.options.forecast and not inputs.learned_from
-        trial = try_out(traces, continuous, learn_without) if is_wanted else Trial.none("it was built without one")
+        final = learned.model, learned.rows
+        trial = (
+            try_out(traces, continuous, learn_without, final) if is_wanted else Trial.none("it was built without one")
+        )
     except (RuleError, TraceError) as error:
         trial = Trial.none(f"fewer episodes do not make a farm ({error.cause})")
     return take_in(trial, learned.model, traces)

@@ -17,7 +17,7 @@ from toolfarm.evaluation.audit.behaviour import ToolScore, share
 from toolfarm.evaluation.audit.edges import EdgeCoverage, compare_edges
 from toolfarm.evaluation.audit.run import AuditRun
 from toolfarm.evaluation.audit.schemas import SchemaScore, score_schemas
-from toolfarm.evaluation.audit.sessions import RESET, Continuity, Sessions, misplaced, readings
+from toolfarm.evaluation.audit.sessions import RESET, Continuity, Sessions, misplaced, readings, recorded_sessions
 from toolfarm.evaluation.audit.surface import inspect_surface
 from toolfarm.evaluation.audit.targets import FarmTarget, Launcher, Offered, Target, farm_launcher, started
 from toolfarm.evaluation.audit.transfer import Rehearsal, Transfer, rehearse, tally
@@ -117,9 +117,11 @@ def audit(
             return result
         expected = expected or target.tools
         schemas = score_schemas(expected, target.tools, complete=declared)
-        evidence = _own_recordings(farm)
-        noise = Noise([*traces, *evidence])
-        ways = readings(traces, farm, evidence, continuity) if traces else [RESET]
+        own = _own_recordings(farm)
+        noise = Noise([*traces, *own])
+        ways = readings(traces, farm, own, continuity) if traces else [RESET]
+        # Taken one by one, the sessions of a log would show each other's new ids and times as the initial world's.
+        evidence = recorded_sessions(farm).arranged(own).traces
         ours = AuditRun(target, schemas.pairs, evidence, progress, noise, _redactor(farm))
         if not (farm or allow_writes):
             ours.require_reads(traces)

@@ -41,6 +41,12 @@ class Sessions:
 RESET = Sessions()
 
 
+def recorded_sessions(farm: Farm | None) -> Sessions:
+    """How the farm's own recordings relate."""
+    assumed = farm.report().get("continuity", {}) if farm else {}
+    return Sessions(frozenset(service for service, kind in assumed.items() if kind == "continuous"))
+
+
 def readings(
     traces: Sequence[Trace], farm: Farm | None, own: Sequence[Trace], continuity: Continuity
 ) -> list[Sessions]:
@@ -53,13 +59,12 @@ def readings(
     called = frozenset(call.service for trace in traces for call in trace.calls)
     assumed = find_worlds(traces, resolve_tools(traces), continuity).assumed
     evident = frozenset(service for service, kind in assumed.items() if kind == "continuous")
-    report = farm.report() if farm and own else {}
-    logged = frozenset(service for service, kind in report.get("continuity", {}).items() if kind == "continuous")
-    if not logged:
+    logged = recorded_sessions(farm).continuous
+    if not (farm and own and logged):
         return [Sessions(evident), *[RESET] * bool(farm and evident and continuity == "auto")]
     services = evident | logged | (frozenset() if logged & called else called)
     continued = [Sessions(services)]
-    if report.get("options", {}).get("start") != "end":
+    if farm.report().get("options", {}).get("start") != "end":
         # The sessions may also be taken from the farm's own log.
         repeated = (at for at, trace in enumerate(own) if _calls(trace) == _calls(traces[0]))
         if earlier := own[: next(repeated, len(own))]:

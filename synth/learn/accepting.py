@@ -18,6 +18,8 @@ from toolfarm.synth.learn.judge.verdict import WRONG_CALL
 
 _MORE_WRONG = 1.2
 """A proposal that multiplies the wrong calls by more than this is refused, whatever its score."""
+_FEWER_WRONG, _FEW = 0.5, 10
+"""One that divides them by more than this, and by more than a few calls, is accepted."""
 
 
 class Best:
@@ -62,8 +64,9 @@ class Best:
             is_shorter = _score(proposal, errors, group) < _score(self.hypothesis, self.errors, group)
             mends = sum(errors[name] - self.errors[name] for name in group) < 0
             # A wrong listing of wide records costs much, but an agent is stuck at a small error as well.
-            breaks = sum(wrong[name] for name in group) > _MORE_WRONG * sum(self.wrong[name] for name in group) + 1
-            if is_shorter and not breaks and (mends or not must_mend):
+            before, after = (sum(counts[name] for name in group) for counts in (self.wrong, wrong))
+            breaks, is_far_better = after > _MORE_WRONG * before + 1, after + _FEW < _FEWER_WRONG * before
+            if is_far_better or (is_shorter and not breaks and (mends or not must_mend)):
                 taken |= group
         if taken:
             kept = [name for name in self.names if name not in taken]

@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Collection, Sequence
 
+from toolfarm.common.values import dig, key_text
 from toolfarm.environments.model.model import Model
 from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.store.state import Base, Key, Row, State
@@ -48,7 +49,7 @@ def _news(sighting: Sighting, initial: Row | None, state: State) -> Row:
     if sighting.key in layer.gone or (initial is None and sighting.key in layer.changed):
         return {}
     if initial is None:
-        return sighting.fields
+        return {} if _refers_to_a_new_record(sighting, state) else sighting.fields
     now, unsure = layer.changed.get(sighting.key, initial), initial.get(UNSURE)
     inferred = unsure if type(unsure) is list else ()
     return {
@@ -56,6 +57,15 @@ def _news(sighting: Sighting, initial: Row | None, state: State) -> Row:
         for name, value in sighting.fields.items()
         if (name not in initial or name in inferred) and now.get(name) == initial.get(name)
     }
+
+
+def _refers_to_a_new_record(sighting: Sighting, state: State) -> bool:
+    """Such a record came with that one, or later."""
+    for path, table in state.base.specs[sighting.table].references.items():
+        key = key_text(dig(sighting.fields, path))
+        if state.get(table, key) is not None and State(state.base).get(table, key) is None:
+            return True
+    return False
 
 
 def _with_rows(state: State, rows: dict[str, dict[Key, Row]]) -> State:

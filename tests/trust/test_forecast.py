@@ -72,7 +72,7 @@ def test_a_rule_that_was_sure_and_wrong_in_the_trial_stays_a_guess_until_it_is_c
     learn = learner(traces, memorising)
     model, _ = learn(frozenset())
     assert model.operations["find_member"].evidence["trusted"]
-    report = take_in(try_out(traces, (), learn), model, traces)
+    report = take_in(try_out(traces, (), learn, (model, ROWS)), model, traces)
     assert not model.operations["find_member"].evidence["trusted"]
     assert (report["forecast"]["episodes"], report["advice"][0]["operations"]) == (0, ["find_member"])
 
@@ -87,7 +87,7 @@ def test_advice_puts_first_the_cause_that_spoils_most_episodes():
     traces = recordings(12)
     learn = learner(traces, lambda _: {"list_loans": "return answer([])"})
     model, _ = learn(frozenset())
-    first, *others = take_in(try_out(traces, (), learn), model, traces)["advice"]
+    first, *others = take_in(try_out(traces, (), learn, (model, ROWS)), model, traces)["advice"]
     assert (first["cause"], first["episodes"]) == ("rule", 1)
     assert "The rule of list_loans gets 12 of its 12 recorded calls wrong" in first["says"]
     assert [(one["cause"], one["operations"]) for one in others] == [("uncalled", ["reset_account"])]

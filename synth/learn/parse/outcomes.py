@@ -176,7 +176,7 @@ def _absorb_rare(groups: dict[Hashable, list[Event]]) -> None:
         if len(events) > 2 or not name[2]:
             continue
         peers = [other for other in names[:position] if other[:3] == name[:3]]
-        said = " ".join(leaf for leaf in leaves(events[0].value) if type(leaf) is str)
+        said = [leaf for leaf in leaves(events[0].value) if type(leaf) is str]
         host = next((other for other in peers if _has_wording(said, other[3])), None)
         if host is None and not name[1] and bool not in map(type, leaves(events[0].value)):
             host = next((other for other in peers if type(other[3]) is type(name[3])), None)
@@ -184,12 +184,12 @@ def _absorb_rare(groups: dict[Hashable, list[Event]]) -> None:
             groups[host] += groups.pop(name)
 
 
-def _has_wording(text: str, signature: Json) -> bool:
+def _has_wording(said: list[str], signature: Json) -> bool:
     def texts(part: Json) -> list[str]:
         return [found for item in part for found in texts(item)] if type(part) is tuple else [part]
 
-    wording = max((part for part in texts(signature) if type(part) is str), key=len, default="")
-    return "*" in wording and len(wording) > 12 and wildcard(text, wording)
+    wording = max((part for part in texts(signature) if type(part) is str and "*" in part), key=len, default="")
+    return len(wording) > 12 and any(wildcard(text, wording) for text in said)
 
 
 def mark_soft_refusals(op: Op) -> None:

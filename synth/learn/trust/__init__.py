@@ -1,7 +1,7 @@
 """The last stage for any model, whoever wrote its rules: replay tables, labels, forecast and advice.
 
 steps = finish(model, rows, traces, tools)
-trial = try_out(traces, continuous, learn)  # learns once more, without a quarter of the episodes
+trial = try_out(traces, continuous, learn, (model, rows))  # learns once more, without a quarter of the episodes
 report |= take_in(trial, model, traces)
 
 docs/trust.md describes the method.

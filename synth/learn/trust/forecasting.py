@@ -53,15 +53,19 @@ class Trial:
         return cls([], {"calls": None, "episodes": None, "note": why})
 
 
-def try_out(traces: Sequence[Trace], continuous: Collection[str], learn: Learn) -> Trial:
-    """`continuous` names the services whose sessions play on from one another."""
+def try_out(traces: Sequence[Trace], continuous: Collection[str], learn: Learn, final: tuple[Model, Rows]) -> Trial:
+    """`continuous` names the services whose sessions play on from one another. `final` is learned from everything."""
     held = set_aside(traces, SHARE, is_continuous=bool(continuous))
     if sum(bool(trace.calls) for trace in traces) < FEWEST_EPISODES:
         return Trial.none(f"it takes at least {FEWEST_EPISODES} episodes to tell")
     if not held:
         return Trial.none("all the episodes are runs of one request")
     judge = Judge(traces, continuous)
-    return trial_of(judge, judge.play(*learn(held), held, served=True), is_continuous=bool(continuous))
+    model, rows = learn(held)
+    ours, theirs = (judge.play(*one, held).wrong for one in (final, (model, rows)))
+    # More recordings may have led the learner astray. The trial then speaks of other rules than the farm's.
+    failed = {call[:2] for call in ours} if len(ours) > len(theirs) else ()
+    return trial_of(judge, judge.play(model, rows, held, served=True), is_continuous=bool(continuous), failed=failed)
 
 
 def trial_of(judge: Judge, verdict: Verdict, *, is_continuous: bool, failed: Collection[tuple[int, int]] = ()) -> Trial:

@@ -10,7 +10,7 @@ from itertools import islice
 from os.path import commonpath
 
 from toolfarm.common.times import read_time
-from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text
+from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text, leaves
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
@@ -30,6 +30,7 @@ from toolfarm.synth.learn.resources.values.questions import is_choice, name_like
 from toolfarm.synth.learn.resources.world import evaluate
 
 _MISSING = re.compile(r"not.?found|not exist|n.t exist|no such|could ?n.t (be )?f|cannot find|unknown|404", re.I)
+_LIST = re.compile(r"""[\w-]+(?:['"`]?(?:(?:,|,? or|,? and) | ?\| ?)['"`]?(?!or |and )[\w-]+)+""")
 
 
 @dataclass
@@ -116,13 +117,25 @@ def _about_argument(tool: Tool, path: Path) -> Iterator[Condition]:
         yield from _bounds(tool, call("len", source), lengths, list(map(len, accepted)))
         if prefix := commonpath(accepted)[:4]:
             yield unless(call("starts", source, lit(prefix)), 0.6)
+        if listed := _listed_choices(tool, path, {*accepted}):
+            yield unless(call("in", source, lit(listed)), 0.2)
         if is_choice(tool, path):
-            yield unless(call("in", source, lit(sorted(set(accepted)))), 0.5)
+            yield unless(call("in", source, lit(sorted(set(accepted)))), 0.4)
     for other in tool.arguments:
         if other < path and tool.roles.get(other) == tool.roles.get(path) and path in tool.roles:
             yield Condition(call("==", source, argument(other)), 0.3)
         if other != path and accepted and read_time(accepted[0]):
             yield Condition(call("<", source, argument(other)), 0.5)
+
+
+def _listed_choices(tool: Tool, path: Path, accepted: set[Json]) -> list[str]:
+    """The words of a list in a refusal or in the argument's description, if every accepted value is among them."""
+    refusals = (leaf for one in tool.op.outcomes if one.refused for leaf in leaves(one.events[0].value))
+    for text in (*refusals, tool.arguments[path].get("description")):
+        for found in _LIST.finditer(text if type(text) is str else ""):
+            if accepted <= {*(listed := re.findall(r"[\w-]+", re.sub(r"\s(?:or|and)\s", " ", found[0])))}:
+                return listed
+    return []
 
 
 def _bounds(tool: Tool, node: Node, refused: Sequence[float], accepted: Sequence[float]) -> Iterator[Condition]:

@@ -114,8 +114,8 @@ def name_likeness(first: str, second: str) -> int:
 
 
 def is_choice(tool: Tool, path: Path) -> bool:
-    """Whether an argument takes one of a few words or flags."""
-    values = [value_at(event.args, path) for event in tool.op.events if given(event, path)]
+    """Whether an argument takes one of a few words or flags. What was refused does not count."""
+    values = [value_at(event.args, path) for event in tool.successes if given(event, path)]
     if "enum" in tool.arguments[path] or all(type(value) is bool for value in values):
         return all(type(value) in (str, int, bool) for value in values)
     is_word = all(type(value) is str and len(value) <= 24 and " " not in value for value in values)

@@ -29,6 +29,7 @@ def fit_polling(service: Service, history: History, tool: Tool) -> None:
         for first, second in pairwise(run)
         for name, value in second.row.items()
         if type(value) is str and not is_clock(value) and value != first.row.get(name, value)
+        if value not in second.event.args.values()
     )
     status = max(changes, key=changes.__getitem__, default=None)
     if status is None or changes[status] < 2:
