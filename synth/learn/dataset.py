@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol, TypeAlias
 
-from toolfarm.common.values import Json, JsonObject, Path
+from toolfarm.common.values import Json, JsonObject, Path, key_text, leaves
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.compiler import Statement
 from toolfarm.environments.rules.syntax import Block, Node, tables_read, tables_written
 from toolfarm.environments.store.state import Base, Key, Row, State, TableSpec
 from toolfarm.replay.trace import Call
+from toolfarm.synth.learn import priors
 
 RowId: TypeAlias = tuple[str, Key]
 """A table's name and a key in it."""
@@ -56,6 +58,17 @@ class Op:
     @property
     def name(self) -> str:
         return self.operation.name
+
+    @cached_property
+    def title(self) -> str:
+        """Its name, in words that say what it does."""
+        if self.operation.selector:
+            return " ".join(map(str, self.operation.selector.values()))
+        return priors.plain_name(self.operation.tool, str(self.definition.get("description") or ""))
+
+    @property
+    def verb(self) -> str:
+        return priors.verb(self.title)
 
     @property
     def properties(self) -> dict[str, JsonObject]:
@@ -234,3 +247,7 @@ class Dataset:
         table = Table(next(free for free in numbered if free not in self.tables), key, service)
         self.tables[table.name] = table
         return table
+
+
+def texts_in(value: Json) -> set[str]:
+    return {key_text(leaf) for leaf in leaves(value) if type(leaf) in (str, int, float) and leaf != ""}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -116,7 +117,8 @@ def fit_resources(
         parse_rules(show_rules(rules), "the learned rules", proposal.model.tables)
         return proposal
     except Exception as error:
-        warnings.warn(f"Learning resources failed with {error!r}, which is a bug in toolfarm.", stacklevel=1)
+        cause = traceback.format_exception_only(error)[-1].strip()
+        warnings.warn(f"Learning resources failed with {cause}, which is a bug in toolfarm.", stacklevel=1)
         return None
 
 

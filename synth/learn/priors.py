@@ -45,6 +45,7 @@ _LEADING_WRITES = _set(
     "unbind unshare declare link duplicate clone trash silence pause start stop restart refresh"
 )
 """Words that are verbs only at the start of a name."""
+_ALSO_NOUNS = _set("list view query check count info stats summary status preview tree history report post book store")
 _FILLER = _set(
     "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
 )
@@ -61,12 +62,27 @@ _OPTIONS = _set(
 _PAGING = _set("total count page limit offset more next previous cursor size per message summary success ok found")
 
 
+@lru_cache(maxsize=1 << 12)
 def verb(name: str) -> str:
     """The first word of a name that is a known verb. A leading product name is skipped that way."""
     known = [word for word in words(name) if word in READS or word in WRITES]
     if not known and words(name)[1:] and words(name)[0] in _LEADING_WRITES:
         return words(name)[0]
     return next((word for word in known if word not in ("status", "post", "book", "store")), known[0] if known else "")
+
+
+def plain_name(name: str, description: str) -> str:
+    """A tool's name, with the verb that opens its description if the name has no known one.
+
+    `scrap_card`, described as "Deletes a card", gives `delete card`.
+    """
+    own, said = words(name), words(description[:200])
+    opening = "get" if said[:1] == ("return",) and "return" not in own else verb("".join(said[:1]))
+    is_clear = verb(name) and (verb(name) == own[0] or verb(name) not in _ALSO_NOUNS or verb(name) == opening)
+    if is_clear or not opening or (opening in READS and verb(name) in READS and verb(name) == own[-1] != own[0]):
+        return name
+    about = [word for word in own if word in said or word in _FILLER] if {*own} & {*said} - _FILLER else own[1:]
+    return " ".join([opening, *(about or own)])
 
 
 def nouns(name: str) -> list[str]:

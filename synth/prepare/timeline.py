@@ -1,13 +1,14 @@
 """The recorded calls in order, reduced to what can be compared before anything has been learned.
 
-Which tools write is not yet known, so every call is suspected of writing unless its annotation or its verb clears it.
+Which tools write is not yet known, so every call is suspected of writing unless its annotation, its verb or the
+look of its results clears it.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,10 @@ def tokens(text: str) -> frozenset[str]:
 def _answer(call: Call) -> str:
     """The result without its clock readings, which differ in any world."""
     return _TIME.sub("", result_text(call.result) or json.dumps(call.result.get("structuredContent") or ""))
+
+
+def _given(call: Call) -> frozenset[str]:
+    return tokens(_TIME.sub("", " ".join(str(leaf) for _, leaf in scalars_at(call.arguments))))
 
 
 @dataclass
@@ -70,19 +75,29 @@ class Event:
 
     @cached_property
     def given(self) -> frozenset[str]:
-        return tokens(_TIME.sub("", " ".join(str(leaf) for _, leaf in scalars_at(self.call.arguments))))
+        return _given(self.call)
 
     @cached_property
     def shown(self) -> frozenset[str]:
         return tokens(self.answer)
 
 
-def _role(definition: JsonObject) -> str:
+def _role(definition: JsonObject, calls: Sequence[Call]) -> str:
     annotations = definition.get("annotations")
     read_only = annotations.get("readOnlyHint") if isinstance(annotations, dict) else None
-    roles = [_ROLES[word] for word in words(definition["name"]) if word in _ROLES]
-    role = roles[0] if roles else "write"
+    said = (*words(definition["name"]), *words(str(definition.get("description") or "")[:40])[:1])
+    roles = [_ROLES[word] for word in said if word in _ROLES]
+    role = roles[0] if roles else _role_by_results(calls)
     return "read" if read_only else "write" if role == "read" and read_only is False else role
+
+
+def _role_by_results(calls: Sequence[Call]) -> str:
+    """A read says much for what it is given, and a creation repeats what it is given beside something new."""
+    answered = [(_given(call), tokens(_answer(call))) for call in calls[:50] if not call.result.get("isError")]
+    if 2 * sum(len(given) > 2 and given < shown for given, shown in answered) > len(answered):
+        return "create"
+    is_read = 2 * sum(len(given) <= 2 and len(shown) > 20 for given, shown in answered) > len(answered)
+    return "read" if is_read else "write"
 
 
 def _restless_reads(traces: Sequence[Trace], roles: Mapping[tuple[str, str], str]) -> list[tuple[str, str]]:
@@ -109,7 +124,11 @@ def _restless_reads(traces: Sequence[Trace], roles: Mapping[tuple[str, str], str
 
 
 def timeline(traces: Sequence[Trace], tools: Mapping[str, Sequence[JsonObject]]) -> list[Event]:
-    roles = {(service, tool["name"]): _role(tool) for service, definitions in tools.items() for tool in definitions}
+    calls: dict[tuple[str, str], list[Call]] = defaultdict(list)
+    for call in (call for trace in traces for call in trace.calls):
+        calls[call.service, call.tool].append(call)
+    listed = [((service, tool["name"]), tool) for service, definitions in tools.items() for tool in definitions]
+    roles = {name: _role(tool, calls[name]) for name, tool in listed}
     roles |= dict.fromkeys(_restless_reads(traces, roles), "write")
     events = []
     for episode, trace in enumerate(traces):

@@ -17,8 +17,8 @@ from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.run import Run, Unanswerable
 from toolfarm.environments.rules.syntax import Block, Node, arguments_used, operator_of, var, variables
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome, RowId, Table
-from toolfarm.synth.learn.schema.writes import WINDOW, texts_in
+from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome, RowId, Table, texts_in
+from toolfarm.synth.learn.schema.writes import WINDOW
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.scope import Scope
 from toolfarm.synth.learn.search.terms import ASIDE
@@ -57,7 +57,7 @@ class DeleteEvidence:
         ]
         # A new path that the call did not ask for is where the service puts what it no longer shows.
         is_put_away = len(write.args) == 1 and all(str(value).startswith("/") for value in shown)
-        if shown and not is_put_away and priors.verb(write.op.name) not in priors.REMOVES:
+        if shown and not is_put_away and write.op.verb not in priors.REMOVES:
             return _ALIVE
         seen = history.seen.get((write.trace, place), ())
         before = {(trace[at].op, trace[at].key) for at, _ in seen if at < write.index}
@@ -66,9 +66,7 @@ class DeleteEvidence:
         held = {text.lower() for text in texts_in(row)}
         for later in trace[write.index + 1 : min(again + 1, write.index + WINDOW)]:
             given = texts_in(later.args)
-            if later.wrote and (
-                place in later.born or (parts <= given and priors.verb(later.op.name) in priors.REMOVES)
-            ):
+            if later.wrote and (place in later.born or (parts <= given and later.op.verb in priors.REMOVES)):
                 return fate
             if (
                 later.wrote
@@ -82,7 +80,7 @@ class DeleteEvidence:
             if later.outcome.refused:
                 is_about = parts <= given and (later.op is write.op or place[0] in self.tables[later.op])
                 # The write's own refusals may be about anything else in the call.
-                is_plain = len(given) == len(parts) and priors.verb(write.op.name) in priors.REMOVES
+                is_plain = len(given) == len(parts) and write.op.verb in priors.REMOVES
                 is_beside = later.op is write.op and not is_plain and not _MISSING.search(str(later.value))
                 fate = _GONE if is_about and not is_beside else fate
             if not later.op.writes and place[0] in self.tables[later.op]:
@@ -130,7 +128,7 @@ def removals(scope: Scope, examples: list[int], delete_evidence: DeleteEvidence)
             (table := scope.search.dataset.tables.get(name)) and table.key for name, _ in scope.events[at].changed
         )
 
-    is_named = priors.verb(" ".join(op.operation.selector.values()) or op.name) in priors.REMOVES
+    is_named = op.verb in priors.REMOVES
     is_named = is_named and sum(map(edits_records, examples)) < 0.25 * len(examples)
     candidates = sorted(_candidates(scope, set(examples)), key=lambda one: one.cost)
     names_table = any(priors.related(op.name, one.table.name) for one in candidates)

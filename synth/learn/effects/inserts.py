@@ -12,10 +12,9 @@ import numpy as np
 
 from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.syntax import Node, call, get, lit, negate, operator_of, variables, walk
-from toolfarm.synth.learn.dataset import UNKNOWN, RowId, Table
+from toolfarm.synth.learn.dataset import UNKNOWN, RowId, Table, texts_in
 from toolfarm.synth.learn.effects.edits import Edit
 from toolfarm.synth.learn.schema import trees
-from toolfarm.synth.learn.schema.writes import texts_in
 from toolfarm.synth.learn.search.conditions import separate
 from toolfarm.synth.learn.search.problem import Problem, present
 from toolfarm.synth.learn.search.scope import UNSEEN, Scope

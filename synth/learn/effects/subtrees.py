@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from toolfarm.environments.rules.paths import ancestors, below, parent
 from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, get, join, lit, negate, var, walk
-from toolfarm.synth.learn.dataset import Dataset, Table
+from toolfarm.synth.learn.dataset import Dataset, Table, texts_in
 from toolfarm.synth.learn.schema.trees import usual_folder
-from toolfarm.synth.learn.schema.writes import texts_in
 from toolfarm.synth.learn.search.scope import Scope
 
 

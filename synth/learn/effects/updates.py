@@ -12,7 +12,6 @@ from toolfarm.common.values import ABSENT, Json
 from toolfarm.environments.rules.run import UNSURE
 from toolfarm.environments.rules.syntax import ARGS, Block, Node, call, get, lit, var
 from toolfarm.environments.store.state import Row
-from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import UNKNOWN, Table
 from toolfarm.synth.learn.effects.edits import Edit
 from toolfarm.synth.learn.search.problem import Problem, present
@@ -113,7 +112,7 @@ def named_update(scope: Scope, examples: list[int]) -> Block:
     """An update that takes a record's id, the name of a field and a value sets that field, even if no read shows it."""
     given = [term for term in scope.terms if term.node[:3] == ("call", "get", ARGS)]
     given = [term for term in given if sum(present(term.values[at]) for at in examples) > 0.5 * len(examples)]
-    verb = priors.verb(scope.search.op.name)
+    verb = scope.search.op.verb
     if len(given) != 3 or verb not in ("update", "set", "modify", "edit", "change"):
         return []
     for row, (key, name, value) in product(scope.terms, permutations(given)):

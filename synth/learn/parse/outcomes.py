@@ -9,11 +9,13 @@ from collections.abc import Hashable
 
 from toolfarm.common.values import Json, leaves
 from toolfarm.common.words import words
+from toolfarm.environments.codecs import Layout
 from toolfarm.environments.rules.filters import wildcard
 from toolfarm.replay.refusals import opens_as_failure
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Dataset, Event, Op, Outcome
 from toolfarm.synth.learn.parse.layouts import Vocabulary, learn_layouts
+from toolfarm.synth.learn.parse.layouts.names import Field, agree_on_names
 
 _REFUSAL = re.compile(
     r"\b(not found|does ?n.?t exist|no such|already|cannot|can't|not allowed|invalid|unknown|denied|must be|"
@@ -31,9 +33,20 @@ def decode(dataset: Dataset) -> None:
     """Give every event its value and, for now, an outcome for each layout."""
     calls = {event: dataclasses.replace(event.call, arguments=event.args) for event in dataset.events()}
     vocabulary = Vocabulary.of(calls.values())
+    readings: dict[Op, list[tuple[Layout, Json]]] = {}
+    fields: dict[Op, list[Field]] = {}
+    for op in dataset.ops:
+        vocabulary.fields = fields[op] = []
+        readings[op] = learn_layouts([calls[one] for one in op.events], vocabulary)
+    for service in dict.fromkeys(op.operation.service for op in dataset.ops):
+        own = [op for op in dataset.ops if op.operation.service == service]
+        vocabulary.agreed = agree_on_names([one for op in own for one in fields[op]])
+        vocabulary.fields = []
+        for op in [op for op in own if any(one.texts in vocabulary.agreed for one in fields[op])]:
+            readings[op] = learn_layouts([calls[one] for one in op.events], vocabulary)
     for op in dataset.ops:
         layouts = op.operation.layouts
-        for event, (layout, value) in zip(op.events, learn_layouts([calls[one] for one in op.events], vocabulary)):
+        for event, (layout, value) in zip(op.events, readings[op]):
             if layout not in layouts:
                 layouts.append(layout)
                 op.outcomes.append(Outcome(op, len(op.outcomes), refused=bool(layout["error"])))

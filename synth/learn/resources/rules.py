@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from toolfarm.common.values import JsonObject
 from toolfarm.environments.model.operation import Operation
-from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, var, variables
+from toolfarm.environments.rules.syntax import SPREAD, Block, Node, call, join, lit, rewrite, var, variables, walk
 from toolfarm.replay.table import ReplayTable
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import Link, named
@@ -73,8 +73,35 @@ def write_operation(
     rule = [*guards, *doubts * bool(unexplained), *effects, *responder.statements, *endings]
     rule = [one for at, one in enumerate(rule) if one[0] != "let" or _is_used(one, rule[at + 1 :])]
     rule = _with_lookups(tool.referents, rule, len(guards)) if tool.op.events else []
+    rule = _tidied(rule)
     shows = sorted({place.resource.name for place in tool.places})
     return dataclasses.replace(tool.op.operation, layouts=layouts, rule=rule, shows=shows, replay=ReplayTable())
+
+
+def _tidied(rule: Block) -> Block:
+    """Without the tests for records that are sure to exist, and the loops that keep every item as it is."""
+    present: list[Node] = []
+    deletes = any(node[0] == "delete" for node in walk(rule))
+
+    def plainer(node: Node) -> Node | None:
+        match node:
+            case ("if", ("call", "exists", record), shown, ("lit", _)) if record in present:
+                return rewrite(shown, plainer)
+            case ("if", ("call", "exists", ("row", "after", _, ("call", "get", record, _))), shown, ("lit", _)):
+                return rewrite(shown, plainer) if record in present and not deletes else None
+            case ("each", name, ("rows", when, table), ("lit", True), ("var", item)) if item == name:
+                return ("rows", when, table)
+        return None
+
+    tidied = []
+    for statement in rule:
+        tidied.append(rewrite(statement, plainer))
+        match statement:
+            case ("let", name, value):
+                present = [one for one in present if name not in variables(one)] + [var(name)] * (value[0] == "dict")
+            case ("when", ("call", "not", ("call", "exists", record)), [*_, ("return", *_)], []):
+                present.append(record)
+    return tidied
 
 
 def _defined_first(statements: Block) -> Block:

@@ -56,17 +56,9 @@ def variable_for(tool: Tool, noun: str) -> str:
     return free_name(priors.identifier(noun), taken)
 
 
-def title_of(op: Op) -> str:
-    return " ".join(map(str, op.operation.selector.values())) if op.operation.selector else op.operation.tool
-
-
-def verb_of(op: Op) -> str:
-    return priors.verb(title_of(op))
-
-
 def nouns_of(op: Op) -> list[str]:
     """What an operation is about, with the main noun last: `add_note_to_card` gives card, note."""
-    parts, nouns = words(title_of(op)), priors.nouns(title_of(op))
+    parts, nouns = words(op.title), priors.nouns(op.title)
     cut = next((at for at, word in enumerate(parts) if at and word in ("to", "on", "from", "for", "in", "of")), None)
     main = [noun for noun in nouns if noun in parts[:cut]]
     return [noun for noun in nouns if noun not in main and noun != "on"] + main

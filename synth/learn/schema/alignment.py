@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from toolfarm.common.values import ABSENT, KEY_SEPARATOR, Json, key_text
 from toolfarm.common.words import words
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import ITEM, Dataset, Event, Projection, Table
+from toolfarm.synth.learn.dataset import ITEM, Dataset, Event, Projection, Table, texts_in
 from toolfarm.synth.learn.schema.candidates import BARE, PARENT, CandidatePath, Instance, is_scalar
 from toolfarm.synth.learn.schema.keys import key_from, scopes
-from toolfarm.synth.learn.schema.writes import WINDOW, texts_in
+from toolfarm.synth.learn.schema.writes import WINDOW
 
 
 def stored_name(name: str) -> str:

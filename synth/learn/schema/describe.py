@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from toolfarm.common.values import Json, key_text
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Dataset, Table
+from toolfarm.synth.learn.dataset import Dataset, Table, texts_in
 from toolfarm.synth.learn.schema.candidates import is_map
-from toolfarm.synth.learn.schema.writes import texts_in
 
 NOVELTY = 0.04
 """A table counts as complete while the chance that a call meets an unseen record is below this."""

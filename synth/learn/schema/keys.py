@@ -12,9 +12,8 @@ from toolfarm.environments.rules.filters import mentions
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.replay.canonical import encoded
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import ITEM
+from toolfarm.synth.learn.dataset import ITEM, texts_in
 from toolfarm.synth.learn.schema.candidates import MAP_KEY, PARENT, CandidatePath, Instance, is_scalar
-from toolfarm.synth.learn.schema.writes import texts_in
 
 _DIGEST = re.compile(r"(?=.*\d)[0-9a-f-]{7,}")
 

@@ -10,7 +10,7 @@ from toolfarm.common.words import plural
 from toolfarm.environments.rules.functions import total
 from toolfarm.environments.store.state import TableSpec
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import ITEM, NESTED, Dataset, Event, Op, Outcome, Projection, Table
+from toolfarm.synth.learn.dataset import ITEM, NESTED, Dataset, Event, Op, Outcome, Projection, Table, texts_in
 from toolfarm.synth.learn.ordering import merge_orders
 from toolfarm.synth.learn.schema.alignment import Known, is_whole, same_shape, stored_name
 from toolfarm.synth.learn.schema.candidates import (
@@ -30,7 +30,6 @@ from toolfarm.synth.learn.schema.paths import FULL, add_full_paths, listing_of
 from toolfarm.synth.learn.schema.projections import sight, variants_of
 from toolfarm.synth.learn.schema.trees import mark_trees
 from toolfarm.synth.learn.schema.windows import find_window
-from toolfarm.synth.learn.schema.writes import texts_in
 
 
 class _Gatherer:
@@ -130,7 +129,7 @@ class _Gatherer:
     def join_created(self, outcome: Outcome) -> None:
         """A call that takes a table's fields and answers with a bare new id has made that record."""
         op, events = outcome.op, outcome.events
-        if not op.writes or priors.verb(op.name) not in priors.CREATES:
+        if not op.writes or op.verb not in priors.CREATES:
             return
         if any(type(one.value) not in (str, int) or one.value in one.args.values() for one in events):
             return

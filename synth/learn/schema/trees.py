@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from toolfarm.environments.rules.paths import ancestors, below, child_of, parent
 from toolfarm.environments.store.state import Row
 from toolfarm.replay.canonical import encoded
-from toolfarm.synth.learn.dataset import Dataset, Event, RowId, Table
-from toolfarm.synth.learn.schema.writes import texts_in
+from toolfarm.synth.learn.dataset import Dataset, Event, RowId, Table, texts_in
 
 
 def mark_trees(dataset: Dataset) -> None:

@@ -14,8 +14,9 @@ from itertools import pairwise
 from toolfarm.common.values import Json, key_text, leaves
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Dataset, Event, Op
+from toolfarm.synth.learn.dataset import Dataset, Event, Op, texts_in
 from toolfarm.synth.learn.parse.outcomes import mark_soft_refusals
+from toolfarm.synth.learn.schema.verbs import is_silent, name_verbs
 
 WINDOW = 60
 """How many earlier calls are ever suspected."""
@@ -25,13 +26,10 @@ _FETCHED = re.compile(r"(?i)retrieved|fetched|loaded|listed|searched|queried|exe
 
 
 def hint_of(op: Op) -> int:
-    selector = op.operation.selector
-    annotations = {} if selector else op.definition.get("annotations") or {}
+    annotations = {} if op.operation.selector else op.definition.get("annotations") or {}
     if annotations.get("readOnlyHint") is True:
         return -1
-    action = priors.verb(" ".join(selector.values()) if selector else op.operation.tool)
-    opening = "" if selector or action else "".join(str(op.definition.get("description") or "").split()[:1]).lower()
-    action = opening if opening in ("get", "list", "read", "retrieve", "fetch") else action
+    action = op.verb
     if (action and action not in priors.READS) or annotations.get("readOnlyHint") is False:
         return 1
     return -1 if action in priors.READS and action != "convert" else 0
@@ -57,10 +55,6 @@ def share_blame(
     return rates
 
 
-def texts_in(value: Json) -> set[str]:
-    return {key_text(leaf) for leaf in leaves(value) if type(leaf) in (str, int, float) and leaf != ""}
-
-
 def find_writes(dataset: Dataset) -> None:
     attributions, altered, creating = _attributions(dataset), _alterations(dataset), _creators(dataset)
     for op in dataset.ops:
@@ -75,10 +69,12 @@ def find_writes(dataset: Dataset) -> None:
                 or _mints(max(groups, key=len, default=[]))
             )
             op.writes = op.writes or op in creating or altered[op][True] > 1 + altered[op][False] / 4
+            op.writes = op.writes or is_silent(dataset, op)
         else:
             op.writes = True
         if op.writes:
             mark_soft_refusals(op)
+    name_verbs(dataset, creating)
     for trace in dataset.traces:
         for event in trace:
             if event.wrote and not priors.is_session(event.op.name):
@@ -152,7 +148,7 @@ def _creators(dataset: Dataset) -> set[Op]:
                 own = record[0].partition("=")[2]
                 is_given = own in given and sum(key_text(leaf) == own for leaf in leaves(value)) == 1
                 is_new = len(shown) == 1 and record not in seen and not is_given
-                votes[event.op][is_new and len(given) > 1 and given <= texts_in(value)] += 1
+                votes[event.op][is_new and len(given & texts_in(value)) > max(1, len(given) / 3)] += 1
             seen |= shown.keys()
     return {op for op, found in votes.items() if found[True] > 1 + 4 * found[False]}
 

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from toolfarm.common.values import ABSENT, key_text
 from toolfarm.common.words import words
 from toolfarm.synth.learn import priors
-from toolfarm.synth.learn.dataset import Dataset, Event, Op, Projection, RowId, RowObservation
-from toolfarm.synth.learn.schema.writes import WINDOW, texts_in
+from toolfarm.synth.learn.dataset import Dataset, Event, Op, Projection, RowId, RowObservation, texts_in
+from toolfarm.synth.learn.schema.writes import WINDOW
 
 CERTAIN = 3.0
 
@@ -58,7 +58,7 @@ class InsertAttribution:
                 opened |= {observation.key for observation in event.observations}
                 met |= shown | {observation.key for observation in event.observations}
         for event in self.given:
-            action = priors.verb(event.op.name.rpartition("__")[2])
+            action = event.op.verb
             enough = 0.3 if action in priors.UPDATES or action in priors.REMOVES else 0.8
             names = [name for name in event.args if familiar[event.op, name] >= enough * used[event.op, name]]
             self.addressed[event] = texts_in([event.args[name] for name in names])
@@ -92,7 +92,7 @@ class InsertAttribution:
         score += CERTAIN * (len(title) > 2 and any(title <= {*words(text)} for text in texts if len(text) < 80))
         if not any(other.projection.table is table for other in write.observations):
             # A notice or a log entry quotes the record that the call was about, and says what was done to it.
-            action = priors.verb(write.op.name)[:6]
+            action = write.op.verb[:6]
             quoted = self._about(write, table.name) & texts
             is_told = len(action) > 3 and any(action in one[:60].lower() for one in texts)
             earlier = self.dataset.traces[write.trace][max(0, write.index - WINDOW) : write.index]

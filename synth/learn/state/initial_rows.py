@@ -102,7 +102,7 @@ def _sort_out(
             if maker is None:
                 continue
             # After a removal, a result of limited length shows a record that it had no room for.
-            is_new = was_missing and score >= 0 and priors.verb(maker.op.name) not in priors.REMOVES
+            is_new = was_missing and score >= 0 and maker.op.verb not in priors.REMOVES
             if score >= CERTAIN or is_new or observation.place in later:
                 made[event.trace, observation.place] = maker
         attribution.learn_rates([(maker, place) for (_, place), maker in made.items()])

@@ -15,9 +15,9 @@ from toolfarm.common.values import ABSENT, Json, key_text, same
 from toolfarm.environments.rules.compiler import Returned
 from toolfarm.environments.rules.run import UNSURE, Run, Unanswerable
 from toolfarm.environments.store.state import Row, State
-from toolfarm.synth.learn.dataset import UNKNOWN, Dataset, Event, Op, RowId, RowObservation, Table
+from toolfarm.synth.learn.dataset import UNKNOWN, Dataset, Event, Op, RowId, RowObservation, Table, texts_in
 from toolfarm.synth.learn.ordering import merge_orders
-from toolfarm.synth.learn.schema.writes import WINDOW, share_blame, texts_in
+from toolfarm.synth.learn.schema.writes import WINDOW, share_blame
 from toolfarm.synth.learn.state.attribution import InsertAttribution
 from toolfarm.synth.learn.state.unify import substitute, unify
 

@@ -102,7 +102,8 @@ def _is_write(model: Model, operation: Operation, definition: JsonObject, played
     hint = None if operation.selector else (definition.get("annotations") or {}).get("readOnlyHint")
     if type(hint) is bool:
         return not hint
-    verb = priors.verb(" ".join(map(str, operation.selector.values())) or operation.tool)
+    name = priors.plain_name(operation.tool, str(definition.get("description") or ""))
+    verb = priors.verb(" ".join(map(str, operation.selector.values())) or name)
     return verb in priors.WRITES or (verb not in priors.READS and all(one.refused for one in played))
 
 

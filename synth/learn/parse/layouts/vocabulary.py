@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from toolfarm.common.values import Json
 from toolfarm.replay.trace import Call, result_text
+from toolfarm.synth.learn.parse.layouts.names import Field
 
 EMOJI = r"(?:[\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf\u2b00-\u2bff\u2139\U0001f000-\U0001faff][\ufe0f\u200d]*)+"
 _ICON = re.compile(rf": ({EMOJI} )([^\n]{{1,40}})$", re.MULTILINE)
@@ -30,6 +31,10 @@ class Vocabulary:
     """Strings of several lines by the last word of their first line, the longest first."""
     icons: dict[str, str] = field(default_factory=dict)
     """The symbol that results put before a string, as in `Status: ✔ Done`."""
+    fields: list[Field] = field(default_factory=list)
+    """Those of the prose that has been read with this vocabulary."""
+    agreed: dict[frozenset[str], str] = field(default_factory=dict)
+    """The name for an unlabelled field with these texts, where another tool's prose suggests one."""
 
     @classmethod
     def of(cls, calls: Iterable[Call]) -> Vocabulary:

@@ -14,6 +14,7 @@ from toolfarm.common.values import Json, JsonObject, Path, is_number, key_text, 
 from toolfarm.common.words import singular
 from toolfarm.environments.rules.compiler import expression
 from toolfarm.environments.rules.syntax import ARGS, TRUE, Node, call, get, lit, rewrite, var, variables
+from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import (
     Link,
@@ -192,7 +193,8 @@ def separate(
         if hits := set(holding(condition, events)):
             # A record that no recording shows may exist all the same.
             false = len(list(islice(holding(condition, others), 4 * len(hits)))) * (0.3 if condition.missing else 1.5)
-            usable.append((condition, hits, false))
+            is_odd = condition.missing and not _sounds_missing(condition.missing, [*filter(hits.__contains__, events)])
+            usable.append((condition, hits, false + 0.6 * bool(is_odd)))
     left = set(events)
     while usable and left:
         ranked = [
@@ -202,7 +204,7 @@ def separate(
         ]
         # Conditions that take no other refusal's calls go first, and of those the likeliest causes.
         pure = [one for one in ranked if one[0] > 0 and usable[one[1]][1] & left <= set(groups[one[2]])]
-        likely = [one for one in pure if usable[one[1]][0].missing]
+        likely = [one for one in pure if _sounds_missing(usable[one[1]][0].missing, groups[one[2]])]
         gain, at, number = (
             min(likely, key=lambda one: one[1]) if likely else max(pure or ranked, key=lambda one: (one[0], -one[1]))
         )
@@ -211,6 +213,15 @@ def separate(
         condition, hits, _ = usable.pop(at)
         yield condition, [event for event in groups[number] if event in hits & left]
         left -= hits
+
+
+def _sounds_missing(referent: Referent | None, events: Sequence[Event]) -> bool:
+    """One or two calls that name an unknown record may be refused for any reason, unless the refusal says so."""
+    if referent is None or len(events) > 2 or not events[0].outcome.refused:
+        return referent is not None
+    said = key_text(events[0].value).lower()
+    names = [*leaves(value_at(events[0].args, referent.argument)), *priors.subject_words(referent.argument[-1])]
+    return _MISSING.search(said) is not None or any(key_text(name).lower() in said for name in names)
 
 
 def fit_refusals(responder: Responder, below: Mapping[Resource, list[Link]]) -> list[Branch]:

@@ -33,7 +33,7 @@ from toolfarm.synth.learn.resources.schema import (
     sample_of,
     value_at,
 )
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of
 from toolfarm.synth.learn.resources.values.explaining import explain
 from toolfarm.synth.learn.resources.values.questions import Example, Question, is_clock, spread_out
 from toolfarm.synth.learn.resources.world import evaluate
@@ -237,7 +237,7 @@ class Responder:
             for name in resource.naming:
                 hits = len(texts & {key_text(one.row.get(name)) for one in resource.observations})
                 votes[resource, name] = hits * (
-                    type(items[0]) is str or verb_of(self.tool.op) in ("list", "search", "find")
+                    type(items[0]) is str or self.tool.op.verb in ("list", "search", "find")
                 )
         if max(votes.values(), default=0) < 0.9 * len(texts):
             return None

@@ -8,7 +8,7 @@ from toolfarm.common.values import Json, Path, key_text
 from toolfarm.common.words import free_name, plural
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.schema import Observation, Resource, Role, Service, Tool, is_identifier, value_at
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of
 
 
 def find_addressed_records(service: Service) -> None:
@@ -21,7 +21,7 @@ def find_addressed_records(service: Service) -> None:
     taken = {noun for resource in service.resources for noun in resource.nouns}
     for (noun, path), tools in sharing.items():
         reads = [one for one in tools if not one.op.writes and not one.places and len(one.required) == 1]
-        reads = [one for one in reads if verb_of(one.op) not in ("search", "list")]
+        reads = [one for one in reads if one.op.verb not in ("search", "list")]
         if reads and noun not in taken and any(tool.op.writes for tool in tools):
             _add_resource(service, noun or "value", path, tools, reads)
 

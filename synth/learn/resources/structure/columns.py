@@ -148,7 +148,10 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]], writes: _Wr
     for place in resource.places:
         for path in paths[place]:
             is_lifted = path[0] == place.section and path[1:] and path[1:] not in paths[place]
-            holders[(resource.id,) if path == place.id_path else path[1:] if is_lifted else path][place] = path
+            name = path[1:] if is_lifted else path
+            # Where the id goes by another name, a field with the id's usual name is something else.
+            name = (resource.id,) if path == place.id_path else (*name, "shown") if name == (resource.id,) else name
+            holders[name][place] = path
     columns: dict[tuple[Place, Path], Column] = {}
     for name, shown in sorted(holders.items(), key=lambda one: one[0] != (resource.id,)):
         is_id = name == (resource.id,)

@@ -25,7 +25,7 @@ from toolfarm.synth.learn.resources.schema import (
     value_at,
 )
 from toolfarm.synth.learn.resources.structure.roles import Memory
-from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for
 from toolfarm.synth.learn.resources.values.questions import information
 
 _TOKEN = re.compile(r"\w[\w\-]*")
@@ -44,7 +44,7 @@ class _Newcomer(NamedTuple):
 def find_upserts(service: Service, memory: Memory) -> None:
     """A write that succeeds with names that nothing has shown makes those records, if its verb allows that."""
     for tool in [tool for tool in service.tools.values() if tool.op.writes and not tool.effects]:
-        verb = verb_of(tool.op)
+        verb = tool.op.verb
         for referent in tool.parents if len(tool.parents) == 1 and verb not in priors.UPDATES | priors.UNLINKS else ():
             resource, role = referent.resource, tool.roles[referent.argument]
             paths = referent.scope | {referent.column: referent.argument}
@@ -158,7 +158,7 @@ def _are_many(service: Service, tool: Tool, resource: Resource) -> bool:
 def _says_create(tool: Tool, resource: Resource) -> bool:
     is_named = any(one.resource is resource and one.required for one in tool.referents)
     is_main = {*nouns_of(tool.op)[-1:]} <= resource.nouns
-    return tool.op.writes and verb_of(tool.op) in priors.CREATES and is_main and not is_named
+    return tool.op.writes and tool.op.verb in priors.CREATES and is_main and not is_named
 
 
 def _turn(tool: Tool, effect: Effect) -> int:
@@ -244,7 +244,7 @@ def _matches(
                 one.resource is record[0] and alike(newcomer.row.get(one.column), value_at(event.args, one.argument))
                 for one in tool.referents
             )
-            is_made = any(effect.resource is record[0] for effect in tool.effects) or verb_of(tool.op) in priors.UNLINKS
+            is_made = any(effect.resource is record[0] for effect in tool.effects) or tool.op.verb in priors.UNLINKS
             for name, column in record[0].columns.items():
                 own = [said[path] for path in said if column.role and tool.roles.get(path) == column.role]
                 total *= (
@@ -253,7 +253,7 @@ def _matches(
                     or not newcomer.row.get(name)
                     or any(alike(newcomer.row[name], one) for one in own)
                 )
-            is_made |= verb_of(tool.op) in priors.UPDATES and any(one.resource is record[0] for one in tool.referents)
+            is_made |= tool.op.verb in priors.UPDATES and any(one.resource is record[0] for one in tool.referents)
             if record[0].is_link:
                 # Its key is all that it says, so one value in common is no sign.
                 own = [newcomer.row.get(name) for name in record[0].key]

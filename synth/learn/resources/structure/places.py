@@ -14,7 +14,7 @@ from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM, Event, Op
 from toolfarm.synth.learn.resources.schema import Place, Resource, Service, is_identifier, value_at
 from toolfarm.synth.learn.resources.structure.relations import link_paths
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of
 from toolfarm.synth.learn.schema.candidates import is_map
 
 _Profile = dict[str, dict[str, set[Json]]]
@@ -158,7 +158,7 @@ def find_resources(service: Service) -> None:
     for place in sorted(places, key=lambda one: (one.op.writes, not one.many, bool(_inner_name(one)), -_size(one))):
         own = profiles[place]
         # What a deletion answers may be the record, or only a note that names it.
-        if verb_of(place.op) in priors.REMOVES and not any(_shape(place) <= one for one in clusters.shapes()):
+        if place.op.verb in priors.REMOVES and not any(_shape(place) <= one for one in clusters.shapes()):
             continue
         if own and not clusters.join_by_values(place, own) and not clusters.join_by_shape(place, own):
             id_ = next(iter(own))
@@ -367,7 +367,7 @@ def _single_records(service: Service, places: list[Place]) -> list[_Cluster]:
         _Cluster("", [place], nouns=Counter([_noun(place)]))
         for place in roots
         if not place.op.writes and all(not event.call.arguments for event, _ in place.objects)
-        if verb_of(place.op) != "list" or len(_shape(place) - verdicts) > 1
+        if place.op.verb != "list" or len(_shape(place) - verdicts) > 1
     ]
     for place in roots:
         shape = _shape(place) - verdicts

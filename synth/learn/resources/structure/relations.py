@@ -11,7 +11,7 @@ from toolfarm.common.words import singular, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import ITEM
 from toolfarm.synth.learn.resources.schema import Effect, Place, Referent, Resource, Service, value_at
-from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for
 
 
 def link_paths(place: Place) -> list[Path]:
@@ -70,7 +70,7 @@ def find_link_writes(service: Service) -> None:
             ):
                 continue
             path, name = paths.pop(resource.id), variable_for(tool, singular(resource.name))
-            if verb_of(tool.op) in priors.UNLINKS:
+            if tool.op.verb in priors.UNLINKS:
                 tool.referents.append(Referent(path, resource, resource.id, False, False, name, paths))
                 tool.unlinks = tool.referents[-1]
                 continue

@@ -9,12 +9,12 @@ from toolfarm.common.words import singular, words
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.schema import Effect, Resource, Role, Service, Tool, sample_of, value_at
 from toolfarm.synth.learn.resources.structure.roles import Memory, add_referents
-from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for
 
 
 def find_renamings(service: Service, memory: Memory) -> None:
     for tool in service.tools.values():
-        if not tool.op.writes or not tool.successes or verb_of(tool.op) not in {"move", *priors.UPDATES}:
+        if not tool.op.writes or not tool.successes or tool.op.verb not in {"move", *priors.UPDATES}:
             continue
         named = [one for one in service.resources if one.nouns & {*nouns_of(tool.op)[-1:]} and not one.is_link]
         for resource, old, new in product(named, tool.required, tool.required):

@@ -25,7 +25,7 @@ from toolfarm.synth.learn.resources.schema import (
     is_identifier,
     value_at,
 )
-from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for
 
 
 def shown_at(service: Service, place: Place) -> list[Observation]:
@@ -114,7 +114,7 @@ def find_creations(service: Service, memory: Memory) -> None:
     varying = {resource: varying_columns(resource) for resource in service.resources}
     for tool in service.tools.values():
         for place in tool.places if tool.op.writes else ():
-            resource, found, verb = place.resource, shown_at(service, place), verb_of(tool.op)
+            resource, found, verb = place.resource, shown_at(service, place), tool.op.verb
             if len(found) > len({one.event for one in found}) or not resource.id:
                 continue
             naming = [name for name in resource.naming if priors.key_likeness(name, resource.name) >= 2]
@@ -237,12 +237,12 @@ def _likely_roles(
         if made and all(any(alike(row.get(one), value_at(e.args, path)) for one in resource.naming) for e, row in made):
             continue
         is_own = any(effect.resource is resource for effect in tool.effects) or (is_main and tool.op.writes)
-        if (is_own and words(name) == words(role.column) and verb_of(tool.op) in priors.CREATES) and (
+        if (is_own and words(name) == words(role.column) and tool.op.verb in priors.CREATES) and (
             tool.effects or flow < 0.9 or not priors.is_id(name)
         ):
             continue
         # What a creation calls its record is new, however often later results show it.
-        if is_own and verb_of(tool.op) in ("create", "add", "register") and flow < 0.5 and not priors.is_id(name):
+        if is_own and tool.op.verb in ("create", "add", "register") and flow < 0.5 and not priors.is_id(name):
             continue
         naming = (1.5 if is_main else 1) * (resource in named) if is_generic else 2 * (resource in named)
         naming += 2 * (role in usual[name] and (not is_generic or (len(usual[name]) == 1 and not priors.is_id(name))))
@@ -281,14 +281,16 @@ def _refer_columns(resource: Resource, by_noun: dict[str, list[Resource]], memor
             continue
         about = priors.subject_words(name)[-1:]
         named = [resource] if about == ["parent"] else by_noun.get(about[0], []) if about else []
+        # Slim results show a record by its name alone.
+        by_name = named if len(words(name)) == 1 else []
         if is_long := min(map(len, values)) > 7 and name not in resource.naming:
             named = [*named, *(role.resource for role in memory.first.get(min(values), ()) if role.resource)]
         found = [
             (sum(Role(other, key) in memory.first.get(value, ()) for value in values), Role(other, key))
             for other in named
-            for key in (other.naming if priors.is_id(name) or not is_long else other.naming[:1])
+            for key in (other.naming if priors.is_id(name) or not is_long or other in by_name else other.naming[:1])
             if other is not resource or about == ["parent"] or (is_long and key == other.id)
-            if priors.is_id(key) or key == other.id
+            if priors.is_id(key) or key == other.id or other in by_name
         ]
         hits, role = max(found, key=lambda one: one[0], default=(0, None))
         if 2 * hits >= len(values) and (priors.is_id(name) or is_long or len(words(name)) == 1):

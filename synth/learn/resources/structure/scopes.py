@@ -19,7 +19,7 @@ from toolfarm.synth.learn.resources.schema import (
     value_at,
 )
 from toolfarm.synth.learn.resources.structure.roles import bound_columns, is_same_record, shown_at, varying_columns
-from toolfarm.synth.learn.resources.tools import nouns_of, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of
 
 _Said = list[tuple[Observation, Json]]
 
@@ -33,7 +33,7 @@ def find_scopes(service: Service, keys: Mapping[str, tuple[str, ...]]) -> None:
     by_noun = {noun: resource for resource in service.resources for noun in sorted(resource.nouns)}
     for tool in service.tools.values():
         made = by_noun.get("".join(nouns_of(tool.op)[-1:]))
-        if (made and not tool.places and verb_of(tool.op) in priors.CREATES) and (
+        if (made and not tool.places and tool.op.verb in priors.CREATES) and (
             all(role.resource is not made for role in tool.roles.values())
         ):
             creators[made].append(tool)
@@ -92,7 +92,7 @@ def _find_scope(service: Service, resource: Resource, creators: list[Tool]) -> N
         (event.trace, key_text(value_at(event.args, path)))
         for tool in service.tools.values()
         for path, role in tool.roles.items()
-        if creators and role.resource is resource and verb_of(tool.op) in priors.REMOVES
+        if creators and role.resource is resource and tool.op.verb in priors.REMOVES
         for event in tool.successes
     }
     clashes = {role: _clashes(values, varying, bool(creators), freed) for role, values in said.items()}
@@ -150,7 +150,7 @@ def _visible_column(resource: Resource, columns: list[str], role: Role, path: Pa
 def _is_linked(service: Service, resource: Resource, role: Role) -> bool:
     """Whether some tool adds such a record to such a parent, naming both."""
     return any(
-        verb_of(tool.op) in ("add", "assign", "attach", "join", "grant")
+        tool.op.verb in ("add", "assign", "attach", "join", "grant")
         and role in tool.roles.values()
         and sum(path in tool.roles for path in tool.required) == 2
         and any(own.resource is resource for own in tool.roles.values())

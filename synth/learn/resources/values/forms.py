@@ -11,7 +11,6 @@ from toolfarm.environments.rules.syntax import SPREAD, TRUE, Node, call, get, li
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import find, scope_from
 from toolfarm.synth.learn.resources.schema import Column, Tool, argument
-from toolfarm.synth.learn.resources.tools import verb_of
 
 Form = tuple[Node, float]
 """An expression, and how unlikely it is beforehand, in wrong examples."""
@@ -31,7 +30,7 @@ def forms(
         made = list(_conversions(argument(path), sample, wanted))
         made += list(_fields_of_referent(tool, path, wanted))
     is_list = column.many if column is not None and column.target else type(wanted) is list
-    verb = verb_of(tool.op)
+    verb = tool.op.verb
     removes = verb in priors.UNLINKS or path[-1].startswith("remove")
     adds = verb in ("add", "attach", "join", "grant", "append") or path[-1].startswith("add")
     for node, cost in made:

@@ -12,7 +12,7 @@ from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import Link, children, follow, is_implied
 from toolfarm.synth.learn.resources.schema import Effect, Referent, Resource, Role, Service, Tool
 from toolfarm.synth.learn.resources.structure.roles import shown_at
-from toolfarm.synth.learn.resources.tools import nouns_of, variable_for, verb_of
+from toolfarm.synth.learn.resources.tools import nouns_of, variable_for
 from toolfarm.synth.learn.resources.world import evaluate, targets
 from toolfarm.synth.learn.resources.writes.columns import stored_columns
 from toolfarm.synth.learn.resources.writes.creations import fit_creation
@@ -97,7 +97,7 @@ def _renaming(old: Referent, copy: Effect, below: dict[Resource, list[Link]]) ->
 
 def _undoing(service: Service, tool: Tool) -> Effect | None:
     """A tool that takes the same arguments as one that makes a link, under a verb such as `remove`, deletes it."""
-    for other, effect in service.effects() if verb_of(tool.op) in priors.UNLINKS else ():
+    for other, effect in service.effects() if tool.op.verb in priors.UNLINKS else ():
         resource = effect.resource
         if effect.kind == "create" and resource.is_link and other.required == tool.required:
             key = [effect.fields.get(name, NOTHING) for name in resource.key]
@@ -174,7 +174,7 @@ def _deletes(service: Service, history: History, tool: Tool, target: _Target, fo
     is_about = {*about} <= resource.nouns or not any(
         {*about} <= {*words(name), *(one.target.nouns if one.target else ())} for name, one in resource.columns.items()
     )
-    is_said = verb_of(tool.op) in priors.REMOVES and is_about
+    is_said = tool.op.verb in priors.REMOVES and is_about
     is_said = is_said and (len(tool.parents) < 2 or {*about} <= resource.nouns)
     # A tag is back as soon as any record is given it.
     is_likely = is_said and (sum(gone) >= 0.7 * len(gone) or is_implied(service, resource))

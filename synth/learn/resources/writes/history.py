@@ -13,7 +13,6 @@ from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.schema import Observation, Resource, Service
 from toolfarm.synth.learn.resources.structure.roles import is_same_record
-from toolfarm.synth.learn.resources.tools import verb_of
 from toolfarm.synth.learn.resources.world import targets
 
 _DOUBTFUL = 0.3
@@ -52,7 +51,7 @@ class History:
         if later is None or not is_same_record(row, later.row, names):
             return False
         between = self.service.traces[event.trace][event.index + 1 : later.event.index + 1]
-        makers = [one for one in between if one.wrote and verb_of(one.op) in priors.CREATES]
+        makers = [one for one in between if one.wrote and one.op.verb in priors.CREATES]
         return type(row[resource.id]) is int or not any(row[resource.id] in one.args.values() for one in makers)
 
     def later(self, event: Event, resource: Resource, key: Key) -> dict[str, Later]:

@@ -13,7 +13,6 @@ from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Event
 from toolfarm.synth.learn.resources.lookups import scalar_sources
 from toolfarm.synth.learn.resources.schema import Column, Effect, Resource, Service, Tool, distinct_values
-from toolfarm.synth.learn.resources.tools import title_of
 from toolfarm.synth.learn.resources.values.explaining import explain
 from toolfarm.synth.learn.resources.values.forms import Form
 from toolfarm.synth.learn.resources.values.questions import EXAMPLES, Example, errors, name_likeness, spread_out
@@ -97,7 +96,7 @@ def _may_be_set(tool: Tool, column: Column, examples: list[Example]) -> bool:
 def _hints(service: Service, tool: Tool, resource: Resource, column: Column) -> Iterator[Form]:
     """A tool that is named after a flag or a status, as `archive` or `close` are, sets it."""
     nouns = {noun for one in tool.referents for noun in one.resource.nouns}
-    said = [word for word in words(title_of(tool.op)) if word not in nouns and word not in ("update", "edit", "set")]
+    said = [word for word in words(tool.op.title) if word not in nouns and word not in ("update", "edit", "set")]
     values = distinct_values(resource, column.name) if said else []
     if "toggle" in said or len(values) > 8:
         return

@@ -47,6 +47,7 @@ def punctuation(text: str) -> frozenset[str]:
 
 def classify(samples: _Samples, known: Vocabulary) -> dict[Line, Kind]:
     """Start from what each line looks like, then correct that by how the lines of all the samples go together."""
+    _unlabel_titles(samples)
     kinds = {line: _first_guess(line) for sample in samples for line in sample}
     for sample in samples:
         for line, following in pairwise(sample):
@@ -71,6 +72,15 @@ def classify(samples: _Samples, known: Vocabulary) -> dict[Line, Kind]:
     if len(samples) > 3:
         _number_fixed_repeats(samples, kinds)
     return kinds
+
+
+def _unlabel_titles(samples: _Samples) -> None:
+    """Among headings that are mostly plain, one such as `## Bug: no login` has no label either."""
+    headings = [line for sample in samples for line in sample if line.marker.startswith("#")]
+    labels = Counter((line.marker, line.label) for line in {line.text: line for line in headings}.values())
+    for line in headings:
+        if 2 * labels[line.marker, line.label] < labels[line.marker, ""]:
+            line.label = ""
 
 
 def _join_sentences(samples: _Samples, kinds: dict[Line, Kind]) -> None:

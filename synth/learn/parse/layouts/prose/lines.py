@@ -14,7 +14,7 @@ from toolfarm.synth.learn.parse.layouts.vocabulary import EMOJI, Vocabulary, lea
 Span: TypeAlias = tuple[int, int]
 
 _RULER = re.compile(r"\s*(?:`{3,}[\w+-]*|[-=_*~#─━═]{3,}|\|?(?:\s*:?-{2,}:?\s*[|+])+(?:\s*:?-{2,}:?)?|\+[-=+]+\+)?\s*")
-_MARKER = re.compile(r"([ \t]*)(?:([-*+•·◦‣>]|#{1,6}|[├└]─+) +|(\**\d{1,4}[.)]\**) +|(\|))?")
+_MARKER = re.compile(r"([ \t]*)(?:([-*+•·◦‣>]|#{1,6}|[├└]─+) +|(\**\d{1,4}[.)]\**)(?: +|$)|(\|))?")
 _LABEL = re.compile(
     rf"(?:{EMOJI} *)?(?:\*\*)?((?:[^\W\d]\w*)(?:[ /&'.-]{{1,3}}[^\W\d]\w*){{0,5}}(?: \([^\W\d]+\))?\??)"
     r"(?:\*\*)?(?::(?:\*\*)?[ \t]| = |：)"

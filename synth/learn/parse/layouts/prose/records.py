@@ -10,6 +10,7 @@ from itertools import count
 from toolfarm.common.values import Json, JsonObject
 from toolfarm.common.words import singular
 from toolfarm.environments.codecs.prose import TESTS
+from toolfarm.synth.learn.parse.layouts.names import Field
 from toolfarm.synth.learn.parse.layouts.prose.columns import Column, field_name, in_capitals, known_name, read_column
 from toolfarm.synth.learn.parse.layouts.prose.kinds import masked
 from toolfarm.synth.learn.parse.layouts.prose.lines import Line
@@ -51,6 +52,7 @@ class Scope:
         self._slots: list[JsonObject] = []
         self._plurals: list[JsonObject] = []
         self._unlabelled: set[str] = set()
+        self._texts: dict[str, frozenset[str]] = {}
         self._heading: Line | None = None
         """The line above a list, which names a table's columns."""
 
@@ -70,11 +72,18 @@ class Scope:
                 template += self._fields(node)
         self._count_late_lists()
         self._decide_conditions()
+        self._context.known.fields += self._varying_fields()
         records = {number: self._record(number) for number in self._arguments}
         if len(self._columns) == 1 and self._columns.keys() <= self._whole:
             [only] = self._columns
             return {"lines": template, "only": only}, {number: record.get(only) for number, record in records.items()}
         return {"lines": template}, dict(records)
+
+    def _varying_fields(self) -> Iterator[Field]:
+        labels = frozenset(self._texts.keys() - self._unlabelled)
+        varying = [key for key, texts in self._texts.items() if len(texts) > 1 and key in self._columns]
+        bare = [key for key in varying if key not in labels]
+        return (Field(key, self._texts[key], labels, bare.index(key) if key in bare else None) for key in varying)
 
     def _record(self, number: int) -> JsonObject:
         keys = list(dict.fromkeys([*self._order, *self._columns]))
@@ -239,7 +248,7 @@ class Scope:
         if not label or (argument and label.count("_") > 2):
             guessed = _guessed_names(slot, [*capitals.values()] or distinct, before, after, known)
             heading = fallback if not before and not after and fallback in known.names else ""
-            guesses = (heading, argument.lstrip("_"), *guessed, fallback)
+            guesses = (known.agreed.get(frozenset(distinct)), heading, argument.lstrip("_"), *guessed, fallback)
             name = next(filter(None, guesses), "text")
         else:
             name = label
@@ -249,6 +258,7 @@ class Scope:
             name = "data"
         key = self._twin(name, values, bool(label), bool(argument)) or self._add(name, values)
         self._order.append(key)
+        self._texts.setdefault(key, frozenset(distinct))
         if argument and not label:
             self._echoes[key] = argument
         if "style" in column.options or node.free or (not label and self._positions is not None):
