@@ -32,7 +32,7 @@ from toolfarm.synth.learn import Learned
 from toolfarm.synth.learn.budget import DEFAULT_BUDGET, limited_to
 from toolfarm.synth.learn.judge import Rows
 from toolfarm.synth.learn.trust import Trial, carry_over, take_in, try_out
-from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds
+from toolfarm.synth.prepare.continuity import Continuity, Worlds, find_worlds, in_order
 from toolfarm.synth.prepare.outages import marked_as_failed, transient_failures
 from toolfarm.synth.prepare.training import TrainingTraces, arrange
 from toolfarm.synth.records.end_state import start_at_end
@@ -125,6 +125,7 @@ def build(
     if not any(trace.calls for trace in traces):
         cause = " ".join(["There is no recorded call to build from.", *notes])
         raise FarmError(cause, "Make a recording with `toolfarm record`.")
+    traces = in_order(traces, definitions, continuity, notes)
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
     learner = full_learner(out, export, advance)
     return make_farm(out, Inputs(traces, definitions, export, options, redactor, reading, notes), learner, advance)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from toolfarm.common.values import Json, JsonObject
+from toolfarm.common.values import Json, JsonObject, key_text
 from toolfarm.environments.codecs.styles import writer
 
 Layout: TypeAlias = JsonObject
@@ -14,6 +14,9 @@ _Content: TypeAlias = Callable[[Json], list[JsonObject]]
 
 def encoder(layout: Layout) -> Callable[[Json], JsonObject]:
     """Compile a layout. The function that comes back accepts any JSON value and returns a new result each time."""
+    if index := layout.get("index"):
+        plain = encoder({name: option for name, option in layout.items() if name != "index"})
+        return lambda value: plain(_indexed(value, index["at"], index))
     content = _content(layout)
     rest: JsonObject = dict(layout.get("extra", {}))
     if layout["error"] or not layout.get("unflagged"):
@@ -45,6 +48,21 @@ def _field(value: Json, key: str) -> Json:
 
 def _items(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _indexed(value: Json, path: list[str], index: JsonObject) -> Json:
+    """With the list of records at this path as an object, by their keys."""
+    if path:
+        inner = _field(value, path[0])
+        return value if inner is None else value | {path[0]: _indexed(inner, path[1:], index)}
+    if not isinstance(value, list):
+        return value
+    added = index["by"] if "adds" in index else None
+    return {
+        key_text(item.get(index["by"])): {name: part for name, part in item.items() if name != added}
+        for item in value
+        if isinstance(item, dict)
+    }
 
 
 def _in_groups(value: Json, groups: JsonObject) -> Json:

@@ -13,6 +13,7 @@ from toolfarm.errors import FarmError
 from toolfarm.replay.report import counted
 from toolfarm.replay.trace import Trace, result_text
 from toolfarm.synth.prepare.evidence import Evidence, weigh
+from toolfarm.synth.prepare.order import likely_order
 from toolfarm.synth.prepare.timeline import Event, timeline
 
 Continuity: TypeAlias = Literal["auto", "reset", "continuous", "varied", "drifting"]
@@ -104,6 +105,22 @@ def find_worlds(
             f"{traces[first.others[0].episode].id}. report.json lists them under `conflicts`."
         )
     return worlds
+
+
+def in_order(
+    traces: list[Trace], tools: Mapping[str, Sequence[JsonObject]], continuity: Continuity, notes: list[str]
+) -> list[Trace]:
+    """The episodes as they ran, if they are one log that was given in another order. A note then says so."""
+    if continuity not in ("auto", "continuous") or (order := likely_order(traces, tools)) == sorted(order):
+        return traces
+    ordered = [traces[number] for number in order]
+    if "continuous" not in find_worlds(ordered, tools, continuity).assumed.values():
+        return traces
+    notes.append(
+        "The sessions were not given in order, so they were put in the one that their ids and times suggest, from "
+        f"{ordered[0].id} to {ordered[-1].id}. If you know the true order, build with that."
+    )
+    return ordered
 
 
 def _carried(evidence: Evidence) -> int:

@@ -131,8 +131,8 @@ def _inherited(events: Sequence[Event]) -> int:
     return len(found)
 
 
-def _follow_counters(events: Sequence[Event], evidence: Evidence) -> None:
-    """The first number that a creation makes up is usually a counter, which either goes on or starts again."""
+def counter_readings(events: Sequence[Event]) -> dict[tuple[str, str], list[tuple[int, int]]]:
+    """The first number that a creation makes up is usually a counter. By tool and label, each episode and number."""
     series: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     for event in events:
         if event.role == "create":
@@ -141,7 +141,12 @@ def _follow_counters(events: Sequence[Event], evidence: Evidence) -> None:
                 if digits not in re.findall(r"\d+", given) or label.lower() == "id":
                     series[event.call.tool, label].append((event.episode, int(digits)))
                     break
-    for (_, label), numbers in series.items():
+    return series
+
+
+def _follow_counters(events: Sequence[Event], evidence: Evidence) -> None:
+    """A counter either goes on or starts again."""
+    for (_, label), numbers in counter_readings(events).items():
         within = [b - a for (first, a), (second, b) in pairwise(numbers) if first == second]
         across = [b - a for (first, a), (second, b) in pairwise(numbers) if first != second]
         if not all(0 < step <= 3 for step in within):

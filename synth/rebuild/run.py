@@ -31,7 +31,7 @@ from toolfarm.synth.build import (
 )
 from toolfarm.synth.data.exports import Sheet, read_export
 from toolfarm.synth.diff import Changes, compare_tools, tools_of
-from toolfarm.synth.prepare.continuity import Continuity
+from toolfarm.synth.prepare.continuity import Continuity, in_order
 from toolfarm.synth.rebuild.relearning import Relearner, Relearning
 
 
@@ -84,6 +84,8 @@ def rebuild(
     definitions = redactor.tools(resolve_tools(redacted, tools, notes))
     known = {_identity(trace) for trace in old}
     added = [trace for trace in new if (trace.calls or trace.lookups) and _identity(trace) not in known]
+    is_log = "continuous" in report["continuity"].values()
+    added = in_order(added, definitions, "continuous" if is_log else options.continuity, notes)
     export = [dataclasses.replace(sheet, rows=redactor.value(sheet.rows)) for sheet in export]
     reading["files"] = [*report["input"]["files"], *(reading["files"] if added else ())]
     inputs = Inputs(list(told_apart([*old, *added])), definitions, export, options, redactor, reading, notes)

@@ -272,7 +272,10 @@ def _totals(service: Service, resource: Resource, column: Column, links: list[Li
                 is_said = bool(said & {*words(name)})
                 for test, _ in tests if is_said else tests[:1]:
                     amounts = call("pluck", children(link, ROW, test), lit(name))
-                    yield call("round", call("sum", amounts), lit(8)), is_said - 0.3 - 0.1 * bool(test)
+                    total = call("round", call("sum", amounts), lit(8))
+                    # Outside JSON, the 0.0 of an empty sum is not written as 0 is.
+                    is_float = type(next(usual_values(service, child, name))) is float
+                    yield call("float", total) if is_float else total, is_said - 0.3 - 0.1 * bool(test)
 
 
 def _derive_total(service: Service, resource: Resource, column: Column, cases: list[_Case], links: list[Link]) -> None:

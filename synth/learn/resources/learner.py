@@ -13,7 +13,7 @@ from toolfarm.synth.learn.dataset import Event, Op
 from toolfarm.synth.learn.hypothesis import Hypothesis
 from toolfarm.synth.learn.resources.derived import derive_columns, fill_unseen_columns
 from toolfarm.synth.learn.resources.lookups import Link, links
-from toolfarm.synth.learn.resources.reads.hidden_filters import find_hidden_filters
+from toolfarm.synth.learn.resources.reads.hidden_filters import find_hidden_filters, observe_filtered_columns
 from toolfarm.synth.learn.resources.reads.refusals import Lender, fit_refusals
 from toolfarm.synth.learn.resources.reads.responses import Responder
 from toolfarm.synth.learn.resources.reads.views import Views
@@ -57,6 +57,8 @@ def learn_resources(
     service = Service({op: describe_tool(op) for op in ops}, traces, Choices(reversed_))
     _find_structure(service, stated)
     _settle(service)
+    if observe_filtered_columns(service):
+        _settle(service)
     _fit_writes(service, is_first=True)
     find_hidden_filters(service, _below(service))
     derive_columns(service, _below(service))

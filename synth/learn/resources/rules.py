@@ -211,11 +211,12 @@ def missing_too(responder: Responder, referent: Referent, event: Event) -> bool:
 
 
 def _statements(effect: Effect) -> Block:
+    """New ids stand outside an effect's condition, since another new record may hold them."""
     table, row = effect.resource.name, var(effect.name)
     fields = [node for name, value in effect.fields.items() for node in (lit(name), value)]
+    ids: Block = [("let", generated_name(effect, name), node) for name, node in effect.generated.items()]
     if effect.target is None:
-        body: Block = [("let", generated_name(effect, name), node) for name, node in effect.generated.items()]
-        body += [("let", effect.name, ("dict", *fields)), *arrival_statements(effect)]
+        body: Block = [("let", effect.name, ("dict", *fields)), *arrival_statements(effect)]
         body += [("put", table, row), *effect.counting]
     elif effect.kind == "delete":
         body = [("delete", table, row)]
@@ -232,4 +233,4 @@ def _statements(effect: Effect) -> Block:
         body = [("let", effect.name, effect.target), ("when", call("exists", row), body, [])]
     elif effect.target is not None and effect.is_optional:
         body = [("when", call("exists", row), body, [])]
-    return body if effect.condition is None else [("when", effect.condition, body, [])]
+    return ids + (body if effect.condition is None else [("when", effect.condition, body, [])])

@@ -11,6 +11,7 @@ from toolfarm.common.values import Json, JsonObject
 from toolfarm.environments.codecs import Layout
 from toolfarm.replay.trace import Call, result_text
 from toolfarm.synth.learn.parse.layouts.groups import flatten_groups
+from toolfarm.synth.learn.parse.layouts.indexes import list_indexes
 from toolfarm.synth.learn.parse.layouts.prose.lines import says_nothing
 from toolfarm.synth.learn.parse.layouts.texts import is_refusal, read_texts
 from toolfarm.synth.learn.parse.layouts.vocabulary import Vocabulary
@@ -35,7 +36,8 @@ def learn_layouts(calls: Sequence[Call], vocabulary: Vocabulary | None = None) -
         alike = list(group.values())
         envelope = _envelope(alike, error)
         contents = _contents(alike, known, error)
-        for index, (layout, value) in zip(group, _with_structured(alike, contents)):
+        read = _with_structured(alike, contents)
+        for index, (layout, value) in zip(group, read if error else list_indexes(read)):
             readings[index] = (envelope | layout, value)
     return [readings[index] for index in range(len(calls))]
 

@@ -5,15 +5,19 @@ What they list is then the only evidence of it, and is stored on the records lik
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import product
 
-from toolfarm.common.values import Path, key_text
+from toolfarm.common.values import Json, Path, key_text
 from toolfarm.common.words import words
 from toolfarm.environments.rules.compiler import expression
+from toolfarm.environments.rules.run import UNSURE
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.resources.lookups import Link
 from toolfarm.synth.learn.resources.reads.selections import Selection, fit_selection, is_wildcard, keys_shown
 from toolfarm.synth.learn.resources.schema import (
+    Column,
     Membership,
     Observation,
     Place,
@@ -24,7 +28,9 @@ from toolfarm.synth.learn.resources.schema import (
     sample_of,
     value_at,
 )
+from toolfarm.synth.learn.resources.structure.roles import shown_at
 from toolfarm.synth.learn.resources.tools import nouns_of
+from toolfarm.synth.learn.resources.values.questions import name_likeness
 from toolfarm.synth.learn.resources.world import evaluate, targets
 from toolfarm.synth.learn.resources.writes.history import History
 
@@ -54,6 +60,44 @@ def find_hidden_filters(service: Service, below: Mapping[Resource, list[Link]]) 
         word = _qualifier(tool, place) if is_wrong and not tool.required else ""
         if word and service.choices.decide(f"{tool.op.name} shows the {place.resource.name} that are {word}", True):
             _add_flag(service, place, word, selection)
+
+
+def observe_filtered_columns(service: Service) -> bool:
+    """A brief listing says of its records what it was filtered by, though only a fuller view shows that column.
+
+    Returns whether any did.
+    """
+    implied: list[tuple[Observation, str, Json]] = []
+    for tool in service.tools.values():
+        place = tool.subject
+        if place is None or not place.many or tool.op.writes:
+            continue
+        unshown = [one for one in place.resource.columns.values() if all(one is not it for it in place.shown.values())]
+        for column, path in product(unshown, tool.arguments):
+            if not (column.hidden or column.many) and name_likeness(path[-1], column.name):
+                implied += _implied(service, tool, place, column, path)
+    for one, name, value in implied:
+        one.row.setdefault(name, value)
+    return bool(implied)
+
+
+def _implied(
+    service: Service, tool: Tool, place: Place, column: Column, path: Path
+) -> list[tuple[Observation, str, Json]]:
+    """Nothing, unless the records whose value is known bear it out."""
+    role = column.role
+    referent = next((one for one in tool.referents if one.argument == path and role and one.resource is role[0]), None)
+    found, votes = [], Counter[bool]()
+    for one in shown_at(service, place):
+        value = value_at(one.event.args, path)
+        if referent and role:
+            value = value_at(service.names[one.event][referent.name], (role.column,))
+        if _narrows(value):
+            row = service.before[one.event].get(one.resource.name, one.key) or {}
+            if column.name in row and column.name not in row.get(UNSURE, ()):
+                votes[row[column.name] == value] += 1
+            found.append((one, column.name, value))
+    return found if votes[True] > 10 * votes[False] else []
 
 
 def _narrows(value: object) -> bool:
