@@ -4,7 +4,7 @@ from collections import defaultdict
 from importlib.resources import files
 
 import pytest
-from layouts.readings import only, read
+from layouts.readings import only, read, written
 
 from toolfarm.environments.codecs import encoder
 
@@ -99,3 +99,14 @@ def test_a_block_for_each_group_is_one_list_with_a_wording_for_none():
     layouts, values = read([blocks(tasks) for tasks in boards])
     assert [len(value) for value in values] == [0, 1, 3, 3]
     assert encoder(only(layouts))(values[2][:1] + values[3][2:]) == blocks([(2, "Open"), (7, "Done")])
+
+
+@pytest.mark.parametrize("repeats_key", [False, True])
+def test_records_under_their_ids_are_a_list(repeats_key):
+    def result_of(rows):
+        records = {row["id"]: {**(row if repeats_key else {"name": row["name"]}), "height": 3} for row in rows}
+        return json.dumps({"total": len(rows), "trees": records})
+
+    layouts, values = read([result_of(ROWS[:2]), result_of([]), result_of(ROWS[1:])])
+    assert values[0] == {"total": 2, "trees": [row | {"height": 3} for row in ROWS[:2]]}
+    assert written(only(layouts), {"total": 3, "trees": [row | {"height": 3} for row in ROWS]}) == result_of(ROWS)

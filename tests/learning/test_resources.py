@@ -1,5 +1,6 @@
 """The resource learner, from few recordings, and the loop that chooses among proposals."""
 
+import dataclasses
 import random
 
 import pytest
@@ -8,9 +9,14 @@ from learning.resource_services import Access, Ledger, Rainfall, Renders, Studio
 from learning.untidy_services import Almanac, Clippings, Recipes, Tills, Workshop
 
 import toolfarm
+from toolfarm.environments.model.model import Model
+from toolfarm.environments.rules.parser import parse_rules
 from toolfarm.environments.rules.printer import show_rule
 from toolfarm.errors import FarmError
-from toolfarm.synth.learn.hypothesis import combine
+from toolfarm.replay.definitions import resolve_tools
+from toolfarm.replay.trace import Call, Trace, text_result
+from toolfarm.synth.learn.accepting import Best
+from toolfarm.synth.learn.hypothesis import Hypothesis, combine
 from toolfarm.synth.learn.judge import Judge
 from toolfarm.synth.learn.resources.learner import learn_resources
 from toolfarm.synth.learn.schema.infer import read_dataset
@@ -86,6 +92,21 @@ def test_tables_of_one_name_are_kept_apart_when_hypotheses_are_combined():
     assert {"notes", "notes_2"} <= both.model.tables.keys()
     assert "notes_2" in both.model.operations["add_note"].writes
     assert both.rows["notes_2"] == second.rows["notes"]
+
+
+def test_a_few_huge_wrong_answers_do_not_outweigh_many_mended_ones():
+    calls = [Call("get_sizes", {"n": n}, text_result("[1]"), "s") for n in range(40)]
+    traces = [Trace("one", calls)]
+    dataset = read_dataset(traces, resolve_tools(traces))
+    [op], best = dataset.ops, Best(dataset.ops, traces)
+
+    def answering(value):
+        [rule] = parse_rules(f"def get_sizes(args):\n    return answer({value})", "rule", ())
+        return Hypothesis(Model({}, {op.name: dataclasses.replace(op.operation, rule=rule.statements)}), {})
+
+    best.consider(answering("[2]"))
+    assert best.consider(answering("[1] if args.n else range(0, 5000)"))
+    assert not best.consider(answering("[2]"))
 
 
 def test_with_no_budget_the_first_hypothesis_is_written(tmp_path):

@@ -91,3 +91,10 @@ def test_advice_puts_first_the_cause_that_spoils_most_episodes():
     assert (first["cause"], first["episodes"]) == ("rule", 1)
     assert "The rule of list_loans gets 12 of its 12 recorded calls wrong" in first["says"]
     assert [(one["cause"], one["operations"]) for one in others] == [("uncalled", ["reset_account"])]
+
+
+def test_rules_that_came_out_worse_than_the_trials_get_no_credit_for_it():
+    traces = recordings(12)
+    learn = learner(traces, lambda held: {} if held else {"list_loans": "return answer([])"})
+    worse, sound = learn(frozenset()), learn(frozenset({0}))
+    assert [try_out(traces, (), learn, final).forecast["episodes"] for final in (sound, worse)] == [1, 0]
