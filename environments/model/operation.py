@@ -28,7 +28,7 @@ class Operation:
     selector: JsonObject = field(default_factory=dict)
     """The arguments that select it behind a dispatcher. In a URL, `{name}` stands for an argument of its own."""
     carrier: str = ""
-    """The dispatcher's argument that holds this operation's own arguments, if one does."""
+    """The dispatcher's argument that holds this operation's own arguments. With no selector, one that is JSON text."""
     carrier_is_text: bool = False
     defaults: JsonObject = field(default_factory=dict)
     layouts: list[JsonObject] = field(default_factory=list)
@@ -102,7 +102,7 @@ class Operation:
 
     def unwrap(self, arguments: JsonObject) -> JsonObject:
         """The operation's own arguments, given those of a call to its tool."""
-        if not self.selector:
+        if not self.selector and not self.carrier:
             return arguments
         own = {name: value for name, value in arguments.items() if name not in self.selector}
         for name, pattern in self._patterns.items():
@@ -114,7 +114,9 @@ class Operation:
                 inner = json.loads(inner)
             except (ValueError, RecursionError):
                 return own
-        if isinstance(inner, dict):
+        if isinstance(inner, dict) and not self.selector:
+            own[self.carrier] = inner
+        elif isinstance(inner, dict):
             del own[self.carrier]
             own.update(inner)
         return own
@@ -122,7 +124,8 @@ class Operation:
     def wrap(self, own: JsonObject) -> JsonObject:
         """The arguments for a call to its tool, given the operation's own."""
         if not self.selector:
-            return own
+            inner = own.get(self.carrier)
+            return own | {self.carrier: json.dumps(inner)} if self.carrier and isinstance(inner, dict) else own
         rest, selected = dict(own), dict(self.selector)
         for name in self._patterns:
             selected[name] = _SLOT.sub(lambda slot: str(rest.pop(slot[1], "")), selected[name])

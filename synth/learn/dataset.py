@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, TypeAlias
 
 from toolfarm.common.values import Json, JsonObject, Path, key_text, leaves
+from toolfarm.common.words import words
 from toolfarm.environments.model.operation import Operation
 from toolfarm.environments.rules.compiler import Statement
 from toolfarm.environments.rules.syntax import Block, Node, tables_read, tables_written
@@ -63,7 +64,9 @@ class Op:
     def title(self) -> str:
         """Its name, in words that say what it does."""
         if self.operation.selector:
-            return " ".join(map(str, self.operation.selector.values()))
+            action = " ".join(map(str, self.operation.selector.values()))
+            # A bare verb is about what the tool is named after.
+            return " ".join([action, *priors.things(self.operation.tool) * (len(words(action)) == 1)])
         return priors.plain_name(self.operation.tool, str(self.definition.get("description") or ""))
 
     @property

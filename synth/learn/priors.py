@@ -47,11 +47,12 @@ _LEADING_WRITES = _set(
 """Words that are verbs only at the start of a name."""
 _ALSO_NOUNS = _set("list view query check count info stats summary status preview tree history report post book store")
 _FILLER = _set(
-    "id by the of for to all from with in a an and detail data result item value record resource hit payload text"
+    "id by the of for to all from with in a an and detail data result item value record resource hit payload text edge"
 )
-_VAGUE = _set("item record resource")
+_DISPATCHING = _set("manage manager tool action operation op act on handle handler api do")
+_VAGUE = _set("item record resource edge")
 """Filler beside another noun. Alone, each may be what a service calls its things."""
-_IDS = _set("id uuid guid uid pk key")
+_IDS = _set("id uuid guid uid gid sid oid pk key")
 _LABELS = _set(
     "name slug path code number no num sku ts email username title url uri hash sha ref version permalink identifier"
 )
@@ -92,6 +93,11 @@ def nouns(name: str) -> list[str]:
     after = after[: after.index("by")] if "by" in after else after
     found = [word for word in after if word not in _FILLER] or [w for w in parts if w != action and w not in _FILLER]
     return found or [word for word in after if word in _VAGUE]
+
+
+def things(name: str) -> list[str]:
+    """The nouns of a dispatcher such as `manage_cards` or `card_write`."""
+    return [word for word in words(name) if word not in READS | WRITES | _FILLER | _DISPATCHING]
 
 
 def is_id(name: str) -> bool:
@@ -151,6 +157,11 @@ def is_person(name: str) -> bool:
 def is_section(name: str) -> bool:
     """Whether a field holds part of its record, and not another record."""
     return {*words(name)} <= {"info", "metadata", "meta", "data", "node", "attribute", "summary", "header", "source"}
+
+
+def is_body(name: str) -> bool:
+    """Whether a field holds all of its record but the id and some bookkeeping."""
+    return name in ("fields", "attributes", "attrs", "properties", "values", "data", "_source")
 
 
 def is_generic(name: str) -> bool:

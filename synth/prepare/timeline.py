@@ -24,6 +24,7 @@ _VERBS = {
     "write": "update set edit modify delete remove cancel close move mark toggle run execute",
 }
 _ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
+_SELECTORS = ("action", "method", "operation", "op", "command")
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?|\d\d:\d\d:\d\d(\.\d+)?"
     r"|\b\d{8}T\d{6}Z?\b|\b1\d{9}(\d{3}|\.\d+)?\b"
@@ -91,6 +92,12 @@ def _role(definition: JsonObject, calls: Sequence[Call]) -> str:
     return "read" if read_only else "write" if role == "read" and read_only is False else role
 
 
+def _selected_role(call: Call) -> str | None:
+    """That of the action which an argument chooses, if the tool is a dispatcher."""
+    chosen = (value for name, value in call.arguments.items() if name in _SELECTORS and type(value) is str)
+    return next((_ROLES[word] for value in chosen for word in words(value) if word in _ROLES), None)
+
+
 def _role_by_results(calls: Sequence[Call]) -> str:
     """A read says much for what it is given, and a creation repeats what it is given beside something new."""
     answered = [(_given(call), tokens(_answer(call))) for call in calls[:50] if not call.result.get("isError")]
@@ -136,7 +143,7 @@ def timeline(traces: Sequence[Trace], tools: Mapping[str, Sequence[JsonObject]])
         written: dict[str, int] = {}
         opening = True
         for position, call in enumerate(trace.calls):
-            role = roles[call.service, call.tool]
+            role = _selected_role(call) or roles[call.service, call.tool]
             if call.result.get("isError") and role != "read":
                 role = "failed"
             event = Event(call, episode, position, role, sessions.get(call.service, ()), opening, written)

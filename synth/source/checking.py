@@ -97,15 +97,23 @@ def _untested(model: Model, names: Sequence[str], verdict: Verdict, recordings: 
         sent[call.operation].append(recordings.traces[call.episode].calls[call.position].arguments)
     for operation in (model.operations[name] for name in names if name in sent):
         schema = {} if operation.selector else tools.get((operation.service, operation.tool), {}).get("inputSchema")
-        if unsent := list(_unsent(parse(schema), sent[operation.name])):
-            ignored = [".".join(path) for path in unsent if not may_read_argument(operation.rule, path)]
-            yield {"operation": operation.name, "arguments": [".".join(path) for path in unsent], "ignored": ignored}
+        unsent = dict(_unsent(parse(schema), sent[operation.name]))
+        if unsent:
+            ignored = [name for name, path in unsent.items() if not may_read_argument(operation.rule, path)]
+            yield {"operation": operation.name, "arguments": list(unsent), "ignored": ignored}
 
 
-def _unsent(slot: Slot, sent: Sequence[Json]) -> Iterator[tuple[str, ...]]:
+def _unsent(slot: Slot, sent: Sequence[Json]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Arguments, and choices of the others, each with the argument's path."""
     for part in slot.parts if slot.type == "object" else ():
+        path = (*part.within, part.name)
         values = [one[part.name] for one in sent if type(one) is dict and part.name in one]
-        yield from _unsent(part, values) if values else [(*part.within, part.name)]
+        used = values + [part.schema.get("default")] * (len(values) < len(sent))
+        if not values:
+            yield ".".join(path), path
+        elif others := [str(choice) for choice in part.choices if choice not in used]:
+            yield f"{'.'.join(path)}={'|'.join(others)}", path
+        yield from _unsent(part, values) if values else ()
 
 
 def _telling(call: Played) -> list[Difference]:

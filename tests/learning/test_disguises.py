@@ -12,6 +12,7 @@ from toolfarm.replay.definitions import resolve_tools
 from toolfarm.replay.trace import Call, Trace, text_result
 from toolfarm.synth.learn.priors import plain_name
 from toolfarm.synth.learn.schema.infer import read_dataset
+from toolfarm.synth.prepare.continuity import find_worlds
 
 SHEDS = [{"id": 1, "name": "North Shed", "slug": "north"}, {"id": 2, "name": "Old Barn", "slug": "barn"}]
 SIZES = ["small", "medium", "huge"]
@@ -95,6 +96,49 @@ class Headed(Depot):
         return text_result("\n\n".join([f"Found {len(value)} crates:", *map(section, value)]))
 
 
+class Wrapped(Depot):
+    def answer(self, value):
+        def wrapped(one):
+            return {"gid": one["id"], "fields": {name: one[name] for name in one if name != "id"}}
+
+        if isinstance(value, list):
+            return super().answer({"edges": [{"node": wrapped(one)["fields"] | {"gid": one["id"]}} for one in value]})
+        return super().answer(wrapped(value) if isinstance(value, dict) else value)
+
+
+class Dispatched(Depot):
+    def tools(self):
+        return [{"name": name, "inputSchema": {"type": "object"}} for name in ("list_sheds", "manage_crates")]
+
+    def perform(self, name, arguments):
+        if action := arguments.pop("action", None):
+            name = f"{action}_crate" + "s" * (action == "list")
+        return super().perform(name, arguments)
+
+    def errand(self, call, draw):
+        def dispatch(name, **arguments):
+            if name == "list_sheds":
+                return call(name)
+            return call("manage_crates", action=name.split("_")[0], **arguments)
+
+        super().errand(dispatch, draw)
+
+
+class Stringly(Depot):
+    def perform(self, name, arguments):
+        return super().perform(name, json.loads(arguments.pop("fields", "{}")) | arguments)
+
+    def tools(self):
+        return [one | {"inputSchema": {"type": "object"}} for one in super().tools()]
+
+    def errand(self, call, draw):
+        def send(name, **arguments):
+            fields = {key: arguments.pop(key) for key in ("title", "size") if key in arguments}
+            return call(name, fields=json.dumps(fields) if fields else None, **arguments)
+
+        super().errand(send, draw)
+
+
 VERBS = {"list": "enumerate", "get": "obtain", "create": "raise", "update": "amend", "delete": "scrap"}
 
 
@@ -122,8 +166,7 @@ def with_other_verbs(is_described):
 
 @pytest.mark.parametrize(
     "make",
-    [Depot, Indexed, Headed, with_other_verbs(is_described=True), with_other_verbs(is_described=False)],
-    ids=["plain", "indexed", "headed", "described", "undescribed"],
+    [Depot, Indexed, Headed, Wrapped, Dispatched, Stringly, with_other_verbs(True), with_other_verbs(False)],
 )
 def test_new_episodes_are_answered_alike(make, tmp_path):
     marks = sit(make, tmp_path / "farm", episodes=10)
@@ -137,14 +180,13 @@ def test_a_refusal_that_lists_the_choices_gives_the_condition(tmp_path):
 
 
 def test_a_heading_has_one_name_in_every_tool():
-    def page(number):
-        return f"## {'Bug: ' * (number == 3)}Oak {number}\nAge: {number}\nBark: rough"
-
-    calls = [Call("plant_tree", {"name": f"Oak {n}"}, text_result(page(n)), "wood") for n in (1, 2)]
-    calls += [Call("get_tree", {"number": 10 + n}, text_result(page(n)), "wood") for n in range(3, 9)]
+    names = ["Old elm", "Ash", "Note: tall yew", "Lime", "Red fir", "Box", "Bay", "Fig"]
+    pages = [text_result(f"## {name}\nAge: {age}\nBark: rough") for age, name in enumerate(names)]
+    calls = [Call("plant_tree", {"name": names[n]}, pages[n], "wood") for n in (0, 1)]
+    calls += [Call("get_tree", {"number": 10 + n}, pages[n], "wood") for n in range(2, 8)]
     traces = [Trace("one", calls)]
     values = [event.value for event in read_dataset(traces, resolve_tools(traces)).events()]
-    assert [one["name"] for one in values[:4]] == ["Oak 1", "Oak 2", "Bug: Oak 3", "Oak 4"]
+    assert [one["name"] for one in values] == names
 
 
 def test_a_brief_listing_tells_what_it_was_filtered_by(tmp_path):
@@ -179,6 +221,13 @@ def test_a_log_in_another_order_gives_the_same_farm(disorder, tmp_path):
     assert [one.id for one in farm.traces()] == [one.id for one in sessions]
     assert "were not given in order" in json.dumps(farm.report()["notes"])
     assert farm.episode().call("list_crates", {}).value == Depot(random.Random(0)).list_crates()
+
+
+@pytest.mark.parametrize("make", [Dispatched, with_other_verbs(False)])
+def test_a_log_is_known_for_one_without_verbs_in_the_tools_names(make):
+    instance = make(random.Random(0))
+    sessions = record(lambda _: instance, 12, "session")
+    assert find_worlds(sessions, sessions[0].tools).assumed == {"service": "continuous"}
 
 
 def test_episodes_that_start_afresh_keep_their_order(tmp_path):

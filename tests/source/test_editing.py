@@ -72,10 +72,11 @@ def test_new_calls_are_tried_as_one_episode(run, text):
 
 def test_check_lists_the_arguments_that_no_recording_sends(run, tmp_path):
     schema = {"type": "object", "properties": {"text": {}, "bonus": {}, "language": {}}}
+    schema["properties"]["text"]["enum"] = [*(trace.calls[0].arguments["text"] for trace in record(6)), "yak"]
     farm = toolfarm.build(record(6), tmp_path / "farm", tools={"cafe": [{"name": "get_score", "inputSchema": schema}]})
     run("edit", farm.path, "--out", tmp_path / "text")
     rewrite(tmp_path / "text", "get_score", SCORE % f"{FORMULA} + default(args.bonus, 0)")
-    assert "  get_score: bonus, language (ignored)\n" in run("check", tmp_path / "text")
+    assert re.search(r"  get_score: text=.*yak, bonus, language \(ignored\)\n", run("check", tmp_path / "text"))
 
 
 def test_a_table_that_is_keyed_by_a_call_draws_a_warning(run, text):

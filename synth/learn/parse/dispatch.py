@@ -16,7 +16,7 @@ from toolfarm.replay.canonical import schema_defaults
 from toolfarm.replay.trace import Call, result_text
 from toolfarm.synth.learn.dataset import Dataset, Op
 from toolfarm.synth.learn.parse.layouts import is_refusal
-from toolfarm.synth.learn.priors import identifier
+from toolfarm.synth.learn.priors import READS, identifier, verb
 
 _ACTIONS = {"action", "operation", "op", "method", "command", "subcommand", "function", "tool", "verb"}
 _ADDRESSES = {"url", "uri", "endpoint", "path", "route"}
@@ -29,7 +29,8 @@ def operations_of(service: str, tool: JsonObject, calls: list[Call]) -> list[Ope
     plain = Operation(tool["name"], service, tool["name"], defaults=schema_defaults(tool.get("inputSchema") or {}))
     selectors = _selectors(calls)
     if len(selectors) < 2:
-        return [plain]
+        carrier = _json_argument(calls)
+        return [dataclasses.replace(plain, carrier=carrier, carrier_is_text=bool(carrier))]
     carried = Counter(
         (name, type(value) is str)
         for call in calls
@@ -66,6 +67,16 @@ def _is_object(value: Json) -> bool:
         return False
 
 
+def _json_argument(calls: list[Call]) -> str:
+    """An argument that holds a record's fields as JSON text. Rules get it as an object."""
+    for name in dict.fromkeys(name for call in calls for name in call.arguments):
+        sent = [call.arguments[name] for call in calls if name in call.arguments and not _is_refused(call)]
+        is_json = bool(sent) and all(type(text) is str and _is_object(text) for text in sent)
+        if is_json and {*words(name)[-1:]} & {*_CARRIERS, "field", "property", "attribute", "update"}:
+            return name
+    return ""
+
+
 def _selectors(calls: list[Call]) -> list[JsonObject]:
     texts: dict[str, list[str]] = defaultdict(list)
     for call in calls:
@@ -93,13 +104,14 @@ def _is_refused(call: Call) -> bool:
 
 
 def _differ(calls: list[Call], selector: str) -> bool:
-    """Whether the selector's values take different arguments, as different operations would."""
+    """Whether the selector's values take different arguments, or some read and some write."""
     taken: dict[str, set[str]] = defaultdict(set)
     for call in calls:
         names = taken[str(call.arguments.get(selector))]
         for name, value in call.arguments.items():
             names.update((json.loads(value) if type(value) is str else value) if _is_object(value) else [name])
-    return len({frozenset(names) for names in taken.values()}) > 1
+    reads = {verb(value) in READS for value in taken if verb(value)}
+    return len({frozenset(names) for names in taken.values()}) > 1 or len(reads) > 1
 
 
 def _route(address: str) -> str:

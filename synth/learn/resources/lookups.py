@@ -138,4 +138,4 @@ def value_of(column: Column, row: Node = ROW) -> Node:
 def scalar_sources(resource: Resource, row: Node) -> dict[str, Node]:
     """The columns of a record, each under its name and, for its id, under the resource's too."""
     found = {name: value_of(one, row) for name, one in resource.columns.items() if not (one.many and one.target)}
-    return {f"{resource.name} {resource.id}": found.pop(resource.id)} | found if resource.id else found
+    return {f"{resource.name} {resource.id}": found.pop(resource.id)} | found if resource.id in found else found

@@ -97,6 +97,8 @@ class Place:
     """For the records of a link table: where the ids of what they link stand."""
     section: str = ""
     """A part of its objects that holds the id. That part's fields count as the record's own."""
+    body: str = ""
+    """A part that holds most of their other fields, which count as the record's own too."""
     is_wrapped: bool = False
     """The first step of its path only opens an envelope that many tools share."""
     hides_id: bool = False
@@ -108,7 +110,8 @@ class Place:
 
     @property
     def records(self) -> list[tuple[Event, JsonObject]]:
-        return [(event, value | value[self.section]) for event, value in self.objects] if self.section else self.objects
+        part = self.section or self.body
+        return [(event, value | value[part]) for event, value in self.objects] if part else self.objects
 
     @property
     def id_path(self) -> Path:

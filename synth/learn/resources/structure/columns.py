@@ -147,7 +147,7 @@ def _add_columns(resource: Resource, paths: dict[Place, list[Path]], writes: _Wr
     holders: dict[Path, dict[Place, Path]] = defaultdict(dict)
     for place in resource.places:
         for path in paths[place]:
-            is_lifted = path[0] == place.section and path[1:] and path[1:] not in paths[place]
+            is_lifted = path[0] in (place.section, place.body) and path[1:] and path[1:] not in paths[place]
             name = path[1:] if is_lifted else path
             # Where the id goes by another name, a field with the id's usual name is something else.
             name = (resource.id,) if path == place.id_path else (*name, "shown") if name == (resource.id,) else name

@@ -144,10 +144,10 @@ def find_resources(service: Service) -> None:
         for tool in service.tools.values()
         for place in _places(tool.op, (), [(event, event.value) for event in tool.successes])
     ]
-    places = _with_sections(_without_envelopes(service, places))
+    places = _with_bodies(_with_sections(_without_envelopes(service, places)))
     clusters = _Clusters(service)
     for place in places:
-        place.links = link_paths(place)
+        place.links = [] if place.section or place.body else link_paths(place)
     profiles = {place: {name: _profile(place, name) for name in _ids(place) if not place.links} for place in places}
     holders = {(place.op, place.path[:end]) for place in places if profiles[place] for end in range(len(place.path))}
     keyed = {(place.op, place.path) for place in places if any(map(priors.is_id, profiles[place])) or place.links}
@@ -256,6 +256,20 @@ def _with_sections(places: list[Place]) -> list[Place]:
             ):
                 place.section = name
                 by_path.pop((place.op, (*place.path, name)), None)
+    return list(by_path.values())
+
+
+def _with_bodies(places: list[Place]) -> list[Place]:
+    """An id beside a part such as `attributes` that has none is read as one record with that part."""
+    by_path = {(place.op, place.path): place for place in places}
+    for place in [one for one in places if not one.section and _likeness(one) > 3]:
+        for name in filter(priors.is_body, place.objects[0][1]):
+            inner = by_path.get((place.op, (*place.path, name)))
+            is_whole = inner and all(type(value.get(name)) is dict for _, value in place.objects)
+            if inner and is_whole and _likeness(inner) < 4 and 2 * len(_shape(inner)) >= len(_shape(place)):
+                place.body = name
+                del by_path[place.op, inner.path]
+                break
     return list(by_path.values())
 
 
