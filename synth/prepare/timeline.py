@@ -83,12 +83,12 @@ class Event:
         return tokens(self.answer)
 
 
-def _role(definition: JsonObject, calls: Sequence[Call]) -> str:
+def _role(definition: JsonObject, otherwise: str = "write") -> str:
     annotations = definition.get("annotations")
     read_only = annotations.get("readOnlyHint") if isinstance(annotations, dict) else None
     said = (*words(definition["name"]), *words(str(definition.get("description") or "")[:40])[:1])
     roles = [_ROLES[word] for word in said if word in _ROLES]
-    role = roles[0] if roles else _role_by_results(calls)
+    role = roles[0] if roles else otherwise
     return "read" if read_only else "write" if role == "read" and read_only is False else role
 
 
@@ -101,9 +101,9 @@ def _selected_role(call: Call) -> str | None:
 def _role_by_results(calls: Sequence[Call]) -> str:
     """A read says much for what it is given, and a creation repeats what it is given beside something new."""
     answered = [(_given(call), tokens(_answer(call))) for call in calls[:50] if not call.result.get("isError")]
-    if 2 * sum(len(given) > 2 and given < shown for given, shown in answered) > len(answered):
+    if 2 * sum(len(given) > 3 and given < shown for given, shown in answered) > len(answered):
         return "create"
-    is_read = 2 * sum(len(given) <= 2 and len(shown) > 20 for given, shown in answered) > len(answered)
+    is_read = 2 * sum(len(given) <= 3 and len(shown) > 20 for given, shown in answered) > len(answered)
     return "read" if is_read else "write"
 
 
@@ -135,7 +135,14 @@ def timeline(traces: Sequence[Trace], tools: Mapping[str, Sequence[JsonObject]])
     for call in (call for trace in traces for call in trace.calls):
         calls[call.service, call.tool].append(call)
     listed = [((service, tool["name"]), tool) for service, definitions in tools.items() for tool in definitions]
-    roles = {name: _role(tool, calls[name]) for name, tool in listed}
+    # Results are a rough guide, so they count only in a service whose names mostly say nothing.
+    unnamed = Counter((name[0], not _role(tool, "")) for name, tool in listed)
+    roles = {
+        name: _role(
+            tool, _role_by_results(calls[name]) if unnamed[name[0], True] > unnamed[name[0], False] else "write"
+        )
+        for name, tool in listed
+    }
     roles |= dict.fromkeys(_restless_reads(traces, roles), "write")
     events = []
     for episode, trace in enumerate(traces):

@@ -104,13 +104,13 @@ def _is_refused(call: Call) -> bool:
 
 
 def _differ(calls: list[Call], selector: str) -> bool:
-    """Whether the selector's values take different arguments, or some read and some write."""
+    """Whether the selector's values take different arguments, or are verbs of which some read and some write."""
     taken: dict[str, set[str]] = defaultdict(set)
     for call in calls:
         names = taken[str(call.arguments.get(selector))]
         for name, value in call.arguments.items():
             names.update((json.loads(value) if type(value) is str else value) if _is_object(value) else [name])
-    reads = {verb(value) in READS for value in taken if verb(value)}
+    reads = {verb(value) in READS for value in taken if verb(value) == value.lower()}
     return len({frozenset(names) for names in taken.values()}) > 1 or len(reads) > 1
 
 

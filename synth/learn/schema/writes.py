@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 
 from toolfarm.common.values import Json, key_text, leaves
+from toolfarm.common.words import words
 from toolfarm.replay.trace import result_text
 from toolfarm.synth.learn import priors
 from toolfarm.synth.learn.dataset import Dataset, Event, Op, texts_in
@@ -29,7 +30,8 @@ def hint_of(op: Op) -> int:
     annotations = {} if op.operation.selector else op.definition.get("annotations") or {}
     if annotations.get("readOnlyHint") is True:
         return -1
-    action = op.verb
+    # A description may tell of work on a mere value, as "Put a text in capitals" does, so its verb makes no write.
+    action = op.verb if op.operation.selector or op.verb in {*priors.READS, *words(op.operation.tool)} else ""
     if (action and action not in priors.READS) or annotations.get("readOnlyHint") is False:
         return 1
     return -1 if action in priors.READS and action != "convert" else 0
@@ -140,16 +142,18 @@ def _creators(dataset: Dataset) -> set[Op]:
     """The operations that always show one record, which repeats their arguments and which nothing showed before."""
     votes: dict[Op, Counter[bool]] = defaultdict(Counter)
     for trace in dataset.traces:
-        seen: set[tuple[str, frozenset[str]]] = set()
+        seen: dict[str, set[frozenset[str]]] = defaultdict(set)
         for event in [event for event in trace if not event.outcome.refused]:
             shown = {(key, frozenset(value)): value for key, value in _identified(event.value)}
             if event.op.hint == 0:
                 (record, value), given = next(iter(shown.items()), (("", frozenset()), {})), texts_in(event.args)
                 own = record[0].partition("=")[2]
                 is_given = own in given and sum(key_text(leaf) == own for leaf in leaves(value)) == 1
-                is_new = len(shown) == 1 and record not in seen and not is_given
+                is_seen = any(2 * len(fields & record[1]) > len(fields | record[1]) for fields in seen[record[0]])
+                is_new = len(shown) == 1 and not is_seen and not is_given
                 votes[event.op][is_new and len(given & texts_in(value)) > max(1, len(given) / 3)] += 1
-            seen |= shown.keys()
+            for key, fields in shown:
+                seen[key].add(fields)
     return {op for op, found in votes.items() if found[True] > 1 + 4 * found[False]}
 
 
