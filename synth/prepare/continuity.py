@@ -26,6 +26,8 @@ MEANINGS = {
 }
 DISPUTED = 0.05
 """Up to this share of reads may conflict in what is still taken for one world."""
+_SAMPLE = 50
+"""So many episodes show whether it is worth putting all of them in order."""
 
 
 @dataclass(slots=True)
@@ -111,11 +113,13 @@ def in_order(
     traces: list[Trace], tools: Mapping[str, Sequence[JsonObject]], continuity: Continuity, notes: list[str]
 ) -> list[Trace]:
     """The episodes as they ran, if they are one log that was given in another order. A note then says so."""
-    if continuity not in ("auto", "continuous") or (order := likely_order(traces, tools)) == sorted(order):
+    if continuity not in ("auto", "continuous"):
         return traces
-    ordered = [traces[number] for number in order]
-    if "continuous" not in find_worlds(ordered, tools, continuity).assumed.values():
-        return traces
+    for part in [traces[:_SAMPLE], traces][len(traces) <= _SAMPLE :]:
+        order = likely_order(part, tools)
+        ordered = [part[number] for number in order]
+        if order == sorted(order) or "continuous" not in find_worlds(ordered, tools, continuity).assumed.values():
+            return traces
     notes.append(
         "The sessions were not given in order, so they were put in the one that their ids and times suggest, from "
         f"{ordered[0].id} to {ordered[-1].id}. If you know the true order, build with that."

@@ -7,6 +7,7 @@ counter, come in the order of those readings.
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -26,8 +27,6 @@ _Before: TypeAlias = tuple[int, int]
 
 _TOLERATED = 0.2
 """The share of the evidence that an order may contradict and still stand. Some of the evidence is mistaken."""
-_SAMPLE = 50
-"""So many sessions show whether it is worth looking at the rest."""
 _MOMENT = re.compile(
     r"([A-Za-z_]+)\W{1,6}(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?|\d{8}T\d{6}Z|1\d{9}(?:\d{3}|\.\d+)?\b)"
 )
@@ -38,10 +37,10 @@ _AHEAD = frozenset(words("due expire expiry expiration next until end scheduled 
 def likely_order(traces: Sequence[Trace], tools: Mapping[str, Sequence[JsonObject]]) -> list[int]:
     """The sessions' numbers, in order if they are one log. They stay as given unless the evidence is against that."""
     given = list(range(len(traces)))
-    backward = _share_backward(evidence := _evidence(traces[:_SAMPLE], tools))
+    backward = _share_backward(evidence := _evidence(traces, tools))
     if backward <= _TOLERATED or backward >= 1 - _TOLERATED:
         return given if backward <= _TOLERATED else given[::-1]
-    graph: nx.DiGraph[int] = nx.DiGraph(sorted(evidence if len(traces) <= _SAMPLE else _evidence(traces, tools)))
+    graph: nx.DiGraph[int] = nx.DiGraph(sorted(evidence))
     graph.add_nodes_from(given)
     order: list[int] = []
     while graph:
@@ -92,7 +91,8 @@ def _by_clock(events: Sequence[Event]) -> Iterator[_Before]:
     ordered = sorted(readings, key=readings.__getitem__)
     yield from pairwise(ordered)
     for episode, seen in latest.items():
-        yield from [(one, episode) for one in ordered if readings[one] <= seen and one != episode][-1:]
+        if earlier := bisect(ordered, seen, key=readings.__getitem__):
+            yield ordered[earlier - 1], episode
 
 
 def _clock_readings(call: Call) -> Iterator[float]:
