@@ -82,6 +82,20 @@ class Trace:
             ]
         return len(dropped)
 
+    def origin(self, position: int) -> tuple[str, int]:
+        """The id of the episode in which a call was recorded, and its position there."""
+        return self.id, position
+
+
+@dataclass(slots=True)
+class Joined(Trace):
+    """Sessions that go on from one another, as one trace."""
+
+    origins: list[tuple[str, int]] = field(default_factory=list)
+
+    def origin(self, position: int) -> tuple[str, int]:
+        return self.origins[position]
+
 
 def text_result(text: str, *, is_error: bool = False) -> JsonObject:
     """A CallToolResult that holds one text."""

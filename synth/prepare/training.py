@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from toolfarm.replay.trace import Overruled, Trace
+from toolfarm.replay.trace import Joined, Overruled, Trace
 from toolfarm.synth.prepare.continuity import Worlds
 
 Place: TypeAlias = tuple[int, int]
@@ -35,7 +35,7 @@ def arrange(traces: Sequence[Trace], worlds: Worlds, withheld: Collection[Place]
         if worlds.assumed[conflict.kept.call.service] in ("varied", "drifting"):
             overruled |= {(event.episode, event.position) for event in conflict.others}
     training = TrainingTraces([], [])
-    joined, joined_places = Trace("", []), []
+    joined, joined_places = Joined("", []), []
     for episode, trace in enumerate(traces):
         own, own_places = dataclasses.replace(trace, calls=[]), []
         for position, call in enumerate(trace.calls):
@@ -48,6 +48,7 @@ def arrange(traces: Sequence[Trace], worlds: Worlds, withheld: Collection[Place]
                 batch = None if call.batch is None else (episode << 32) + call.batch
                 joined.calls.append(dataclasses.replace(call, batch=batch))
                 joined_places.append((episode, position))
+                joined.origins.append((trace.id, position))
             else:
                 own.calls.append(call)
                 own_places.append((episode, position))

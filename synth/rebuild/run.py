@@ -92,9 +92,9 @@ def rebuild(
 
     reasons = {
         "--full was given": full,
-        "nothing was added": not (new or tools) and options == before,
+        "--forecast was given": forecast,
+        "no recordings were given": not (new or tools) and options == before,
         "the budget has changed": options.budget != before.budget,
-        "--forecast was given": options.forecast and not before.forecast,
         "an earlier version built the farm": "options" not in report,
         "overrides.txt has changed": report.get("options", {}).get("overrides") != overrides_digest(farm.path),
         "the farm has imported or synthetic records": export or options.grow or before.grow,

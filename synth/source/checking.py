@@ -173,12 +173,18 @@ def _writes_before(call: Played, verdict: Verdict, model: Model, recordings: Rec
     if operation and operation.service in recordings.continuous:
         earlier = (one for episode, calls in verdict.episodes.items() if episode < call.episode for one in calls)
         related = [one for one in earlier if any(table in operation.reads for table, _ in one.written)]
-        recorded = recordings.traces[call.episode].calls[call.position]
-        about = tokens(" ".join(map(str, [*leaves(recorded.arguments), *(it.expected for it in call.differences)])))
-        yield from [one for one in related if any(tokens(key) & about for _, key in one.written)] or related
+        shown = tokens(" ".join(str(it.expected) for it in call.differences))
+        about = shown | _sent(call, recordings)
+        by_key = [one for one in related if any(tokens(key) & about for _, key in one.written)]
+        yield from by_key or [one for one in related if _sent(one, recordings) & shown] or related
     for one in verdict.episodes[call.episode][: call.position]:
         if one.operation in model.operations and model.operations[one.operation].writes:
             yield one
+
+
+def _sent(call: Played, recordings: Recordings) -> set[str]:
+    arguments = recordings.traces[call.episode].calls[call.position].arguments
+    return {*tokens(" ".join(map(str, leaves(arguments))))}
 
 
 def show_call(source: Source, recordings: Recordings, address: str) -> JsonObject:

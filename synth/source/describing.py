@@ -21,7 +21,7 @@ def describe_check(found: JsonObject) -> str:
         parts.append("\n".join(["Arguments that no call here sends:", *map(_untested, found["untested"])]))
     if found["doubted"]:
         doubted = ", ".join(f"{name} {count}" for name, count in found["doubted"].items())
-        parts.append(f"Answers that the rules mark as guesses: {doubted}.")
+        parts.append(f"Answers that are guesses, by doubt() or by a table with complete=False: {doubted}.")
     if found["warnings"]:
         parts.append("\n".join(f"warning: {warning}" for warning in found["warnings"]))
     return "\n\n".join([*parts, describe_totals(found)])

@@ -8,7 +8,7 @@ from toolfarm.errors import FarmError
 from toolfarm.replay.definitions import resolve_tools
 from toolfarm.replay.reading import read_traces
 from toolfarm.replay.trace import Call, Trace, text_result
-from toolfarm.synth.prepare.continuity import find_worlds
+from toolfarm.synth.prepare.continuity import Worlds, find_worlds
 from toolfarm.synth.prepare.training import arrange
 
 
@@ -125,3 +125,11 @@ def test_numbers_that_are_used_again_are_no_sign_of_a_reset():
             sessions[-1].append(("delete_item", {"position": 1}, {"deleted": titles.pop(0)}))
     worlds = judged(episodes(*sessions))
     assert worlds.assumed == {"s": "continuous"} and "had gone" not in worlds.notes[0]
+
+
+def test_a_call_of_a_joined_log_is_named_by_its_own_session():
+    call = Call("ping", {}, text_result("pong"), "desk")
+    sessions = [Trace("monday", [call, call]), Trace("tuesday", [call, call])]
+    [joined] = arrange(sessions, Worlds(assumed={"desk": "continuous"})).traces
+    assert joined.origin(2) == ("tuesday", 0)
+    assert sessions[0].origin(1) == ("monday", 1)

@@ -69,8 +69,11 @@ def test_a_contradicted_rule_is_fitted_again_without_a_new_trial(built, farm):
 
 def test_a_forecast_can_be_asked_for_later(tmp_path):
     farm = toolfarm.build(record(8), tmp_path / "farm", forecast=False).path
-    run("rebuild", farm, "--forecast")
+    assert "Forecast for new episodes" in run("rebuild", farm, "--forecast")
     assert run("show", farm, "--json")["forecast"]["calls"] is not None
+    write_traces(record(10), tmp_path / "more.jsonl")
+    run("rebuild", farm, tmp_path / "more.jsonl", "--forecast")
+    assert "from_episodes" not in run("show", farm, "--json")["forecast"]
 
 
 def test_a_new_service_whose_table_has_a_taken_name_stays_apart(farm):
@@ -112,7 +115,7 @@ def test_the_export_and_the_redaction_are_remembered(tmp_path):
     with pytest.raises(FarmError, match="1 --redact pattern"):
         toolfarm.rebuild(tmp_path / "farm")
     assert run("check", tmp_path / "farm", "--json")["calls"] > 0.9
-    assert "again: nothing was added" in run("rebuild", tmp_path / "farm", "--redact", "hush-\\d+")
+    assert "again: no recordings were given" in run("rebuild", tmp_path / "farm", "--redact", "hush-\\d+")
     assert said(toolfarm.Farm.open(tmp_path / "farm").episode(), "get_ticket", id=101)["owner"] == "ada"
 
 

@@ -30,12 +30,11 @@ def command(
     if as_json:
         print_json(applied)
         return
-    rules, tables, rows = (len(applied["changed"][part]) for part in ("rules", "tables", "rows"))
-    if rules or tables or rows:
-        out.print(
-            f"Changed {counted(rules, 'rule')}. Added, changed or dropped {counted(tables, 'table')}, "
-            f"and the rows of {rows}."
-        )
-    else:
-        out.print("The farm already does what this source says.")
+    parts = {"rules": "{}", "tables": "{}", "rows": "the rows of {}"}
+    changed = [
+        wording.format(counted(len(names), "rule" if part == "rules" else "table"))
+        for part, wording in parts.items()
+        if (names := applied["changed"][part])
+    ]
+    out.print(f"Changed {' and '.join(changed)}." if changed else "The farm already does what this source says.")
     out.print(describe_totals(applied))

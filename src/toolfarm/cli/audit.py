@@ -31,7 +31,7 @@ _FIGURES = {
     "refusals": "3  refusals answered exactly",
     "episodes": "3  episodes with every call exact",
     "task_success": "4  task success",
-    "normalised": "4  against the real service's",
+    "normalised": "4  as a share of the real service's",
     "transfer": "   references that transfer",
 }
 _LISTED = 10

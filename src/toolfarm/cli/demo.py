@@ -102,7 +102,7 @@ def _write_and_read_back(client: FarmClient, farm: Farm) -> JsonObject:
 
 
 def _solve_and_grade(client: FarmClient, task: Task) -> JsonObject:
-    out.print("\n3. Solve a task of the Pro suite with its reference calls, and grade it", style="bold")
+    out.print("\n3. Solve a task with its reference calls, and grade it", style="bold")
     with client.episode(task=task.id) as episode, _connected(episode) as call:
         idle = episode.grade()
         for turn, instruction in enumerate(task.instructions):

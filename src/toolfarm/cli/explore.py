@@ -236,7 +236,7 @@ def _report_filled(filled: Filled, *, as_json: bool) -> None:
             f"Made {counted(filled.calls.total(), 'read-only call')} to {filled.service}{purposes and ': '}{purposes}."
         )
         out.print(
-            f"The farm would have answered {filled.news} of them otherwise.", *by_reason(filled.left_out), sep="\n"
+            f"The farm would have answered {filled.news} of them differently.", *by_reason(filled.left_out), sep="\n"
         )
         if filled.rebuilt:
             print_rebuilt(filled.rebuilt)

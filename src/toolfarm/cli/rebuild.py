@@ -12,6 +12,7 @@ from toolfarm.cli.diff import print_changes
 from toolfarm.cli.output import JsonFlag, err, out, print_json, progress
 from toolfarm.cli.parallel_options import Jobs, RayAddress
 from toolfarm.cli.redaction_options import RedactPatterns, RedactPersonal
+from toolfarm.cli.show import forecast_text
 from toolfarm.common.values import JsonObject
 from toolfarm.distributed.pools import parallel
 from toolfarm.environments.farm.farm import Farm
@@ -38,7 +39,7 @@ def command(
     continuity: Annotated[Continuity | None, _remembered("How episodes relate.")] = None,
     start: Annotated[Start | None, _remembered("The world before the first session, or after the last.")] = None,
     budget: Annotated[float | None, _remembered("A bound on the search, as for `build`.", min=0)] = None,
-    forecast: Annotated[bool | None, _remembered("Whether learning afresh measures a forecast.")] = None,
+    forecast: Annotated[bool | None, _remembered("Learn afresh and measure the forecast, or leave it out.")] = None,
     redact_personal: RedactPersonal = False,
     redact: RedactPatterns = None,
     jobs: Jobs = None,
@@ -74,6 +75,7 @@ def command(
         print_json(describe_rebuilt(done))
     else:
         print_rebuilt(done)
+        out.print("\n" + forecast_text(done.farm.report()["forecast"]))
 
 
 def describe_rebuilt(done: Rebuilt) -> JsonObject:

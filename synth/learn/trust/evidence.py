@@ -55,7 +55,8 @@ def evidence_of(
         "advice": list(dict.fromkeys(_advice(operation, limits, judged, by_ending, tallies))),
     }
     if wrong := next((one.place for one in judged if not one.right), None):
-        evidence["first_disagreement"] = f"call {wrong[1] + 1} of episode {traces[wrong[0]].id}"
+        episode, position = traces[wrong[0]].origin(wrong[1])
+        evidence["first_disagreement"] = f"call {position + 1} of episode {episode}"
     return evidence
 
 

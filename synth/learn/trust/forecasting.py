@@ -86,7 +86,10 @@ def trial_of(judge: Judge, verdict: Verdict, *, is_continuous: bool, failed: Col
         [(call.tool, novelty) for call, novelty in zip(traces[episode].calls, now[episode]) if not call.damaged]
         for episode in sorted(now)
     ]
-    return Trial(tried, _forecast(traces, tried, [episode for episode in usual if episode]))
+    forecast = _forecast(traces, tried, [episode for episode in usual if episode])
+    if is_continuous:
+        del forecast["doubt"]  # The last sessions inherit the doubt of all before them, which no new episode does.
+    return Trial(tried, forecast)
 
 
 def _forecast(traces: Sequence[Trace], tried: list[Tried], usual: list[list[tuple[str, Novelty]]]) -> JsonObject:
