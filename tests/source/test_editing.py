@@ -188,6 +188,9 @@ def test_a_time_that_no_write_sets_draws_a_warning(run, tmp_path):
     rule = "def use_card(args):\n    return answer({'id': args.id, 'used': %s})\n"
     rewrite(tmp_path / "text", "use_card", rule % "now('%Y-%m-%dT%H:%M:%SZ', 1938074400)")
     assert not run("check", tmp_path / "text", "--json")["warnings"]
+    rewrite(tmp_path / "text", "use_card", rule % "now('%Y-%m-%dT%H:%M:%SZ', 1925089445)")
+    assert "03:04:05" in run("check", tmp_path / "text", "--try", 'use_card {"id": "K1"}')
+    assert not run("check", tmp_path / "text", "--json")["warnings"], "the clock may start at an initial time"
     rewrite(tmp_path / "text", "use_card", rule % "'2031-01-02T03:04:05Z'")
     found = run("check", tmp_path / "text", "--json")
     assert found["calls"] == 1 and "use_card gives an initial time at content[0].used" in found["warnings"][0]

@@ -47,12 +47,14 @@ class Matcher:
         self._pairs: dict[str, str] = {}
         self._taken: set[str] = set()
         self.other_times: list[tuple[str, str]] = []
-        """In the last comparison, the path and value of each time that was accepted in place of a fresh one."""
+        """In the last comparison, the path and value of each time accepted in place of a fresh one, if not `minted`."""
+        self.minted: set[str] = set()
+        """The ids and times that the rules have made up in this episode."""
 
     def restarted(self) -> Matcher:
         """One for the same episode, with nothing paired yet."""
         twin = copy.copy(self)
-        twin._pairs, twin._taken = {}, set()
+        twin._pairs, twin._taken, twin.minted = {}, set(), set()
         return twin
 
     def fork(self) -> Matcher:
@@ -106,7 +108,7 @@ class Matcher:
                 carried = self.carried(wanted)
                 expected, actual = _excerpts(carried, got)
                 found.append(Difference(path, expected, actual, _differing_lines(carried, got)))
-            elif wanted != got and TIME.fullmatch(wanted):
+            elif wanted != got and got not in self.minted and TIME.fullmatch(wanted):
                 self.other_times.append((path, got))
         else:
             if type(wanted) in (int, float) and type(got) in (int, float):

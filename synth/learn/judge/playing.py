@@ -146,6 +146,7 @@ def _play(model: Model, state: State, matcher: Matcher, recorded: _Recorded, res
     else:
         run, returned = run_call(operation, state, arguments)
     result, matcher.other_times = None, []
+    matcher.minted.update(map(str, run.minted))
     if call.damaged:
         found = []
     elif operation is None or returned.kind == "miss":
