@@ -234,3 +234,18 @@ def test_episodes_that_start_afresh_keep_their_order(tmp_path):
     episodes = record(Depot, 12, "learn")
     farm = toolfarm.build(episodes, tmp_path / "farm", forecast=False, budget=0)
     assert [one.id for one in farm.traces()] == [one.id for one in episodes]
+
+
+@pytest.mark.parametrize("is_read_again", [False, True])
+def test_a_write_of_an_unknown_verb_deletes_only_if_a_read_shows_it(is_read_again):
+    def session(name):
+        calls = [
+            Call("list_crates", {}, text_result(json.dumps([{"name": name}, {"name": "spare"}]))),
+            Call("mothball_crate", {"name": name}, text_result("Completed successfully")),
+            Call("list_crates", {}, text_result(json.dumps([{"name": "spare"}]))),
+        ]
+        return Trace(name, calls[: 2 + is_read_again])
+
+    traces = [session(f"crate-{letter}") for letter in "abcdefgh"]
+    _, write = read_dataset(traces, resolve_tools(traces)).ops
+    assert write.writes and (write.verb == "delete") == is_read_again

@@ -52,9 +52,21 @@ def _write_verb(dataset: Dataset, successes: list[Event]) -> str:
         any(all(text not in texts_in(later.value) for later in _later(dataset, event)) for text in known)
         for event, known in zip(successes, named)
     )
-    if fates[False] == 0 and len({event.key for event in successes}) > len(successes) / 2:
+    is_gone = not fates[False] and any(_hides(dataset, event, known) for event, known in zip(successes, named))
+    if is_gone and len({event.key for event in successes}) > len(successes) / 2:
         return "delete"
     return "add" if all(len(known) > 1 for known in named) else ""
+
+
+def _hides(dataset: Dataset, event: Event, names: set[str]) -> bool:
+    """Whether a read that would have shown one of the names no longer does. Silence at an episode's end is no sign."""
+    calls = dataset.traces[event.trace]
+    shown = {one.key: texts_in(one.value) & names for one in calls[: event.index][-_RECENT:]}
+    return any(
+        shown.get(one.key, set()) - texts_in(one.value) or (one.outcome.refused and texts_in(one.args) & names)
+        for one in calls[event.index + 1 :][:_RECENT]
+        if not one.op.writes
+    )
 
 
 def _known(dataset: Dataset, event: Event) -> set[str]:
