@@ -19,6 +19,8 @@ from toolfarm.synth.learn.accepting import Best
 from toolfarm.synth.learn.hypothesis import Hypothesis, combine
 from toolfarm.synth.learn.judge import Judge
 from toolfarm.synth.learn.resources.learner import learn_resources
+from toolfarm.synth.learn.resources.schema import Observation, Resource
+from toolfarm.synth.learn.resources.structure.roles import find_naming_columns
 from toolfarm.synth.learn.schema.infer import read_dataset
 
 NOUNS = ["ticket", "order", "page", "limit", "result", "query", "item", "count", "user", "report", "key", "version"]
@@ -114,3 +116,14 @@ def test_with_no_budget_the_first_hypothesis_is_written(tmp_path):
     assert farm.episode().call("create_card", {"wall": "north", "heading": "new"}).value["heading"] == "new"
     with pytest.raises(FarmError, match="budget"):
         toolfarm.build(record(Studio, 1, "learn"), tmp_path / "other", budget=-1)
+
+
+def test_a_field_that_most_records_lack_does_not_name_one():
+    crates = Resource("crates", "id", key=("id",))
+    for n in range(10):
+        row = {"id": n, "slug": f"crate-{n}", "courier_code": f"C{n}" if n < 3 else None}
+        crates.observations.append(Observation(None, crates, row, key=str(n)))
+    for name in row:
+        crates.add_column(name)
+    find_naming_columns(crates)
+    assert crates.naming == ["id", "slug"]

@@ -72,6 +72,8 @@ def find_naming_columns(resource: Resource) -> None:
         values = [row[name] for row in rows.values() if is_identifier(row.get(name))]
         if name == resource.id or column.target or not values or any(map(read_time, values)):
             continue
+        if sum(row.get(name, "") is None for row in rows.values()) > len(values):
+            continue  # Most records have none.
         likeness = priors.key_likeness(name, resource.name)
         is_plain = all(type(value) is str and " " not in value and "://" not in value for value in values)
         if (likeness >= 1 or (is_plain and len(values) > 1)) and 3 * len(set(values)) > len(values):
